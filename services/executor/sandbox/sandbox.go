@@ -1,0 +1,103 @@
+// Package sandbox is the boundary between the executor and its drivers. Nothing that crosses it is a
+// host path or a descriptor, so a driver may be local or remote.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/services/executor/layer"
+)
+
+// Paths that every guest has.
+const (
+	Workspace = "/workspace"
+	// Home exists wherever /tmp is writable.
+	Home = "/tmp/home"
+	// Inbox is filled from layers, and is read-only to the guest.
+	Inbox = "/triplane/in"
+	// Outbox is always writable, is emptied before each command, and is never among the changes.
+	Outbox = "/triplane/out"
+)
+
+// Driver makes boxes. It is safe for concurrent use.
+type Driver interface {
+	// Profile says what the driver can enforce on this machine.
+	Profile() fleet.Profile
+	// Create starts a box. Each resource is journalled before it is made, and a failure leaves nothing.
+	Create(ctx context.Context, spec Spec) (Box, error)
+	// Sweep removes whatever the journal lists and no open box holds: what a dead executor left, and
+	// what a Destroy could not remove. A nil error confirms that nothing of that kind is left.
+	Sweep(ctx context.Context) error
+}
+
+// Spec describes a box.
+type Spec struct {
+	// Name is unique among the driver's boxes, and is made of letters, digits and hyphens.
+	Name string
+	// Layers are applied in order before the first command, even to paths that the guest cannot write.
+	Layers []layer.Layer
+	// Filesystem is what the guest sees and may change, besides its image, Inbox and Outbox.
+	Filesystem contract.Filesystem
+	// Resources has every field set, except those that the profile lists as gaps.
+	Resources contract.Resources
+	// HeldUntil gives the end of the executor's lease, and is asked again at least once a second. When
+	// that time passes the box kills its processes by itself, even if the executor is frozen.
+	HeldUntil func() time.Time
+}
+
+// Box is one sandbox. Its methods are called one at a time, except that Destroy may interrupt any.
+type Box interface {
+	// Run runs a command with empty input. When the command ends, or ctx does, every process in the box
+	// is killed, and Run returns once they are dead and their output is written. An error is a fault of
+	// the platform, never of the command.
+	Run(ctx context.Context, cmd Command) (Result, error)
+	// ReadFile returns a regular file without following a link. It fails with fs.ErrNotExist, with
+	// ErrNotRegular, or with ErrTooLarge if the file holds more than limit bytes.
+	ReadFile(ctx context.Context, path string, limit int64) ([]byte, error)
+	// Changes writes a layer of what changed since the box was made or Changes last covered that path.
+	// It covers the given folders, or every writable path if none is given. It fails with ErrTooLarge
+	// if the files' apparent size is over the disk limit. The layer comes from the guest: it is hostile.
+	Changes(ctx context.Context, w io.Writer, under ...string) error
+	// Destroy removes the box. A nil error confirms that nothing is left. It may be called again.
+	Destroy(ctx context.Context) error
+}
+
+// Errors that the job's own files cause. All others are faults of the platform.
+var (
+	ErrNotRegular = errors.New("not a regular file")
+	// ErrTooLarge also comes from Create, when the layers do not fit the disk limit.
+	ErrTooLarge = errors.New("over the size limit")
+)
+
+// Command is one program to run.
+type Command struct {
+	// Argv[0] is looked up on the guest's PATH. A program or Dir that is missing ends as a shell would
+	// have it: a line on Stderr, and exit code 127, or 126 if it cannot be executed.
+	Argv []string
+	// Env is added to the image's own variables: PATH, HOME and LANG.
+	Env map[string]string
+	// Dir is an absolute path in the guest.
+	Dir            string
+	Stdout, Stderr io.Writer
+}
+
+// Result is how a command ended.
+type Result struct {
+	// ExitCode is 128 plus the signal's number for a command that a signal ended.
+	ExitCode int
+	// Killed is set when the command was ended because ctx was.
+	Killed bool
+	// OutOfMemory is set when the memory limit killed a process while the command ran.
+	OutOfMemory bool
+	// OutOfProcesses is set when the process limit refused a fork or a thread.
+	OutOfProcesses bool
+	// OutOfDisk is set when the disk was full as the command ended.
+	OutOfDisk  bool
+	CPU        time.Duration
+	PeakMemory int64
+}

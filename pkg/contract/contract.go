@@ -1,19 +1,27 @@
 // Package contract reads, checks and resolves job files and the contracts that bound them.
 package contract
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // Contract is what a reviewer agrees to before a job runs. Every section is optional, and a zero
 // value denies.
 type Contract struct {
-	JobType         string               `json:"job_type,omitempty"`
-	BusinessSurface string               `json:"business_surface,omitempty"`
-	Owner           string               `json:"owner,omitempty"`
-	Input           map[string]InputRule `json:"input,omitempty"`
-	Control         ControlPlane         `json:"control_plane,omitzero"`
-	Execution       ExecutionPlane       `json:"execution_plane,omitzero"`
-	Evidence        EvidencePlane        `json:"evidence_plane,omitzero"`
-	Cleanup         Cleanup              `json:"cleanup,omitzero"`
+	// JobType names the kind of work, in status, metrics and evidence.
+	JobType string `json:"job_type,omitempty"`
+	// BusinessSurface names the part of the business that the work touches.
+	BusinessSurface string `json:"business_surface,omitempty"`
+	// Owner names who answers for the work.
+	Owner string `json:"owner,omitempty"`
+	// Input declares the inputs. If it declares any, a job may give no others.
+	Input     map[string]InputRule `json:"input,omitempty"`
+	Control   ControlPlane         `json:"control_plane,omitzero"`
+	Execution ExecutionPlane       `json:"execution_plane,omitzero"`
+	Evidence  EvidencePlane        `json:"evidence_plane,omitzero"`
+	Cleanup   Cleanup              `json:"cleanup,omitzero"`
 }
 
 // InputRule is written as the word required, as a map that validates the input, or as any other
@@ -23,18 +31,31 @@ type InputRule struct {
 	// Type is string, integer, number or boolean.
 	Type string `json:"type,omitempty"`
 	// Pattern is a regular expression that the whole value must match.
-	Pattern string   `json:"pattern,omitempty"`
-	Enum    []string `json:"enum,omitempty"`
-	Default *string  `json:"default,omitempty"`
+	Pattern string `json:"pattern,omitempty"`
+	// Enum lists the values accepted.
+	Enum []string `json:"enum,omitempty"`
+	// Default applies when the job gives no value.
+	Default *string `json:"default,omitempty"`
 }
+
+// The types of an input.
+const (
+	StringInput  = "string"
+	IntegerInput = "integer"
+	NumberInput  = "number"
+	BooleanInput = "boolean"
+)
 
 // ControlPlane says how a job is admitted, retried and paused.
 type ControlPlane struct {
-	Entry        string `json:"entry,omitempty"`
+	// Entry can only be authenticated_function.
+	Entry string `json:"entry,omitempty"`
+	// DurableState can only be workflow.
 	DurableState string `json:"durable_state,omitempty"`
 	// IdempotencyKey lists the inputs that together identify a job.
 	IdempotencyKey KeyParts `json:"idempotency_key,omitempty"`
-	PauseBefore    []Pause  `json:"pause_before,omitempty"`
+	// PauseBefore lists what waits for a reviewer's approval.
+	PauseBefore []Pause `json:"pause_before,omitempty"`
 	// MaxAttempts counts tries when the platform fails. The default is 3.
 	MaxAttempts int `json:"max_attempts,omitempty"`
 	// Actions lists the actions that a step may call.
@@ -42,6 +63,12 @@ type ControlPlane struct {
 	// ApprovalTimeout is how long any approval may take. Zero is no bound.
 	ApprovalTimeout Duration `json:"approval_timeout,omitempty"`
 }
+
+// The only values of control_plane.entry and control_plane.durable_state.
+const (
+	AuthenticatedFunction = "authenticated_function"
+	Workflow              = "workflow"
+)
 
 // KeyParts is written as a list of input names, or as their names joined by _plus_.
 type KeyParts []string
@@ -64,27 +91,41 @@ type ExecutionPlane struct {
 	Isolation Isolation `json:"isolation,omitempty"`
 	// Requires lists tags that the executor must offer.
 	Requires []string `json:"requires,omitempty"`
-	Image    string   `json:"image,omitempty"`
+	// Image is host, or an OCI reference.
+	Image string `json:"image,omitempty"`
 	// ImageDigest is pinned, or the digest that the image must have.
-	ImageDigest     string   `json:"image_digest,omitempty"`
-	Region          string   `json:"region,omitempty"`
+	ImageDigest string `json:"image_digest,omitempty"`
+	// Region is a region, or near_ and one of the operator's dependencies.
+	Region string `json:"region,omitempty"`
+	// FailoverRegions may be used while Region is down.
 	FailoverRegions []string `json:"failover_regions,omitempty"`
-	Persistent      bool     `json:"persistent,omitempty"`
+	// Persistent keeps the filesystem under the job's sandbox key.
+	Persistent bool `json:"persistent,omitempty"`
 	// SessionTimeoutSeconds is the longest life of one sandbox. The default is an hour.
 	SessionTimeoutSeconds int       `json:"session_timeout_seconds,omitempty"`
 	Resources             Resources `json:"resources,omitzero"`
 	Limits                Limits    `json:"limits,omitzero"`
 	// Commands, if given, lists the programs that a step or its children may start.
-	Commands   []string          `json:"commands,omitempty"`
-	Filesystem Filesystem        `json:"filesystem,omitzero"`
-	Network    Network           `json:"network,omitzero"`
-	Authority  map[string]Access `json:"authority,omitempty"`
+	Commands   []string   `json:"commands,omitempty"`
+	Filesystem Filesystem `json:"filesystem,omitzero"`
+	Network    Network    `json:"network,omitzero"`
+	// Authority says how much of each resource credentials may give. One left out is none.
+	Authority map[string]Access `json:"authority,omitempty"`
 }
 
 // SessionTimeout is SessionTimeoutSeconds as a duration.
 func (e ExecutionPlane) SessionTimeout() time.Duration {
 	return time.Duration(e.SessionTimeoutSeconds) * time.Second
 }
+
+// The values of execution_plane.runtime.
+const (
+	SandboxRuntime  = "sandbox"
+	FunctionRuntime = "function"
+)
+
+// Pinned, as image_digest, demands an image that is fixed by a digest when the job is accepted.
+const Pinned = "pinned"
 
 // HostImage is the default image: a read-only view of the executor's system folders.
 const HostImage = "host"
@@ -99,13 +140,25 @@ const (
 	MicroVM   Isolation = "microvm"
 )
 
+var isolations = []Isolation{Namespace, GVisor, MicroVM}
+
+// AtLeast reports whether i is as strong as j. It is false if either is not a class.
+func (i Isolation) AtLeast(j Isolation) bool { return atLeast(isolations, i, j) }
+
+func atLeast[T comparable](ascending []T, a, b T) bool {
+	rank := slices.Index(ascending, b)
+	return rank >= 0 && slices.Index(ascending, a) >= rank
+}
+
 // Resources caps one sandbox. A field that is set must be enforced, or the job is refused. One that
 // is zero gets a default wherever the machine can enforce it.
 type Resources struct {
 	// CPU is in cores, and may be a fraction.
-	CPU    float64 `json:"cpu,omitempty"`
-	Memory Size    `json:"memory,omitempty"`
-	Disk   Size    `json:"disk,omitempty"`
+	CPU float64 `json:"cpu,omitempty"`
+	// Memory caps all processes together.
+	Memory Size `json:"memory,omitempty"`
+	// Disk caps what the writable paths hold.
+	Disk Size `json:"disk,omitempty"`
 	// Processes counts threads too.
 	Processes int `json:"processes,omitempty"`
 }
@@ -120,6 +173,9 @@ type Limits struct {
 	DiffSize Size `json:"diff_size,omitempty"`
 }
 
+// Workspace is where the source lies in a sandbox, and where commands start.
+const Workspace = "/workspace"
+
 // Filesystem lists paths inside the sandbox; none of them is a path on the host.
 type Filesystem struct {
 	// Read is what the guest sees besides its image and Write. The default is /workspace.
@@ -130,8 +186,9 @@ type Filesystem struct {
 
 // Network says what a sandbox can reach.
 type Network struct {
-	Initial NetworkMode   `json:"initial,omitempty"`
-	Allow   []NetworkRule `json:"allow,omitempty"`
+	Initial NetworkMode `json:"initial,omitempty"`
+	// Allow lists what is reachable. An empty list is nothing.
+	Allow []NetworkRule `json:"allow,omitempty"`
 	// Deny wins over Allow.
 	Deny []NetworkRule `json:"deny,omitempty"`
 	// BroadCIDRAccess permits allowing a range wider than /24, or /64 for IPv6.
@@ -159,8 +216,8 @@ const (
 
 // NetworkRule is written as host, host:port, *.host, a CIDR, or a map.
 type NetworkRule struct {
-	// Host is a lower-case ASCII name with no final dot, such a name behind "*.", or a CIDR. A single
-	// address is kept as a CIDR of full length.
+	// Host is a name, a name behind "*.", an address or a CIDR. A name is kept in lower-case ASCII with
+	// no final dot, and a single address as a CIDR of full length.
 	Host string `json:"host"`
 	// Ports default to 80 and 443 in an allow rule, and to every port in a deny rule.
 	Ports []uint16 `json:"ports,omitempty"`
@@ -168,7 +225,7 @@ type NetworkRule struct {
 	Methods []string `json:"methods,omitempty"`
 	// Paths are globs of URL paths. None means any.
 	Paths []string `json:"paths,omitempty"`
-	// TLS is empty, or Passthrough.
+	// TLS may be passthrough, which leaves the connection unopened.
 	TLS string `json:"tls,omitempty"`
 }
 
@@ -185,13 +242,20 @@ const (
 	Write Access = "write"
 )
 
+var accesses = []Access{None, Read, Write}
+
+// Covers reports whether a gives all that b does. The empty string counts as None.
+func (a Access) Covers(b Access) bool { return atLeast(accesses, cmp.Or(a, None), cmp.Or(b, None)) }
+
 // EvidencePlane says what must be known of a job, and what must hold before it is promoted.
 type EvidencePlane struct {
+	// Destination is a store that the operator named. The default is immutable_job_artifacts.
 	Destination string `json:"destination,omitempty"`
 	// RetainDays is how long the evidence is kept at least.
 	RetainDays int `json:"retain_days,omitempty"`
 	// Required lists items without which the job cannot succeed.
-	Required  []Item      `json:"required,omitempty"`
+	Required []Item `json:"required,omitempty"`
+	// PromoteIf lists conditions that must all hold.
 	PromoteIf []Condition `json:"promote_if,omitempty"`
 	Scope     *Scope      `json:"scope,omitempty"`
 }
@@ -225,11 +289,16 @@ const (
 
 // Cleanup says what is removed when a job ends.
 type Cleanup struct {
+	// StopSandbox can only be always.
 	StopSandbox string `json:"stop_sandbox,omitempty"`
 	// DeleteEphemeralWorkspace is true by default. False keeps the last checkpoint until it expires.
-	DeleteEphemeralWorkspace *bool  `json:"delete_ephemeral_workspace,omitempty"`
-	RevokeJobGrants          string `json:"revoke_job_grants,omitempty"`
+	DeleteEphemeralWorkspace *bool `json:"delete_ephemeral_workspace,omitempty"`
+	// RevokeJobGrants can only be always.
+	RevokeJobGrants string `json:"revoke_job_grants,omitempty"`
 }
+
+// Always is the only value of cleanup.stop_sandbox and cleanup.revoke_job_grants.
+const Always = "always"
 
 // KeepsWorkspace reports whether the last checkpoint outlives the job.
 func (c Cleanup) KeepsWorkspace() bool {

@@ -2,6 +2,7 @@ package contract
 
 // Job is a job file: what to run, on what, and under which contract. Only Steps is needed.
 type Job struct {
+	// Name is shown in listings.
 	Name string `json:"name,omitempty"`
 	// ContractName names a contract that the operator registered.
 	ContractName string `json:"contract,omitempty"`
@@ -14,8 +15,9 @@ type Job struct {
 	// Files appear read-only under $TRIPLANE_FILES.
 	Files map[string]File `json:"files,omitempty"`
 	// Image applies where the contract names none.
-	Image string            `json:"image,omitempty"`
-	Env   map[string]string `json:"env,omitempty"`
+	Image string `json:"image,omitempty"`
+	// Env is set for every command.
+	Env map[string]string `json:"env,omitempty"`
 	// Setup prepares the workspace. What it changes is not part of the diff.
 	Setup []Step `json:"setup,omitempty"`
 	// Steps are the untrusted work. What they change in /workspace is the diff.
@@ -31,8 +33,9 @@ type Job struct {
 	// IdempotencyKey makes a second submission of the same job return the first.
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 	// Timeout bounds the whole job, waits included. Zero is no bound.
-	Timeout Duration          `json:"timeout,omitempty"`
-	Labels  map[string]string `json:"labels,omitempty"`
+	Timeout Duration `json:"timeout,omitempty"`
+	// Labels are carried into the status and the evidence.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Identifiers name the model and the harness, for the evidence.
 	Identifiers map[string]string `json:"identifiers,omitempty"`
 }
@@ -63,7 +66,8 @@ type File struct {
 	Path string `json:"path,omitempty"`
 	// Blob is the digest of an uploaded file.
 	Blob string `json:"blob,omitempty"`
-	S3   string `json:"s3,omitempty"`
+	// S3 is the s3:// URL of an object.
+	S3 string `json:"s3,omitempty"`
 }
 
 // Step is one entry of setup, steps or checks. It has exactly one of Run, Approval, Sleep, WaitFor
@@ -80,6 +84,7 @@ type Step struct {
 	// Action names trusted code of the operator's to call.
 	Action string `json:"action,omitempty"`
 
+	// Env adds to the job's variables, and wins over them.
 	Env map[string]string `json:"env,omitempty"`
 	// Cwd is absolute, or relative to /workspace.
 	Cwd string `json:"cwd,omitempty"`
@@ -102,7 +107,7 @@ func (s Step) Optional() bool { return s.Required != nil && !*s.Required }
 // Command is written as a string, for sh -c, or as a list, for direct execution.
 type Command struct {
 	Shell string
-	Args  []string
+	Args  []string `written:"list"`
 }
 
 // Argv returns the program and its arguments.
@@ -116,16 +121,18 @@ func (c Command) Argv() []string {
 // StepNetwork is written as deny_all, which is its zero value, or as a list of rules. A request must
 // pass both this list and the contract.
 type StepNetwork struct {
-	Allow []NetworkRule
+	Allow []NetworkRule `written:"list"`
 }
 
 // Promote names the action that takes a job's result to a business system.
 type Promote struct {
+	// Action is one that the operator configured.
 	Action string `json:"action"`
 }
 
 // Sandbox names the filesystem that a persistent contract keeps.
 type Sandbox struct {
+	// Key is shared by the jobs that use one filesystem.
 	Key string `json:"key,omitempty"`
 }
 
@@ -134,8 +141,9 @@ type Scope struct {
 	// Paths are globs, one of which each changed file must match. None means any file.
 	Paths []string `json:"paths,omitempty"`
 	// Exclude are globs that no changed file may match.
-	Exclude  []string `json:"exclude,omitempty"`
-	MaxFiles int      `json:"max_files,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
+	// MaxFiles counts changed files.
+	MaxFiles int `json:"max_files,omitempty"`
 	// MaxLines counts added and removed lines together.
 	MaxLines int `json:"max_lines,omitempty"`
 }

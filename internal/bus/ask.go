@@ -1,0 +1,99 @@
+package bus
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// replyHeader names where the verdict on a stored message goes. NATS's own reply subject is taken by
+// the stream's acknowledgement.
+const replyHeader = "Triplane-Reply"
+
+// Ask stores a request or a report, and returns the scheduler's verdict. Verdicts are not stored, so it
+// asks again, ever less often, until it has one or ctx ends.
+func Ask[T any](ctx context.Context, b *Bus, subject string, body T) (work.Verdict, error) {
+	data, err := events.Encode(body)
+	if err != nil {
+		return work.Verdict{}, err
+	}
+	replies := make(chan *nats.Msg, 1)
+	inbox := b.Conn.NewInbox()
+	subscription, err := b.Conn.ChanSubscribe(inbox, replies)
+	if err != nil {
+		return work.Verdict{}, err
+	}
+	defer func() { _ = subscription.Unsubscribe() }()
+	if err := subscription.AutoUnsubscribe(1); err != nil {
+		return work.Verdict{}, err
+	}
+
+	msg := &nats.Msg{Subject: subject, Data: data, Header: nats.Header{replyHeader: {inbox}}}
+	for patience := time.Second; ; patience = min(2*patience, 8*time.Second) {
+		if _, err := b.Store(ctx, msg); err != nil && ctx.Err() == nil {
+			b.Log.Warn().Err(err).Msg("will ask again")
+			patience = 250 * time.Millisecond
+		}
+		select {
+		case reply := <-replies:
+			return events.Decode[work.Verdict](reply.Data)
+		case <-ctx.Done():
+			return work.Verdict{}, fmt.Errorf("no verdict from the scheduler: %w", context.Cause(ctx))
+		case <-time.After(patience):
+		}
+	}
+}
+
+// Answer sends the verdict on a message, if its sender waits for one.
+func (b *Bus) Answer(m Message, verdict work.Verdict) error {
+	if inbox := m.header.Get(replyHeader); inbox != "" {
+		return Notify(b, inbox, verdict)
+	}
+	return nil
+}
+
+// Notify sends body by core NATS: at once, and to whoever listens just then.
+func Notify[T any](b *Bus, subject string, body T) error {
+	data, err := events.Encode(body)
+	if err != nil {
+		return err
+	}
+	return b.Conn.Publish(subject, data)
+}
+
+// Call puts a question to a worker by core NATS.
+func Call[Answer, Question any](ctx context.Context, b *Bus, subject string, question Question) (Answer, error) {
+	var none Answer
+	data, err := events.Encode(question)
+	if err != nil {
+		return none, err
+	}
+	reply, err := b.Conn.RequestWithContext(ctx, subject, data)
+	if err != nil {
+		return none, err
+	}
+	return events.Decode[Answer](reply.Data)
+}
+
+// Serve answers each Call and Notify on a subject, in a goroutine of its own, until the bus is closed.
+func Serve[Answer, Question any](b *Bus, subject string, answer func(Question) Answer) error {
+	_, err := b.Conn.Subscribe(subject, func(msg *nats.Msg) {
+		go func() {
+			question, err := events.Decode[Question](msg.Data)
+			if err == nil {
+				if reply := answer(question); msg.Reply != "" {
+					err = Notify(b, msg.Reply, reply)
+				}
+			}
+			if err != nil && !b.Conn.IsClosed() {
+				b.Log.Warn().Err(err).Str("subject", subject).Msg("could not answer")
+			}
+		}()
+	})
+	return err
+}

@@ -1,0 +1,236 @@
+// Package job is a job's state: its log, folded, and the questions that services ask of it. It does no
+// I/O and takes no decisions.
+package job
+
+import (
+	"encoding/json"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Job is a value: With returns a new one, and nothing that it points to is ever changed. A job that
+// does not exist has only its Ref.
+type Job struct {
+	events.Ref
+	events.Position
+	Log        []*events.Entry
+	Submission *events.Submission
+	Base       *events.Base
+	Runs       []*events.Run
+	// Result, Attempt and Seal are the latest of each.
+	Result  *events.Result
+	Attempt *events.Attempt
+	Seal    *events.Seal
+	Cleanup *events.Cleanup
+	Receipt *events.Blob
+}
+
+// With returns the job after one more entry.
+func (j Job) With(e *events.Entry) Job {
+	j.Position = e.Position
+	j.Log = append(slices.Clip(j.Log), e)
+	if e.Request != nil && e.Request.Submit != nil {
+		j.Submission = e.Request.Submit
+	}
+	if e.Run != nil {
+		j.Runs = append(slices.Clip(j.Runs), e.Run)
+	}
+	update(&j.Base, e.Base)
+	update(&j.Result, e.Result)
+	update(&j.Attempt, e.Attempt)
+	update(&j.Seal, e.Seal)
+	update(&j.Cleanup, e.Cleanup)
+	update(&j.Receipt, e.Receipt)
+	return j
+}
+
+func update[T any](field **T, fact *T) {
+	if fact != nil {
+		*field = fact
+	}
+}
+
+// Exists reports whether the job was submitted.
+func (j Job) Exists() bool { return j.Submission != nil }
+
+// Revision counts the entries of the log.
+func (j Job) Revision() int { return len(j.Log) }
+
+// Created is when the job was submitted.
+func (j Job) Created() time.Time { return j.Log[0].Time }
+
+// Updated is when the job last changed.
+func (j Job) Updated() time.Time { return j.Log[len(j.Log)-1].Time }
+
+// Spec is the resolved job file.
+func (j Job) Spec() *contract.Job { return &j.Submission.Job }
+
+// Contract is the job's contract, with every default filled in.
+func (j Job) Contract() *contract.Contract { return j.Submission.Job.Contract }
+
+// StepAt returns a step by its place in setup and then steps. It reports false past the last.
+func (j Job) StepAt(i int) (contract.Step, events.Stage, bool) {
+	setup, steps := j.Spec().Setup, j.Spec().Steps
+	switch {
+	case i < len(setup):
+		return setup[i], events.StageSetup, true
+	case i < len(setup)+len(steps):
+		return steps[i-len(setup)], events.StageStep, true
+	default:
+		return contract.Step{}, "", false
+	}
+}
+
+// Named returns the entry of setup, steps or checks with that name.
+func (j Job) Named(name string) (contract.Step, bool) {
+	for _, list := range [][]contract.Step{j.Spec().Setup, j.Spec().Steps, j.Spec().Checks} {
+		if i := slices.IndexFunc(list, func(s contract.Step) bool { return s.Name == name }); i >= 0 {
+			return list[i], true
+		}
+	}
+	return contract.Step{}, false
+}
+
+// LastRun returns the latest finished try of a command, or nil.
+func (j Job) LastRun(name string) *events.Run {
+	for _, run := range slices.Backward(j.Runs) {
+		if run.Name == name {
+			return run
+		}
+	}
+	return nil
+}
+
+// Checkpoints returns the layers that the finished commands of a stage left, in order.
+func (j Job) Checkpoints(stage events.Stage) []events.Blob {
+	var layers []events.Blob
+	for _, run := range j.Runs {
+		if run.Stage == stage && run.Checkpoint.Size > 0 {
+			layers = append(layers, run.Checkpoint)
+		}
+	}
+	return layers
+}
+
+// Output is what the last step to return data returned.
+func (j Job) Output() json.RawMessage {
+	for _, run := range slices.Backward(j.Runs) {
+		if run.Stage != events.StageCheck && run.Output != nil && run == j.LastRun(run.Name) {
+			return run.Output
+		}
+	}
+	return nil
+}
+
+// Requests yields each request that the job accepted.
+func (j Job) Requests() iter.Seq2[time.Time, *events.Request] {
+	return func(yield func(time.Time, *events.Request) bool) {
+		for _, e := range j.Log {
+			if e.Request != nil && !yield(e.Time, e.Request) {
+				return
+			}
+		}
+	}
+}
+
+// Signals returns the signals of that name, in order of arrival.
+func (j Job) Signals(name string) []*events.Signal {
+	var signals []*events.Signal
+	for _, request := range j.Requests() {
+		if request.Signal != nil && request.Signal.Name == name {
+			signals = append(signals, request.Signal)
+		}
+	}
+	return signals
+}
+
+// SignalFor returns the signal that ends a wait_for step, or nil if it has not come. Steps that wait
+// for the same name take one signal each.
+func (j Job) SignalFor(step contract.Step) *events.Signal {
+	signals := j.Signals(step.WaitFor)
+	for _, s := range j.Spec().Steps {
+		switch {
+		case len(signals) == 0:
+			return nil
+		case s.Name == step.Name:
+			return signals[0]
+		case s.WaitFor == step.WaitFor:
+			signals = signals[1:]
+		}
+	}
+	return nil
+}
+
+// Actions returns the latest record of each write, in the order that they began.
+func (j Job) Actions() []events.Action {
+	var actions []events.Action
+	for _, e := range j.Log {
+		if e.Action == nil {
+			continue
+		}
+		if last := len(actions) - 1; last >= 0 && actions[last].Step == e.Action.Step {
+			actions = actions[:last]
+		}
+		actions = append(actions, *e.Action)
+	}
+	return actions
+}
+
+// ActionOf returns the latest record of a step's write, which is zero if it never began.
+func (j Job) ActionOf(step string) events.Action {
+	for _, e := range slices.Backward(j.Log) {
+		if e.Action != nil && e.Action.Step == step {
+			return *e.Action
+		}
+	}
+	return events.Action{}
+}
+
+// Replies returns, by step, what the finished wait_for and action steps received.
+func (j Job) Replies() map[string]json.RawMessage {
+	replies := map[string]json.RawMessage{}
+	for i := range j.Step {
+		switch step, _, _ := j.StepAt(i); {
+		case step.WaitFor != "":
+			replies[step.Name] = j.SignalFor(step).Payload
+		case step.Action != "":
+			replies[step.Name] = j.ActionOf(step.Name).Reply
+		}
+	}
+	return replies
+}
+
+// Tenure is an assignment from its start to its end, if it has one.
+type Tenure struct {
+	Attempt *events.Attempt
+	Release *events.Release
+}
+
+// Tenures returns every assignment, oldest first.
+func (j Job) Tenures() []Tenure {
+	var tenures []Tenure
+	for _, e := range j.Log {
+		if e.Attempt != nil {
+			tenures = append(tenures, Tenure{Attempt: e.Attempt})
+		}
+		if e.Release != nil {
+			tenures[len(tenures)-1].Release = e.Release
+		}
+	}
+	return tenures
+}
+
+// FailedChecks names the required checks whose latest try failed.
+func (j Job) FailedChecks() []string {
+	var names []string
+	for _, check := range j.Spec().Checks {
+		if run := j.LastRun(check.Name); run != nil && run.Failure != nil && !check.Optional() {
+			names = append(names, check.Name)
+		}
+	}
+	return names
+}

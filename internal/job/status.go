@@ -1,0 +1,151 @@
+package job
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// maxBlocked keeps the status small. The evidence has every denial.
+const maxBlocked = 50
+
+// Status is the job as callers see it.
+func (j Job) Status() events.Status {
+	spec := j.Spec()
+	s := events.Status{
+		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
+		State: j.state(), Phase: j.Phase, Wait: j.Wait,
+		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(),
+		Setup:     j.stepStatuses(spec.Setup, j.Step),
+		Steps:     j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
+		Checks:    j.stepStatuses(spec.Checks, j.Check),
+		CreatedAt: j.Created().UTC(), UpdatedAt: j.Updated().UTC(),
+	}
+	if j.Outcome != nil {
+		s.Reason, s.Message = j.Outcome.Reason, j.Outcome.Message
+	}
+	if j.Wait != nil {
+		s.WaitingFor, s.Message = j.Wait.For, j.Wait.Why
+	}
+	if j.Attempt != nil {
+		s.Region, s.Driver, s.Warnings = j.Attempt.Region, j.Attempt.Driver, j.Attempt.Gaps
+		s.Attempt = j.attempts()
+	}
+	if j.Result != nil && j.Result.Patch.Digest != "" {
+		s.Diff = &j.Result.Diff
+	}
+	if j.Seal != nil {
+		s.EvidenceDigest = j.Seal.Envelope.Digest
+	}
+	if j.Cleanup != nil {
+		s.Warnings = slices.Concat(s.Warnings, j.Cleanup.Unconfirmed)
+	}
+	if j.Receipt != nil {
+		s.ReceiptDigest = j.Receipt.Digest
+	}
+	return s
+}
+
+func (j Job) state() events.State {
+	switch {
+	case j.Phase == events.PhaseDone:
+		return j.Outcome.State
+	case j.Outcome != nil:
+		return events.Finishing
+	case j.Phase == events.PhaseWait:
+		return events.Waiting
+	case j.Phase == events.PhaseExecute && j.Assignment == nil:
+		return events.Queued
+	default:
+		return events.Running
+	}
+}
+
+// attempts counts the first assignment and each that followed a fault. Resuming after a wait or a
+// drain is no new attempt.
+func (j Job) attempts() int {
+	tenures, n := j.Tenures(), 1
+	for _, t := range tenures[:len(tenures)-1] {
+		if t.Release.Fault != nil {
+			n++
+		}
+	}
+	return n
+}
+
+func (j Job) labels() map[string]string {
+	labels, c := map[string]string{}, j.Contract()
+	maps.Copy(labels, j.Spec().Labels)
+	for key, value := range map[string]string{"job_type": c.JobType, "business_surface": c.BusinessSurface, "owner": c.Owner} {
+		if value != "" {
+			labels[key] = value
+		}
+	}
+	return labels
+}
+
+func (j Job) blocked() []events.Blocked {
+	var all []events.Blocked
+	for _, run := range j.Runs {
+		for _, b := range run.Blocked {
+			i := slices.IndexFunc(all, func(a events.Blocked) bool { a.Count = b.Count; return a == b })
+			if i >= 0 {
+				all[i].Count += b.Count
+			} else if len(all) < maxBlocked {
+				all = append(all, b)
+			}
+		}
+	}
+	return all
+}
+
+// stepStatuses describes one list of steps, of which the first few are finished.
+func (j Job) stepStatuses(steps []contract.Step, finished int) []events.StepStatus {
+	statuses := make([]events.StepStatus, len(steps))
+	for i, step := range steps {
+		s := events.StepStatus{Name: step.Name, State: events.Pending, Optional: step.Optional()}
+		switch {
+		case step.Sandboxed():
+			j.describeCommand(&s)
+		case i < finished:
+			s.State = events.Succeeded
+		case i == finished && j.Outcome != nil && j.reached(step.Name):
+			s.State, s.Reason = j.Outcome.State, j.Outcome.Reason
+		}
+		switch {
+		case j.Wait != nil && j.Wait.Step == step.Name:
+			s.State = events.Waiting
+		case j.Acting != nil && j.Acting.Step == step.Name:
+			s.State = events.Running
+		case j.Outcome != nil && s.State == events.Pending:
+			s.State = events.Skipped
+		}
+		statuses[i] = s
+	}
+	return statuses
+}
+
+func (j Job) describeCommand(s *events.StepStatus) {
+	if a := j.Assignment; a != nil && a.Task.Name == s.Name {
+		s.State, s.Tries = events.Running, a.Task.Try
+		return
+	}
+	run := j.LastRun(s.Name)
+	if run == nil {
+		return
+	}
+	s.State, s.Tries, s.ExitCode, s.ElapsedMS = events.Succeeded, run.Try, run.ExitCode, run.Usage.ElapsedMS
+	if f := run.Failure; f != nil {
+		s.State, s.Reason, s.Message = f.Reason.State(), f.Reason, f.Message
+	}
+}
+
+// reached reports whether a step without a command ever began.
+func (j Job) reached(name string) bool {
+	return slices.ContainsFunc(j.Log, func(e *events.Entry) bool {
+		p := e.Position
+		return p.Wait != nil && p.Wait.Step == name || p.Acting != nil && p.Acting.Step == name
+	})
+}

@@ -1,0 +1,79 @@
+// Package work holds the messages between the scheduler and its workers.
+package work
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Item offers one turn of a job to the service that handles its phase.
+type Item struct {
+	Job   events.Ref   `json:"job"`
+	Phase events.Phase `json:"phase"`
+	Turn  int          `json:"turn"`
+	// Submission is for executors, which do not read the log.
+	Submission *events.Submission `json:"submission,omitempty"`
+}
+
+// Subject is the item's own, so that offering it again while it is queued adds nothing.
+func (i Item) Subject() string { return fmt.Sprintf("triplane.work.%s.%s.%d", i.Phase, i.Job, i.Turn) }
+
+// Report is what a worker did with a turn. Exactly one of its pointers is set. Reports travel apart
+// from requests, so no worker can send an approval.
+type Report struct {
+	Turn     int             `json:"turn"`
+	Claim    *events.Attempt `json:"claim,omitempty"`
+	Progress *Progress       `json:"progress,omitempty"`
+	Seal     *events.Seal    `json:"seal,omitempty"`
+	Action   *events.Action  `json:"action,omitempty"`
+	Cleanup  *events.Cleanup `json:"cleanup,omitempty"`
+	Receipt  *events.Blob    `json:"receipt,omitempty"`
+}
+
+// Progress is how an executor's task went. With no Run, Result, Failure or Fault, the executor hands
+// the job back.
+type Progress struct {
+	Executor string         `json:"executor"`
+	Base     *events.Base   `json:"base,omitempty"`
+	Run      *events.Run    `json:"run,omitempty"`
+	Result   *events.Result `json:"result,omitempty"`
+	// Failure is the job's own doing, and ends it. Fault is the platform's, and costs an attempt.
+	Failure *events.Failure `json:"failure,omitempty"`
+	Fault   *events.Failure `json:"fault,omitempty"`
+	// Clear says that the executor holds no sandbox and no grant for the job.
+	Clear bool `json:"clear"`
+	// Leaving says that the executor takes no further task.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// Verdict is the scheduler's answer to a request or a report. It is sent once the event is logged and
+// the status published.
+type Verdict struct {
+	Refusal *events.Error `json:"refusal,omitempty"`
+	// Order is an executor's next task. Without one, the job is no longer that executor's.
+	Order *Order `json:"order,omitempty"`
+	// Proceed tells the sender of an intent that it is the one in the log.
+	Proceed bool `json:"proceed,omitempty"`
+}
+
+// Order is a task, and all that an executor needs to do it from nothing.
+type Order struct {
+	Turn       int               `json:"turn"`
+	Assignment events.Assignment `json:"assignment"`
+	// Base pins a remote source to the commit that an earlier attempt found.
+	Base *events.Base `json:"base,omitempty"`
+	// Step is the command to run.
+	Step contract.Step `json:"step"`
+	// Setup and Steps are the layers over the base. For a check, Steps is the patch and the artifacts.
+	Setup []events.Blob `json:"setup,omitempty"`
+	Steps []events.Blob `json:"steps,omitempty"`
+	// Replies are what earlier wait_for and action steps received.
+	Replies map[string]json.RawMessage `json:"replies,omitempty"`
+	// Granted lists the hosts that a reviewer added to this command's network.
+	Granted []string `json:"granted,omitempty"`
+	// Whole asks for a checkpoint of every writable path. Otherwise only the workspace is of any use.
+	Whole bool `json:"whole,omitempty"`
+}

@@ -1,0 +1,112 @@
+package events
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+)
+
+// Request is something that a caller asked of a job and intake accepted. Exactly one of its pointers
+// is set.
+type Request struct {
+	// ID makes a repeated request harmless.
+	ID string `json:"id"`
+	// By is the caller, as intake authenticated them.
+	By      string      `json:"by"`
+	Submit  *Submission `json:"submit,omitempty"`
+	Cancel  *Cancel     `json:"cancel,omitempty"`
+	Approve *Review     `json:"approve,omitempty"`
+	Reject  *Review     `json:"reject,omitempty"`
+	Rerun   *Rerun      `json:"rerun,omitempty"`
+	Signal  *Signal     `json:"signal,omitempty"`
+	Resolve *Resolution `json:"resolve,omitempty"`
+}
+
+// Submission is a job as intake admitted it.
+type Submission struct {
+	// Job is resolved: it has its contract, and every default is filled in.
+	Job contract.Job `json:"job"`
+	// Fingerprint tells the same job from another one under the same idempotency key.
+	Fingerprint string `json:"fingerprint"`
+	// Policy is the version of the operator's config that admitted the job.
+	Policy string `json:"policy"`
+	// Repository is the operator's name for the source, if the operator lists it.
+	Repository string `json:"repository,omitempty"`
+	// Actions describes each action that the job may call.
+	Actions map[string]ActionTerms `json:"actions,omitempty"`
+	// RetryOf is the job that this one tries again.
+	RetryOf string `json:"retry_of,omitempty"`
+}
+
+// ActionTerms is what the scheduler must know of an action before it calls it.
+type ActionTerms struct {
+	// Pause is the entry of pause_before that covers the action.
+	Pause contract.Pause `json:"pause"`
+	// Undo names the action that reverses this one.
+	Undo string `json:"undo,omitempty"`
+}
+
+// Cancel stops a job.
+type Cancel struct {
+	Comment string `json:"comment,omitempty"`
+}
+
+// Review approves or rejects what a job waits with.
+type Review struct {
+	// Digest is that of the sealed evidence which the reviewer saw. An approval must have it.
+	Digest  string `json:"digest,omitempty"`
+	Comment string `json:"comment,omitempty"`
+}
+
+// Rerun runs one check again.
+type Rerun struct {
+	Check string `json:"check"`
+}
+
+// Signal ends a wait_for step, and may arrive before the job gets there.
+type Signal struct {
+	Name    string          `json:"name"`
+	Payload json.RawMessage `json:"payload,omitempty"`
+}
+
+// Resolution is a person's word on an action whose outcome is unknown.
+type Resolution struct {
+	// Done says that the write took place. Otherwise it is sent again.
+	Done    bool   `json:"done"`
+	Comment string `json:"comment,omitempty"`
+}
+
+// Error is a refusal: the request was understood, and will not be carried out.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Problems says what is wrong with each field of a refused job.
+	Problems contract.Problems `json:"problems,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Code is the stable name of a kind of refusal.
+type Code string
+
+// The kinds of refusal.
+const (
+	Invalid      Code = "invalid"
+	Unauthorized Code = "unauthorized"
+	NotFound     Code = "not_found"
+	// Conflict is a request that the job's state does not allow, or a key that another job holds.
+	Conflict Code = "conflict"
+	// StaleEvidence is a review of evidence that is no longer the job's latest.
+	StaleEvidence Code = "stale_evidence"
+	// Withheld is a file that holds a secret.
+	Withheld Code = "withheld"
+	TooLarge Code = "too_large"
+	// Unavailable is no verdict: the request may yet take effect, and is safe to send again.
+	Unavailable Code = "unavailable"
+)
+
+// Refuse makes an Error.
+func Refuse(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}

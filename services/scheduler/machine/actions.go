@@ -1,0 +1,105 @@
+package machine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// actionTries bounds the tries at one write, which back off over about a minute.
+const actionTries = 7
+
+func (d *decision) act(step, name string) bool {
+	d.Phase = events.PhaseAct
+	d.Acting = &events.Action{Step: step, Name: name, Try: d.ActionOf(step).Try + 1}
+	return true
+}
+
+// undo reverses the writes of a job that did not succeed, the latest first.
+func (d *decision) undo() bool {
+	if d.Outcome.State == events.Succeeded {
+		return false
+	}
+	for _, made := range slices.Backward(d.Actions()) {
+		step, name := events.UndoPrefix+made.Step, d.Submission.Actions[made.Name].Undo
+		if name == "" || made.Outcome != events.Done || undoes(made) {
+			continue
+		}
+		if tried := d.ActionOf(step); tried.Try == 0 || again(tried) {
+			return d.act(step, name)
+		}
+	}
+	return false
+}
+
+func undoes(a events.Action) bool { return strings.HasPrefix(a.Step, events.UndoPrefix) }
+
+func again(a events.Action) bool { return a.Outcome == events.Retry && a.Try < actionTries }
+
+// acted takes in an intent or an outcome.
+func (d *decision) acted(turn int, a events.Action) {
+	if d.Acting == nil || d.Acting.Step != a.Step {
+		return
+	}
+	offered := d.Phase == events.PhaseAct && d.Acting.Intent == nil && turn == d.Turn
+	intended := d.Phase == events.PhaseAct && d.Acting.Intent != nil && a.Intent != nil && a.Intent.Holder == d.Acting.Intent.Holder
+	switch {
+	case a.Outcome == "" && a.Intent != nil && offered:
+		d.entry.Action, d.Acting = &a, &a
+		// If the holder is not heard from in time, the next turn is to ask what became of the write.
+		d.Turn, d.Due = d.entry.Revision, a.Intent.Until
+		d.record("action_intended")
+	case a.Outcome == "":
+	case intended, offered && a.Intent == nil:
+		d.settle(a, "action_"+string(a.Outcome))
+	case a.Outcome == events.Done && (d.Phase == events.PhaseWait || offered):
+		// A holder that was given up for lost did make its write.
+		d.settle(a, "action_done")
+	}
+}
+
+func (d *decision) resolve(by string, r *events.Resolution) *events.Error {
+	if !d.awaits(events.ForResolution) {
+		return events.Refuse(events.Conflict, "the job has no action whose outcome is unknown")
+	}
+	a := *d.Acting
+	a.Outcome, a.Detail = events.Retry, said("to be sent again, as resolved", by, r.Comment)
+	if r.Done {
+		a.Outcome, a.Detail = events.Done, said("done, as resolved", by, r.Comment)
+	}
+	d.settle(a, "resolved")
+	return nil
+}
+
+func (d *decision) settle(a events.Action, kind string) {
+	d.entry.Action, d.Acting = &a, nil
+	d.record(kind)
+	switch {
+	case undoes(a):
+	case a.Outcome == events.Done && a.Step == events.Promotion:
+		// The write is there, and the job must say so, whatever came after its commit point.
+		succeeded := events.Outcome{State: events.Succeeded}
+		if d.Outcome != nil {
+			succeeded.Message = "the promotion had begun, and was completed, although " + d.Outcome.Message
+		}
+		d.Outcome = &succeeded
+	case a.Outcome == events.Done:
+		d.unseal()
+		d.nextStep()
+	case a.Outcome == events.Unknown && d.Outcome == nil:
+		d.Turn, d.Acting = d.entry.Revision, &a
+		why := "it is not known whether the action " + a.Name + " took effect: " + a.Detail
+		d.wait(events.Wait{For: events.ForResolution, Step: a.Step, Why: why}, 0)
+		return
+	case !again(a) && kind != "resolved":
+		d.end(events.ReasonActionFailed, "the action %s failed: %s", a.Name, a.Detail)
+	}
+	d.advance()
+	if d.Phase == events.PhaseAct && d.Acting.Step == a.Step && kind != "resolved" {
+		d.Due = d.now.Add(backoff(a.Try))
+		if a.RetryAt.After(d.Due) {
+			d.Due = a.RetryAt
+		}
+	}
+}

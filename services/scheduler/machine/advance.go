@@ -1,0 +1,176 @@
+package machine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// advance starts the job's next turn. It is called when the last one is over, and it alone knows the
+// order of things:
+//
+//	setup, steps, diff, checks, seal, review, promotion, undoing, cleanup, receipt
+//
+// Each method below either sets the turn and returns true, or finds nothing to do and returns false.
+func (d *decision) advance() {
+	d.Turn, d.Due, d.Wait = d.entry.Revision, time.Time{}, nil
+	_ = d.steps() || d.checks() || d.promote() || d.finish()
+}
+
+func (d *decision) steps() bool {
+	for d.Outcome == nil {
+		step, stage, ok := d.StepAt(d.Step)
+		if !ok {
+			break
+		}
+		if d.begin(step, stage) {
+			return true
+		}
+		d.nextStep()
+	}
+	return false
+}
+
+func (d *decision) nextStep() { d.Step, d.Failures, d.Granted = d.Step+1, 0, nil }
+
+func (d *decision) begin(step contract.Step, stage events.Stage) bool {
+	switch {
+	case len(d.Wanted) > 0:
+		why := fmt.Sprintf("%s failed after it was denied %s", step.Name, strings.Join(d.Wanted, ", "))
+		return d.seal() || d.review(events.Wait{Step: step.Name, Why: why, Hosts: d.Wanted}, 0)
+	case step.Sandboxed():
+		return d.run(step, stage)
+	case step.Approval != "":
+		return d.seal() || d.review(events.Wait{Step: step.Name, Why: step.Approval}, step.Timeout)
+	case step.Action != "":
+		return d.seal() || d.pauseBefore(step) || d.act(step.Name, step.Action)
+	case step.WaitFor != "":
+		why := fmt.Sprintf("waiting for the signal %q", step.WaitFor)
+		return d.SignalFor(step) == nil &&
+			(d.release() || d.wait(events.Wait{For: events.ForSignal, Step: step.Name, Why: why}, step.Timeout))
+	default:
+		why := fmt.Sprintf("sleeping for %s", *step.Sleep)
+		return *step.Sleep > 0 &&
+			(d.release() || d.wait(events.Wait{For: events.ForSleep, Step: step.Name, Why: why}, *step.Sleep))
+	}
+}
+
+func (d *decision) checks() bool {
+	switch checks := d.Spec().Checks; {
+	case d.Outcome != nil:
+		return false
+	case d.Uncollected:
+		return d.collect()
+	case d.Rerun != "":
+		check, _ := d.Named(d.Rerun)
+		return d.run(check, events.StageCheck)
+	case d.Check < len(checks):
+		return d.run(checks[d.Check], events.StageCheck)
+	default:
+		return false
+	}
+}
+
+// promote judges the finished work, has it reviewed, and takes it where it belongs.
+func (d *decision) promote() bool {
+	d.judge()
+	if d.Outcome != nil {
+		return false
+	}
+	if d.seal() {
+		return true
+	}
+	switch failed := d.FailedChecks(); {
+	case len(d.Seal.Missing) > 0:
+		d.end(events.ReasonEvidenceIncomplete, "the evidence lacks %s", strings.Join(d.Seal.Missing, "; "))
+		return false
+	case len(failed) > 0:
+		why := fmt.Sprintf("a required check failed (%s): rerun it, or reject the job", strings.Join(failed, ", "))
+		return d.review(events.Wait{Why: why}, 0)
+	case d.needsReview() && !d.Approved:
+		return d.review(events.Wait{Why: "the contract asks for a review of the result"}, 0)
+	case d.Spec().Promote != nil:
+		return d.act(events.Promotion, d.Spec().Promote.Action)
+	default:
+		d.Outcome = &events.Outcome{State: events.Succeeded}
+		return false
+	}
+}
+
+// judge ends a job whose result nothing could make acceptable. A failed check can be rerun, so it ends
+// only a job that nobody is going to look at.
+func (d *decision) judge() {
+	if d.Result != nil && len(d.Result.OutOfScope) > 0 {
+		d.end(events.ReasonOutOfScope, "the diff is out of scope: %s", strings.Join(d.Result.OutOfScope, "; "))
+	}
+	if failed := d.FailedChecks(); len(failed) > 0 && !d.needsReview() {
+		d.end(events.ReasonCheckFailed, "%s", d.LastRun(failed[0]).Failure.Message)
+	}
+}
+
+func (d *decision) needsReview() bool {
+	return slices.Contains(d.Contract().Evidence.PromoteIf, contract.ReviewerApproves) ||
+		d.Spec().Promote != nil && d.pauses(d.Submission.Actions[d.Spec().Promote.Action].Pause)
+}
+
+func (d *decision) pauses(before contract.Pause) bool {
+	return slices.Contains(d.Contract().Control.PauseBefore, before)
+}
+
+func (d *decision) pauseBefore(step contract.Step) bool {
+	if d.Approved || !d.pauses(d.Submission.Actions[step.Action].Pause) {
+		return false
+	}
+	why := fmt.Sprintf("the contract asks for a review before the action %s", step.Action)
+	return d.review(events.Wait{Step: step.Name, Why: why}, 0)
+}
+
+// finish is the road that every job takes once its outcome is known.
+func (d *decision) finish() bool {
+	switch {
+	case d.seal() || d.undo():
+	case d.Cleanup == nil:
+		d.Phase = events.PhaseClean
+	default:
+		d.Phase = events.PhaseReceipt
+	}
+	return true
+}
+
+// seal sees to it that the job holds nothing, and that signed evidence covers all that it did.
+func (d *decision) seal() bool {
+	switch {
+	case d.Uncollected:
+		return d.collect()
+	case d.release():
+		return true
+	case !d.Sealed:
+		d.Phase = events.PhaseSeal
+		return true
+	default:
+		return false
+	}
+}
+
+// unseal notes that something happened which the last seal, and so any approval, does not cover.
+func (d *decision) unseal() { d.Sealed, d.Approved = false, false }
+
+func (d *decision) review(w events.Wait, limit contract.Duration) bool {
+	if most := d.Contract().Control.ApprovalTimeout; most > 0 && (limit == 0 || most < limit) {
+		limit = most
+	}
+	w.For = events.ForApproval
+	return d.wait(w, limit)
+}
+
+func (d *decision) wait(w events.Wait, limit contract.Duration) bool {
+	if limit > 0 {
+		w.Until = d.now.Add(time.Duration(limit))
+	}
+	d.Phase, d.Wait = events.PhaseWait, &w
+	return true
+}

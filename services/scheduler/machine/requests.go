@@ -1,0 +1,149 @@
+package machine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// request takes in what a caller asked, or says why not.
+func (d *decision) request(r *events.Request) *events.Error {
+	for _, earlier := range d.Requests() {
+		if earlier.ID == r.ID {
+			return nil
+		}
+	}
+	d.entry.Request = r
+	switch {
+	case r.Submit != nil:
+		return d.submit(r.Submit)
+	case !d.Exists():
+		return events.Refuse(events.NotFound, "there is no job %s", d.ID)
+	case r.Cancel != nil && d.Outcome != nil && d.Outcome.State == events.Cancelled:
+		return nil
+	case d.Outcome != nil:
+		return events.Refuse(events.Conflict, "it is too late: the job's outcome is %s", d.Outcome.State)
+	case r.Cancel != nil:
+		d.record("cancel_requested")
+		d.interrupt(events.ReasonCancelled, "%s", said("cancelled", r.By, r.Cancel.Comment))
+		return nil
+	case r.Approve != nil:
+		return d.approve(r.Approve)
+	case r.Reject != nil:
+		return d.reject(r.By, r.Reject)
+	case r.Rerun != nil:
+		return d.rerun(r.Rerun.Check)
+	case r.Signal != nil:
+		return d.signal(r.Signal.Name)
+	case r.Resolve != nil:
+		return d.resolve(r.By, r.Resolve)
+	default:
+		return events.Refuse(events.Invalid, "the request asks for nothing")
+	}
+}
+
+func said(verb, by, comment string) string {
+	if comment == "" {
+		return verb + " by " + by
+	}
+	return verb + " by " + by + ": " + comment
+}
+
+func (d *decision) submit(s *events.Submission) *events.Error {
+	switch {
+	case !d.Exists():
+		d.record("submitted")
+		d.advance()
+	case d.Submission.Fingerprint != s.Fingerprint:
+		return events.Refuse(events.Conflict, "the idempotency key belongs to the job %s, which differs from this one", d.ID)
+	}
+	return nil
+}
+
+func (d *decision) awaits(kind events.WaitKind) bool { return d.Wait != nil && d.Wait.For == kind }
+
+// reviewable refuses a review that comes at the wrong time, or is about other evidence than the latest.
+func (d *decision) reviewable(digest string) *events.Error {
+	switch {
+	case d.Seal != nil && digest != "" && (digest != d.Seal.Envelope.Digest || !d.Sealed):
+		return events.Refuse(events.StaleEvidence, "%s is not the job's latest evidence: look at the job again", digest)
+	case !d.awaits(events.ForApproval):
+		return events.Refuse(events.Conflict, "the job is not waiting for a review")
+	case passed(d.Wait.Until, d.now):
+		return events.Refuse(events.Conflict, "the time for a review is over")
+	default:
+		return nil
+	}
+}
+
+func (d *decision) approve(r *events.Review) *events.Error {
+	if refusal := d.reviewable(r.Digest); refusal != nil {
+		return refusal
+	}
+	if r.Digest == "" {
+		return events.Refuse(events.Invalid, "an approval must name the digest of the evidence")
+	}
+	if failed := d.FailedChecks(); len(failed) > 0 {
+		return events.Refuse(events.Conflict, "a required check failed (%s): rerun it before approving", strings.Join(failed, ", "))
+	}
+	d.record("approved")
+	if len(d.Wanted) > 0 {
+		// This approves the hosts, not a result.
+		d.Granted, d.Wanted = slices.Concat(d.Granted, d.Wanted), nil
+	} else {
+		d.Approved = true
+	}
+	if step, _, _ := d.StepAt(d.Step); step.Approval != "" {
+		d.nextStep()
+	}
+	d.advance()
+	return nil
+}
+
+func (d *decision) reject(by string, r *events.Review) *events.Error {
+	if refusal := d.reviewable(r.Digest); refusal != nil {
+		return refusal
+	}
+	d.record("reject_requested")
+	d.interrupt(events.ReasonRejected, "%s", said("rejected", by, r.Comment))
+	return nil
+}
+
+func (d *decision) rerun(name string) *events.Error {
+	checks := d.Spec().Checks
+	switch {
+	case !slices.ContainsFunc(checks, func(c contract.Step) bool { return c.Name == name }):
+		return events.Refuse(events.NotFound, "the job has no check named %q", name)
+	case d.Check < len(checks) || d.Phase == events.PhaseExecute:
+		return events.Refuse(events.Conflict, "the checks have not finished")
+	case d.ActionOf(events.Promotion).Intent != nil:
+		return events.Refuse(events.Conflict, "it is too late: the promotion has begun")
+	}
+	d.record("rerun_requested")
+	d.Rerun, d.Acting = name, nil
+	d.unseal()
+	d.advance()
+	return nil
+}
+
+func (d *decision) signal(name string) *events.Error {
+	waits := 0
+	for _, step := range d.Spec().Steps {
+		if name != "" && step.WaitFor == name {
+			waits++
+		}
+	}
+	switch {
+	case waits == 0:
+		return events.Refuse(events.NotFound, "no step of the job waits for the signal %q", name)
+	case len(d.Signals(name)) >= waits:
+		return events.Refuse(events.Conflict, "the job already has the signal %q", name)
+	}
+	d.record("signalled")
+	if step, _, _ := d.StepAt(d.Step); d.awaits(events.ForSignal) && step.WaitFor == name {
+		d.advance()
+	}
+	return nil
+}

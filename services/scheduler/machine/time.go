@@ -1,0 +1,105 @@
+package machine
+
+import (
+	"time"
+
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// A live job is woken now and then, whatever it is doing: often while an executor's lease must be
+// watched, and less and less often while nothing happens.
+const (
+	shortestNap = 3 * time.Second
+	longestNap  = time.Hour
+)
+
+// tick acts on whichever deadline has passed.
+func (d *decision) tick(t *Tick) {
+	switch a := d.Assignment; {
+	case d.Outcome == nil && passed(deadline(d.Job), d.now):
+		d.record(string(events.ReasonJobTimeout))
+		d.interrupt(events.ReasonJobTimeout, "the job took longer than its timeout of %s", d.Spec().Timeout)
+	case a != nil && !d.now.Before(t.LeaseUntil):
+		d.lose(lost(a, "stopped renewing its lease"), nil)
+	case a != nil && passed(a.Deadline, d.now):
+		d.lose(lost(a, "stopped reporting"), nil)
+	case d.Wait == nil || !passed(d.Wait.Until, d.now):
+	case d.Wait.For == events.ForSleep:
+		d.record("slept")
+		d.nextStep()
+		d.advance()
+	case d.Wait.For == events.ForSignal:
+		d.record(string(events.ReasonStepTimeout))
+		d.interrupt(events.ReasonStepTimeout, "%s timed out %s", d.Wait.Step, d.Wait.Why)
+	default:
+		d.record(string(events.ReasonApprovalExpired))
+		d.interrupt(events.ReasonApprovalExpired, "nobody reviewed the job in time")
+	}
+}
+
+func deadline(j job.Job) time.Time {
+	if j.Spec().Timeout == 0 {
+		return time.Time{}
+	}
+	return j.Created().Add(time.Duration(j.Spec().Timeout))
+}
+
+// passed reports whether a deadline is set and has come.
+func passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+
+// Debt is what must be out there for a job to keep moving.
+type Debt struct {
+	// Work is to be in the queue.
+	Work *work.Item
+	// Stop is for the job's executor.
+	Stop *work.Stop
+	// Wake is when a timer is to fire. Every job that is not final has one, so a job that lost its work
+	// in any way is found, and gets it again.
+	Wake time.Time
+}
+
+// Owed returns what a job is owed.
+func Owed(j job.Job, now time.Time) Debt {
+	if !j.Exists() || j.Phase == events.PhaseDone {
+		return Debt{}
+	}
+	debt := Debt{Wake: wake(j, now)}
+	switch a := j.Assignment; {
+	case a != nil && a.Stop:
+		debt.Stop = &work.Stop{Job: j.Ref, Epoch: a.Epoch}
+	case a == nil && j.Phase != events.PhaseWait && !now.Before(j.Due):
+		debt.Work = &work.Item{Job: j.Ref, Phase: j.Phase, Turn: j.Turn}
+		if j.Phase == events.PhaseExecute {
+			debt.Work.Submission = j.Submission
+		}
+	}
+	return debt
+}
+
+func wake(j job.Job, now time.Time) time.Time {
+	nap := shortestNap
+	for j.Assignment == nil && 2*nap <= min(now.Sub(j.Updated()), longestNap) {
+		nap *= 2
+	}
+	// Naps end on a grid that starts with the job, so the timers that different events set coincide.
+	next := j.Created().Add(now.Sub(j.Created()).Truncate(nap) + nap)
+
+	var deadlines []time.Time
+	if j.Due.After(now) {
+		deadlines = append(deadlines, j.Due)
+	}
+	if j.Outcome == nil {
+		deadlines = append(deadlines, deadline(j))
+	}
+	if j.Wait != nil {
+		deadlines = append(deadlines, j.Wait.Until)
+	}
+	for _, t := range deadlines {
+		if !t.IsZero() && t.Before(next) {
+			next = t
+		}
+	}
+	return next
+}

@@ -26,9 +26,11 @@ const (
 	MaxFileSize = 512 << 10
 
 	maxDepth = 32
-	// maxWork bounds what aliases can multiply. Each value costs its text, its path and valueCost.
-	maxWork   = 16 << 20
+	// maxWork bounds what aliases can multiply. A value costs valueCost, the length of its path, and
+	// textCost a byte, so that a file's text can grow to at most twice MaxFileSize.
+	maxWork   = 2 * MaxFileSize * textCost
 	valueCost = 32
+	textCost  = 16
 )
 
 // Scalar is a type that can be written as one value. An error that is a Problem keeps its Fix.
@@ -68,7 +70,7 @@ func (d *decoder) report(line int, field, message, fix string) {
 
 // afford charges for a visit to a node, and reports whether decoding may go on.
 func (d *decoder) afford(n *yaml.Node, field string) bool {
-	d.work += len(n.Value) + len(field) + valueCost
+	d.work += textCost*len(n.Value) + len(field) + valueCost
 	if d.depth > maxDepth {
 		d.work += maxWork
 	}

@@ -30,6 +30,10 @@ func parse(data []byte) (*yaml.Node, *Problem) {
 }
 
 func parseYAML(text []byte) (*yaml.Node, *Problem) {
+	// The library refuses this directive. The versions differ in how they guess types, and we never guess.
+	if rest, found := bytes.CutPrefix(text, []byte("%YAML 1.2")); found {
+		text = append([]byte("%YAML 1.1"), rest...)
+	}
 	var root *yaml.Node
 	documents := yaml.NewDecoder(bytes.NewReader(text))
 	for {

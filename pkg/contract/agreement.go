@@ -10,9 +10,9 @@ import (
 // agreement checks that nothing in a job contradicts its contract. The job has its defaults.
 func (c *checker) agreement(j Job) {
 	control, execution := j.Contract.Control, j.Contract.Execution
+	c.narrowing(j)
 	for step := range allSteps(j) {
 		field := step.field()
-		c.narrowing(field+".network", step.Network, execution.Network)
 		if step.Sandboxed() && execution.Runtime == FunctionRuntime {
 			c.report(field+".run", "the contract's runtime is function, which runs no job code", "remove the step, or set runtime: sandbox")
 		}

@@ -145,7 +145,7 @@ func (c *checker) fileName(field, name string, all map[string]File) {
 	if !c.sound(field) {
 		return
 	}
-	for folder := path.Dir(name); len(folder) > 0 && folder != "." && folder != "/"; folder = path.Dir(folder) {
+	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
 		if _, taken := all[folder]; taken {
 			c.report(field, "lies under "+quote(folder)+", which is a file too", "rename one of them")
 		}

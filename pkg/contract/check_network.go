@@ -2,10 +2,7 @@ package contract
 
 import (
 	"fmt"
-	"slices"
 	"strings"
-
-	"github.com/triplane-run/triplane/internal/strictyaml"
 )
 
 // The widest ranges that may be allowed without broad_cidr_access.
@@ -39,6 +36,8 @@ func (c *checker) rule(field string, r *NetworkRule) {
 	notEmpty(c, field+".ports", r.Ports, "the default ports")
 	notEmpty(c, field+".methods", r.Methods, "any method")
 	notEmpty(c, field+".paths", r.Paths, "any path")
+	c.count(field+".ports", len(r.Ports), maxPorts)
+	c.count(field+".methods", len(r.Methods), maxPorts)
 
 	switch short, err := ParseNetworkRule(r.Host); {
 	case err != nil:
@@ -69,52 +68,4 @@ func (c *checker) rule(field string, r *NetworkRule) {
 	if r.TLS == Passthrough && r.inspects() {
 		c.report(field+".tls", "methods and paths cannot be seen in a connection that is left unopened", "remove tls, or methods and paths")
 	}
-}
-
-// narrowing checks that each of a step's rules asks for something that the contract gives.
-func (c *checker) narrowing(field string, step *StepNetwork, n Network) {
-	if step == nil || !c.sound(networkField) || !c.sound(field) {
-		return
-	}
-	for i, r := range step.Allow {
-		if !n.admits(r) {
-			c.report(strictyaml.Index(field, i), "the contract does not allow "+r.String()+", and a step can only narrow it",
-				"remove it, or allow it under "+networkField)
-		}
-	}
-}
-
-// admits reports whether the contract has all the hosts of a step's rule, and each port and method
-// that the rule names. What the rule leaves open, such as its paths, the contract goes on bounding.
-func (n Network) admits(r NetworkRule) bool {
-	// Deciding on hosts first keeps the loops over ports and methods short.
-	elsewhere := func(own NetworkRule) bool { return !own.coversHost(r) }
-	n.Allow = slices.DeleteFunc(slices.Clone(n.Allow), elsewhere)
-	n.Deny = slices.DeleteFunc(slices.Clone(n.Deny), elsewhere)
-
-	var open []uint16
-	for _, port := range r.allowedPorts() {
-		if n.opens(port, "", r.TLS) {
-			open = append(open, port)
-		}
-	}
-	if len(open) == 0 || len(open) < len(r.Ports) {
-		return false
-	}
-	return !slices.ContainsFunc(r.Methods, func(method string) bool {
-		return !slices.ContainsFunc(open, func(port uint16) bool { return n.opens(port, method, r.TLS) })
-	})
-}
-
-// opens reports whether some request passes the rules, whatever their hosts. An empty method is any.
-func (n Network) opens(port uint16, method, tls string) bool {
-	denies := func(r NetworkRule) bool {
-		return r.Paths == nil && (r.Ports == nil || slices.Contains(r.Ports, port)) &&
-			(r.Methods == nil || slices.Contains(r.Methods, method))
-	}
-	allows := func(r NetworkRule) bool {
-		return slices.Contains(r.allowedPorts(), port) && (tls == "" || tls == r.TLS) &&
-			(r.Methods == nil || method == "" || slices.Contains(r.Methods, method))
-	}
-	return !slices.ContainsFunc(n.Deny, denies) && (n.Initial == AllowAll && tls == "" || slices.ContainsFunc(n.Allow, allows))
 }

@@ -51,11 +51,14 @@ func (c *checker) reportError(field string, err error) {
 
 // sound reports whether the field and all that it holds were read and are free of problems.
 func (c *checker) sound(field string) bool {
-	return !slices.ContainsFunc(c.problems, func(p Problem) bool {
+	return !c.full() && !slices.ContainsFunc(c.problems, func(p Problem) bool {
 		rest, inside := strings.CutPrefix(p.Field, field)
 		return inside && (rest == "" || rest[0] == '.' || rest[0] == '[')
 	})
 }
+
+// full reports whether further problems would go unlisted.
+func (c *checker) full() bool { return len(c.problems) > strictyaml.MaxProblems }
 
 // given reports whether a text field is there, if only as "".
 func (c *checker) given(field, value string) bool { return value != "" || c.positions.Has(field) }

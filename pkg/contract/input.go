@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,12 +53,7 @@ func (c *checker) inputRule(field, name string, r InputRule) {
 		return
 	}
 	oneOf(c, field+".type", r.Type, StringInput, IntegerInput, NumberInput, BooleanInput)
-	c.text(field+".pattern", r.Pattern, maxLine)
-	if c.sound(field + ".pattern") {
-		if _, err := regexp.Compile(r.Pattern); err != nil {
-			c.report(field+".pattern", quote(r.Pattern)+" is not a regular expression", "use RE2 syntax, which has no look-ahead or back-references")
-		}
-	}
+	c.pattern(field+".pattern", r.Pattern)
 	notEmpty(c, field+".enum", r.Enum, "any value")
 	if !c.sound(field) {
 		return
@@ -72,6 +68,20 @@ func (c *checker) inputRule(field, name string, r InputRule) {
 	each(c, field+".enum", &r.Enum, check)
 	if r.Default != nil {
 		check(field+".default", *r.Default)
+	}
+}
+
+func (c *checker) pattern(field, pattern string) {
+	if c.text(field, pattern, maxLine); pattern == "" || !c.sound(field) {
+		return
+	}
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		c.report(field, quote(pattern)+" is not a regular expression", "close each ( and [, and use no look-ahead or back-reference")
+		return
+	}
+	if program, err := syntax.Compile(tree.Simplify()); err != nil || len(program.Inst) > maxPatternSteps {
+		c.report(field, "is too complex", "use smaller counts in { }, or + and * in their place")
 	}
 }
 
@@ -135,7 +145,7 @@ func (c *checker) inputs(given map[string]string, rules map[string]InputRule) ma
 	}
 	declared := slices.Sorted(maps.Keys(rules))
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if _, found := rules[name]; !found && len(c.problems) <= strictyaml.MaxProblems {
+		if _, found := rules[name]; !found && !c.full() {
 			c.report(strictyaml.Key("input", name), "the contract has no such input", strictyaml.Suggest(name, declared))
 		}
 	}

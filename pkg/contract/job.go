@@ -136,7 +136,7 @@ type Sandbox struct {
 	Key string `json:"key,omitempty"`
 }
 
-// Scope bounds a diff. A zero MaxFiles or MaxLines is no bound.
+// Scope bounds a diff. What it leaves out is not bounded.
 type Scope struct {
 	// Paths are globs, one of which each changed file must match. None means any file.
 	Paths []string `json:"paths,omitempty"`

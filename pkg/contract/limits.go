@@ -14,6 +14,7 @@ const (
 	maxSteps   = 1000
 	maxEntries = 1000 // in a list or a map
 	maxArgs    = 10000
+	maxPorts   = 32 // or methods, in one rule
 	maxLabels  = 64
 	maxTries   = 100
 	maxCount   = 1_000_000_000 // of files, lines or commits
@@ -26,6 +27,8 @@ const (
 	// Each group of alternatives multiplies the work of matching a glob.
 	maxGlobGroups = 4
 	maxGlobCommas = 32
+	// The work of matching an input grows with its pattern's compiled length.
+	maxPatternSteps = 2500
 
 	maxDuration       = Duration(3650 * day)
 	maxSessionSeconds = int(30 * day / time.Second)

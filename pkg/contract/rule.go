@@ -84,6 +84,9 @@ func canonicalRange(s string) (string, error) {
 
 // Prefix returns the rule's addresses, and false if it names a host instead.
 func (r NetworkRule) Prefix() (netip.Prefix, bool) {
+	if !strings.Contains(r.Host, "/") {
+		return netip.Prefix{}, false
+	}
 	prefix, err := netip.ParsePrefix(r.Host)
 	return prefix, err == nil
 }

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+)
+
+// document is one schema file.
+type document struct {
+	file, title string
+	// of is a struct. Fields with neither omitempty nor omitzero are required.
+	of reflect.Type
+	// adjust, if set, adds what the type cannot say.
+	adjust func(*jsonschema.Schema)
+}
+
+var documents = []document{
+	{file: "job.schema.json", title: "Triplane job", of: reflect.TypeFor[contract.Job](), adjust: asJob},
+	{file: "contract.schema.json", title: "Triplane contract", of: reflect.TypeFor[contract.Job](), adjust: asContract},
+}
+
+func asJob(s *jsonschema.Schema) { s.AnyOf = requiring("steps", "contract") }
+
+// asContract keeps the fields that contract.CheckRegistered accepts.
+func asContract(s *jsonschema.Schema) {
+	carried := []string{"agent_compute_contract", "source", "env", "setup", "steps", "checks", "artifacts", "promote"}
+	maps.DeleteFunc(s.Properties, func(name string, _ *jsonschema.Schema) bool { return !slices.Contains(carried, name) })
+	s.PropertyOrder, s.Required = carried, carried[:1]
+	s.Description = "A contract, with any parts of a job that it fixes."
+}

@@ -1,0 +1,162 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/triplane-run/triplane/services/executor/guest/store"
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+)
+
+// Machine is what a driver gives its agent.
+type Machine struct {
+	// Store holds the box's own files.
+	Store *store.Store
+	// Env is the image's variables.
+	Env map[string]string
+	// Show mounts the views of the store, whose paths exist, and enters the guest's root.
+	Show func([]View) error
+	// Start starts a confined child of the agent, as [syscall.ForkExec] does.
+	Start func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
+}
+
+type agent struct {
+	Machine
+	wire  *wire
+	lease lease
+
+	busy  sync.Mutex
+	views []View
+	// keepLast moves the store's baseline past the last layer of changes.
+	keepLast func()
+}
+
+// Serve answers the executor until the stream ends, and then kills every process in the box.
+func Serve(stream io.ReadWriter, m Machine) error {
+	if os.Getpid() != 1 {
+		return errors.New("the guest agent kills every process it can see, so it runs only as process 1")
+	}
+	defer killAll()
+	if err := ignoreSignals(); err != nil {
+		return fmt.Errorf("ignore signals: %w", err)
+	}
+	a := &agent{Machine: m, wire: newWire(stream, requestSize)}
+	// Frames that come after their call has ended meet a closed pipe and a spent context.
+	cancel := func() {}
+	data, feed := io.Pipe()
+	data.Close()
+	for {
+		kind, payload, err := a.wire.receive()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		switch kind {
+		case frameRequest:
+			data, feed = io.Pipe()
+			cancel, err = a.begin(payload, data)
+		case frameData:
+			_, _ = feed.Write(payload)
+		case frameEnd:
+			feed.Close()
+		case frameCancel:
+			cancel()
+		case frameLease:
+			var left time.Duration
+			err = msgpack.Unmarshal(payload, &left)
+			a.lease.set(left)
+		default:
+			err = fmt.Errorf("unexpected frame of kind %d", kind)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// begin handles a request in the background, so that the stream is always being read.
+func (a *agent) begin(payload []byte, data io.ReadCloser) (cancel func(), err error) {
+	var req request
+	if err := msgpack.Unmarshal(payload, &req); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		defer cancel()
+		a.busy.Lock()
+		defer a.busy.Unlock()
+		result, err := a.handle(ctx, req, data)
+		data.Close()
+		_ = a.wire.sendValue(frameReply, reply{Result: result, Failure: failureOf(err)}) // a broken stream ends Serve
+	}()
+	return cancel, nil
+}
+
+func (a *agent) handle(ctx context.Context, req request, data io.Reader) (result sandbox.Result, err error) {
+	out := frameWriter{a.wire, frameData}
+	switch {
+	case req.Import:
+		err = a.Store.Import(data)
+	case req.Show != nil:
+		err = a.show(req.Show)
+	case req.Run != nil:
+		return a.run(ctx, *req.Run)
+	case req.Read != nil:
+		err = store.CopyFile(out, req.Read.Path, req.Read.Limit)
+	case req.Changes != nil:
+		if req.Changes.KeptLast {
+			a.keepLast()
+		}
+		a.keepLast, err = a.Store.Changes(ctx, out, changeable(a.views, req.Changes.Under))
+	default:
+		err = errors.New("unknown request")
+	}
+	return result, err
+}
+
+func (a *agent) show(views []View) error {
+	a.views = views
+	for _, view := range views {
+		if err := a.Store.Ensure(view.Path); err != nil {
+			return err
+		}
+		if view.Writable && view.Path != sandbox.Home && layer.Within(sandbox.Home, view.Path) {
+			// An earlier box may have left a link there, which is the job's own affair.
+			if err := a.Store.Ensure(sandbox.Home); err != nil && !errors.Is(err, sandbox.ErrNotRegular) {
+				return err
+			}
+		}
+	}
+	if err := a.Show(views); err != nil {
+		return err
+	}
+	return a.Store.Settle()
+}
+
+func failureOf(err error) *failure {
+	if err == nil {
+		return nil
+	}
+	const longest = 1 << 10 // a message may quote a path of the guest's choosing
+	f := &failure{Message: err.Error()}
+	if len(f.Message) > longest {
+		f.Message = f.Message[:longest/2] + "..." + f.Message[len(f.Message)-longest/2:]
+	}
+	for name, cause := range causes {
+		if errors.Is(err, cause) {
+			f.Cause = name
+		}
+	}
+	return f
+}

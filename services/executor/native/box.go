@@ -1,0 +1,147 @@
+//go:build linux && (amd64 || arm64)
+
+package native
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/guest"
+	"github.com/triplane-run/triplane/services/executor/native/cgroup"
+	"github.com/triplane-run/triplane/services/executor/native/jail"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+)
+
+// box is an agent and its cgroups. The namespaces, mounts and files all end with the agent.
+type box struct {
+	driver *Driver
+	id     string
+	group  *cgroup.Group
+	agent  *exec.Cmd
+	client *guest.Client
+	// dead is closed once the agent is reaped, which the kernel allows only after every other process
+	// of the box has gone. lastWords may be read from then on.
+	dead      chan struct{}
+	lastWords bytes.Buffer
+}
+
+func (b *box) start(spec sandbox.Spec) error {
+	if err := b.driver.journal.record(b.id, entry{Cgroups: b.group.Folders}); err != nil {
+		return err
+	}
+	if err := b.group.Create(spec.Resources, b.driver.identity.uid); err != nil {
+		return fmt.Errorf("set its limits: %w", err)
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "channel"), os.NewFile(uintptr(pair[1]), "channel")
+	defer theirs.Close()
+	if err := b.startAgent(spec, theirs); err != nil {
+		ours.Close()
+		return fmt.Errorf("start its agent: %w", err)
+	}
+	b.client = guest.NewClient(ours, spec.HeldUntil)
+	// The agent has no id to record until it runs. So far it has no child, and ends with the channel.
+	agent, err := identify(b.agent.Process.Pid)
+	b.dead = make(chan struct{})
+	go func() {
+		defer close(b.dead)
+		_ = b.agent.Wait() // it is killed in the ordinary course
+	}()
+	if err != nil {
+		return err
+	}
+	return b.driver.journal.record(b.id, entry{Agent: &agent})
+}
+
+func (b *box) startAgent(spec sandbox.Spec, channel *os.File) error {
+	home, cgroups, err := b.group.Open()
+	if err != nil {
+		return err
+	}
+	for _, file := range cgroups {
+		defer file.Close()
+	}
+	attr := b.driver.identity.namespaces()
+	attr.Cloneflags |= unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+	attr.AmbientCaps = jail.Capabilities
+	attr.Setsid = true // out of reach of the executor's terminal
+	if home != nil {
+		defer home.Close()
+		attr.UseCgroupFD, attr.CgroupFD = true, int(home.Fd())
+	}
+	config, err := json.Marshal(jail.Config{
+		Image: b.driver.image, LeaveRoot: b.driver.identity.leavesRoot,
+		Disk: int64(spec.Resources.Disk), SharedMemory: int64(cmp.Or(spec.Resources.Memory, spec.Resources.Disk)),
+		Cgroups: len(cgroups), Unified: b.group.Unified,
+	})
+	if err != nil {
+		return err
+	}
+	b.agent = &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{jail.Name},
+		Env:    []string{jail.ConfigVariable + "=" + string(config), "GOMAXPROCS=2", "GOTRACEBACK=none"},
+		Stderr: &b.lastWords, ExtraFiles: append([]*os.File{channel}, cgroups...), SysProcAttr: attr,
+	}
+	return b.agent.Start()
+}
+
+func (b *box) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, error) {
+	finish := b.group.Measure()
+	result, err := b.client.Run(ctx, cmd)
+	finish(&result)
+	return result, b.explain(err)
+}
+
+func (b *box) ReadFile(ctx context.Context, path string, limit int64) ([]byte, error) {
+	content, err := b.client.ReadFile(ctx, path, limit)
+	return content, b.explain(err)
+}
+
+func (b *box) Changes(ctx context.Context, w io.Writer, under ...string) error {
+	return b.explain(b.client.Changes(ctx, w, under...))
+}
+
+// explain adds how the agent ended to an error that came of losing it.
+func (b *box) explain(err error) error {
+	if !errors.Is(err, guest.ErrLost) {
+		return err
+	}
+	_ = b.agent.Process.Kill() // it may be dead already
+	select {
+	case <-b.dead:
+		return fmt.Errorf("%w (%.1000s)", err, cmp.Or(string(bytes.TrimSpace(b.lastWords.Bytes())), b.agent.ProcessState.String()))
+	case <-time.After(5 * time.Second):
+		return err
+	}
+}
+
+func (b *box) Destroy(ctx context.Context) error {
+	// Whatever cannot be removed now is left to Sweep.
+	defer b.driver.letGo(b.id)
+	if b.client != nil {
+		_ = b.agent.Process.Kill() // it may be dead already
+		b.client.Close()
+		select {
+		case <-b.dead:
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the sandbox's processes to end: %w", ctx.Err())
+		}
+	}
+	if err := cgroup.Remove(ctx, b.group.Folders); err != nil {
+		return err
+	}
+	return b.driver.journal.forget(b.id)
+}

@@ -1,0 +1,134 @@
+//go:build linux && (amd64 || arm64)
+
+package native
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/native/cgroup"
+)
+
+// journal is a folder with one file for each box, which lists what the box holds on the host. It is
+// never synced, because none of that survives a reboot.
+type journal string
+
+// entry is one line of a box's file.
+type entry struct {
+	Cgroups []string `json:"cgroups,omitempty"`
+	Agent   *process `json:"agent,omitempty"`
+}
+
+func openJournal(dir string) (journal, error) {
+	dir, err := filepath.Abs(filepath.Join(dir, "boxes"))
+	if err != nil {
+		return "", err
+	}
+	return journal(dir), os.MkdirAll(dir, 0o700)
+}
+
+func (j journal) file(id string) string { return filepath.Join(string(j), id) }
+
+func (j journal) record(id string, e entry) error {
+	file, err := os.OpenFile(j.file(id), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(file).Encode(e), file.Close())
+}
+
+func (j journal) forget(id string) error {
+	if err := os.Remove(j.file(id)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (j journal) list() ([]string, error) {
+	dir, err := os.Open(string(j))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdirnames(0)
+}
+
+// sweep removes what a box's file lists, and then the file.
+func (j journal) sweep(ctx context.Context, id string) error {
+	content, err := os.ReadFile(j.file(id))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var held entry
+	for line := range bytes.Lines(content) {
+		_ = json.Unmarshal(line, &held) // nothing was done on the strength of a torn line
+	}
+	if held.Agent != nil {
+		if err := held.Agent.kill(ctx); err != nil {
+			return fmt.Errorf("end the sandbox %s: %w", id, err)
+		}
+	}
+	if err := cgroup.Remove(ctx, held.Cgroups); err != nil {
+		return err
+	}
+	return j.forget(id)
+}
+
+// process tells one process from any later one with the same id.
+type process struct {
+	PID     int    `json:"pid"`
+	Started string `json:"started"`
+	Boot    string `json:"boot"`
+}
+
+func identify(pid int) (process, error) {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return process{}, err
+	}
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return process{}, err
+	}
+	const startTime = 19 // counted from after the name, which may hold spaces
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startTime {
+		return process{}, fmt.Errorf("process %d has no start time", pid)
+	}
+	return process{PID: pid, Started: fields[startTime], Boot: strings.TrimSpace(string(boot))}, nil
+}
+
+// kill ends the process if it still runs, and waits until it has gone.
+func (p process) kill(ctx context.Context) error {
+	// The descriptor comes first, so that it names the process that is then checked.
+	fd, opening := unix.PidfdOpen(p.PID, 0)
+	if opening == nil {
+		defer unix.Close(fd)
+	}
+	switch now, err := identify(p.PID); {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ESRCH), err == nil && now != p:
+		return nil
+	case err != nil, opening != nil:
+		return errors.Join(err, opening)
+	}
+	if err := unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
+		return err
+	}
+	for ctx.Err() == nil {
+		const milliseconds = 100 // between looks at ctx; the process's end wakes the call at once
+		ended, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds)
+		if ended > 0 || err != nil && !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -51,8 +51,8 @@ func Decode(filename string, data []byte, target any) (Positions, Problems) {
 	if d.work > maxWork {
 		return d.Positions, Problems{{
 			File:    filename,
-			Message: "the file holds too many values once its aliases are expanded",
-			Fix:     "use fewer aliases, and none inside its own anchor",
+			Message: "the file holds too many values, counting each use of an alias",
+			Fix:     "use fewer, and no alias inside its own anchor",
 		}}
 	}
 	return d.Positions, d.Locate(d.problems)

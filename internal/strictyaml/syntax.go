@@ -70,15 +70,25 @@ func syntaxProblem(text []byte, err error) *Problem {
 	if start := syntax.ContextMark.Line; start > 0 && start < number {
 		message += fmt.Sprintf(" (%s that starts on line %d)", syntax.ContextMsg, start)
 	}
-	return &Problem{Line: number, Message: message, Fix: syntaxFix(line)}
+	return &Problem{Line: number, Message: message, Fix: syntaxFix(line, lines[max(number-2, 0)])}
 }
 
 // isFlow reports whether the text is written in braces like JSON, where tabs do no harm.
 func isFlow(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) }
 
-// syntaxFix guesses at the mistake from the look of the line.
-func syntaxFix(line string) string {
+// syntaxFix guesses at the mistake from the look of the line. The parser often notices one only on
+// the line after.
+func syntaxFix(line, before string) string {
+	starts := func(mark string) bool {
+		return strings.HasPrefix(strings.TrimSpace(line), mark) || strings.HasPrefix(strings.TrimSpace(before), mark)
+	}
 	switch {
+	case starts("```"):
+		return "remove the ``` lines around the content"
+	case starts("//") || starts("/*"):
+		return "start a comment with #"
+	case strings.Contains(before+line, "\u00a0"):
+		return "replace the no-break space (U+00A0) on or above this line with a plain one"
 	case strings.Contains(line, " *.") || strings.Contains(line, " **") || strings.Contains(line, "[*"):
 		return "put quotes around a value that starts with *"
 	case strings.Count(line, ": ") > 1 && !strings.Contains(line, "{"):

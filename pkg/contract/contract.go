@@ -124,7 +124,7 @@ const (
 	FunctionRuntime = "function"
 )
 
-// Pinned, as image_digest, demands an image that is fixed by a digest when the job is accepted.
+// Pinned is the image_digest that demands an image that is fixed by a digest when the job is accepted.
 const Pinned = "pinned"
 
 // HostImage is the default image: a read-only view of the executor's system folders.

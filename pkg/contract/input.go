@@ -47,6 +47,9 @@ func (c *checker) inputRule(field, name string, r InputRule) {
 	c.name(field, name)
 	if r.Fixed != nil {
 		c.text(field, *r.Fixed, maxValue)
+		if word := strings.Trim(*r.Fixed, " ."); *r.Fixed != requiredInput && strings.EqualFold(word, requiredInput) {
+			c.report(field, quote(*r.Fixed)+" would be a fixed value", "write required, or use enum to mean this text")
+		}
 		if r.validates() {
 			c.report(field, "is fixed, and has a type, pattern, enum or default too", "keep one of the two")
 		}
@@ -80,9 +83,21 @@ func (c *checker) pattern(field, pattern string) {
 		c.report(field, quote(pattern)+" is not a regular expression", "close each ( and [, and use no look-ahead or back-reference")
 		return
 	}
-	if program, err := syntax.Compile(tree.Simplify()); err != nil || len(program.Inst) > maxPatternSteps {
+	if unrolled(tree) > maxPatternSteps {
 		c.report(field, "is too complex", "use smaller counts in { }, or + and * in their place")
 	}
+}
+
+// unrolled measures a pattern with its counts written out, at far less cost than compiling it.
+func unrolled(tree *syntax.Regexp) int {
+	length := 1
+	if tree.Op == syntax.OpLiteral {
+		length = len(tree.Rune)
+	}
+	for _, part := range tree.Sub {
+		length += unrolled(part)
+	}
+	return length * max(1, tree.Min, tree.Max)
 }
 
 // acceptor returns a function that checks a value against a sound rule, and gives it as commands

@@ -27,7 +27,7 @@ const (
 	// Each group of alternatives multiplies the work of matching a glob.
 	maxGlobGroups = 4
 	maxGlobCommas = 32
-	// The work of matching an input grows with its pattern's compiled length.
+	// The work of matching an input grows with its pattern's unrolled length.
 	maxPatternSteps = 2500
 
 	maxDuration       = Duration(3650 * day)

@@ -142,6 +142,7 @@ func TestParseRefusesJobFields(t *testing.T) {
 func TestParseRefusesContractFields(t *testing.T) {
 	parseRefuses(t, []refusal{
 		{inContract("input: {id: }"), "input.id", "has no value"},
+		{inContract("input: {id: Required}"), "input.id", "write required"},
 		{inContract("input: {id: {type: int}}"), "id.type", `"integer"`},
 		{inContract("input: {id: {pattern: '('}}"), "id.pattern", "not a regular expression"},
 		{inContract("input: {id: {pattern: '.{1,1000}.{1,1000}'}}"), "id.pattern", "too complex"},

@@ -92,12 +92,13 @@ func TestResolveRefuses(t *testing.T) {
 
 func TestResolveAccepts(t *testing.T) {
 	for text, want := range map[string]map[string]string{
-		"input: {id: fixed}\n" + inContract("input: {id: fixed}"):           {"id": "fixed"},
-		"input: {id: ab}\n" + inContract("input: {id: {pattern: 'a|ab'}}"):  {"id": "ab"},
-		"input: {id: -1.50}\n" + inContract("input: {id: {type: number}}"):  {"id": "-1.50"},
-		inContract("input: {id: {type: boolean, enum: [no], default: no}}"): {"id": "false"},
-		"input: {base_commit: ABCDEF1}\nsource: {git: ., commit: abcdef12}": {"base_commit": "ABCDEF1"},
-		"input: {base_commit: abcdef1}\nsource: {git: ., commit: main}":     {"base_commit": "abcdef1"},
+		"input: {id: fixed}\n" + inContract("input: {id: fixed}"):                 {"id": "fixed"},
+		"input: {id: ab}\n" + inContract("input: {id: {pattern: 'a|ab'}}"):        {"id": "ab"},
+		"input: {id: ab}\n" + inContract("input: {id: {pattern: '^.{1,1000}$'}}"): {"id": "ab"},
+		"input: {id: -1.50}\n" + inContract("input: {id: {type: number}}"):        {"id": "-1.50"},
+		inContract("input: {id: {type: boolean, enum: [no], default: no}}"):       {"id": "false"},
+		"input: {base_commit: ABCDEF1}\nsource: {git: ., commit: abcdef12}":       {"base_commit": "ABCDEF1"},
+		"input: {base_commit: abcdef1}\nsource: {git: ., commit: main}":           {"base_commit": "abcdef1"},
 	} {
 		assert.Equal(t, want, resolve(t, oneStep+text).Input, text)
 	}

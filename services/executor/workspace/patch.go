@@ -1,0 +1,88 @@
+package workspace
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func patchTooLarge(limit int64) error {
+	return fail(DiffTooLarge, "the patch is over the limit of %s; have .gitignore name what is generated, or raise limits.diff_size", byteSize(limit))
+}
+
+// writePatch writes the patch from the branch before to the branch after, and lists its files. One
+// run of git gives both, so they cannot disagree.
+func writePatch(ctx context.Context, repo git.Repo, w io.Writer, limit int64) (changes []events.Change, err error) {
+	diff := git.Command{Args: []string{
+		"diff-tree", "-r", "-z", "--find-renames", "--raw", "--numstat", "--patch", "--binary", "--full-index",
+		"refs/heads/before", "refs/heads/after",
+	}}
+	err = repo.Stream(ctx, diff, func(out *bufio.Reader) error {
+		if changes, err = readChanges(out); err != nil {
+			return fmt.Errorf("read git's list of changes: %w", err)
+		}
+		if _, err := io.Copy(w, io.LimitReader(out, limit)); err != nil {
+			return err
+		}
+		if _, err := out.Peek(1); !errors.Is(err, io.EOF) {
+			return patchTooLarge(limit)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return changes, nil
+}
+
+// readChanges reads what comes before the patch: a raw record for each file, then each one's line
+// counts in the same order, then an empty record.
+func readChanges(out *bufio.Reader) (changes []events.Change, err error) {
+	next := func() (record string) {
+		if err == nil {
+			record, err = git.ReadRecord(out)
+		}
+		return record
+	}
+	record := next()
+	for ; strings.HasPrefix(record, ":"); record = next() {
+		var oldMode, newMode, oldID, newID, status string
+		if _, err := fmt.Sscan(record, &oldMode, &newMode, &oldID, &newID, &status); err != nil {
+			return nil, err
+		}
+		change := events.Change{Path: next(), Kind: "modified", Symlink: git.Mode(newMode) == git.Symlink}
+		switch status[0] {
+		case 'A':
+			change.Kind = "added"
+		case 'D':
+			change.Kind = "deleted"
+		case 'R':
+			change.Kind, change.From, change.Path = "renamed", change.Path, next()
+		}
+		changes = append(changes, change)
+	}
+	for i := range changes {
+		change := &changes[i]
+		added, rest, _ := strings.Cut(record, "\t")
+		removed, _, _ := strings.Cut(rest, "\t")
+		change.Binary = added == "-"
+		change.Added, _ = strconv.Atoi(added)
+		change.Removed, _ = strconv.Atoi(removed)
+		if change.From != "" { // the two names follow as records of their own
+			next()
+			next()
+		}
+		record = next()
+	}
+	if err == nil && record != "" {
+		err = fmt.Errorf("the record %q was not expected", record)
+	}
+	return changes, err
+}

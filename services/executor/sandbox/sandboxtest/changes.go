@@ -1,0 +1,102 @@
+//go:build linux
+
+package sandboxtest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+)
+
+// listTree prints all that a layer keeps of the workspace. It opens shut folders after listing them.
+const listTree = `stat -c '%n %F %a %.9Y' . * */*; chmod -R u+rX .
+for p in . * */* */*/*; do
+	if [ -L "$p" ]; then readlink "$p"; elif [ -f "$p" ]; then cksum "$p"; elif [ -d "$p" ]; then stat -c '%n %.9Y' "$p"; fi
+done`
+
+var changeCases = []testCase{
+	{"no change is no bytes", func(f *fixture) {
+		b := f.box(layerOf(file("/workspace/a/b", "1"), link("/workspace/l", "a").mode(0), folder("/workspace/c").mode(0o500), file("/tmp/t", "")))
+		b.sh("cat a/b; ls -lR . /tmp")
+		var buffer bytes.Buffer
+		require.NoError(f, b.Changes(f.ctx, &buffer))
+		assert.Zero(f, buffer.Len())
+	}},
+	{"each kind of change is found, once", func(f *fixture) {
+		b := f.box(layerOf(file("/workspace/same", "s"), file("/workspace/edit", "1"), file("/workspace/gone", ""), file("/workspace/mode", "m"),
+			file("/workspace/old/a", "a"), file("/workspace/to-link", ""), link("/workspace/moved-link", "a"), file("/workspace/to-pipe", "")))
+		b.sh(`printf 22 >edit; rm gone to-pipe; chmod +x mode; mv old new; ln -sf same to-link; ln -sf b moved-link
+			: >empty; ln same hard; mkfifo pipe to-pipe; printf b >"$(printf 'odd\377\nname')"`)
+		assert.Equal(f, map[string]string{
+			"/workspace/edit": "22", "/workspace/gone": gone, "/workspace/mode": "m", "/workspace/old": gone, "/workspace/new/a": "a",
+			"/workspace/to-link": "-> same", "/workspace/moved-link": "-> b", "/workspace/empty": "", "/workspace/hard": "s",
+			"/workspace/to-pipe": gone, "/workspace/odd\xff\nname": "b",
+		}, b.changed())
+		assert.Empty(f, b.changed())
+	}},
+	{"a rewrite that keeps size and time is found", func(f *fixture) {
+		b := f.box(layerOf(file("/workspace/a", "0"), file("/workspace/clock", "")))
+		for _, content := range []string{"1", "2", "0"} {
+			b.sh("printf " + content + " >a; touch -r clock a")
+			assert.Equal(f, map[string]string{"/workspace/a": content}, b.changed())
+		}
+	}},
+	{"a write through a shared mapping is found", func(f *fixture) {
+		b := f.probeBox(file("/workspace/a", "1"))
+		b.sh(probePath + " map a")
+		assert.Equal(f, map[string]string{"/workspace/a": "2"}, b.changed())
+	}},
+	{"changes outside the given folders are still owed", func(f *fixture) {
+		b := f.box()
+		b.sh("mkdir -p a/b; printf 1 | tee a/b/c a/d ab /tmp/e; ln -s /tmp l")
+		assert.Empty(f, b.changed("/workspace/absent", "/usr", "/workspace/l/e"))
+		assert.Equal(f, map[string]string{"/workspace/a/b/c": "1"}, b.changed("/workspace/a/b"))
+		assert.Equal(f, map[string]string{"/workspace/a/d": "1"}, b.changed("/workspace/a", "/workspace/a/b"))
+		b.sh("rm -r a")
+		assert.Equal(f, map[string]string{"/workspace/a": gone, "/workspace/ab": "1", "/workspace/l": "-> /tmp"}, b.changed(sandbox.Workspace))
+		assert.Equal(f, map[string]string{"/tmp/e": "1"}, b.changed())
+	}},
+	{"changes that were not stored are still owed", func(f *fixture) {
+		b, broken := f.box(), errors.New("broken")
+		b.sh("printf 1 >a")
+		require.ErrorIs(f, b.Changes(f.ctx, writerFunc(func([]byte) error { return broken })), broken)
+		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed())
+	}},
+	{"the base and the changes give the same tree", func(f *fixture) {
+		layers := []layer.Layer{layerOf(file("/workspace/a/b/c", "1"), file("/workspace/d/e", "2"), file("/workspace/f", "3"),
+			link("/workspace/l", "a"), folder("/workspace/still"), file("/workspace/still/g", "4"))}
+		b := f.box(layers...)
+		for _, script := range []string{
+			"mv a x; mv d a; mv x d; rm f l; mkdir f l hollow; echo 5 >l/b; echo 6 >>still/g",
+			"rm -r a; ln -s d a; rmdir f; head -c 300K /dev/urandom >f; chmod 555 d/b; chmod 0 f l/b; touch -d @5 hollow",
+			"mkdir -p shut/in; echo 7 >shut/in/h; ln still/g hard; chmod 0 shut/in shut",
+		} {
+			b.sh(script)
+			layers = append(layers, b.changes())
+		}
+		want := b.sh(listTree)
+		require.Contains(f, want, "shut/in/h")
+		assert.Equal(f, want, f.box(layers...).sh(listTree))
+	}},
+	{"apparent size counts", func(f *fixture) {
+		b := f.box()
+		b.sh("printf 1 >a")
+		for _, script := range []string{"truncate -s 1T big", "truncate -s 200M big; ln big big2; ln big big3"} {
+			b.sh(script)
+			require.ErrorIs(f, b.Changes(f.ctx, io.Discard), sandbox.ErrTooLarge)
+			b.sh("rm big*")
+		}
+		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed())
+	}},
+	{"a very deep tree is refused", func(f *fixture) {
+		b := f.box()
+		b.sh(deepTree)
+		assert.ErrorIs(f, b.Changes(f.ctx, io.Discard), sandbox.ErrTooLarge)
+	}},
+}

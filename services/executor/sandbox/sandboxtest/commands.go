@@ -1,0 +1,147 @@
+//go:build linux
+
+package sandboxtest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+)
+
+// linger is a script that waits for ten minutes, with a marker by which the host can find it.
+func linger(marker string) string { return "sh -c 'sleep 600; true' " + marker }
+
+// detach leaves such a process behind in a session of its own, and goes on once it runs.
+func detach(marker string) string {
+	return "(setsid sh -c 'echo; sleep 600; true' " + marker + " &) | head -n 1 >/dev/null\n"
+}
+
+var commandCases = []testCase{
+	{"streams and exit code", func(f *fixture) {
+		out := f.box().try(`printf 'a\000\377'; printf b >&2; echo c >/dev/stderr; echo d >/dev/stdout; exit 3`)
+		assert.Equal(f, "a\x00\xffd\n", out.stdout)
+		assert.Equal(f, "bc\n", out.stderr)
+		assert.Equal(f, 3, out.ExitCode)
+	}},
+	{"a signal and exit 137 are not kills", func(f *fixture) {
+		b := f.box()
+		for script, code := range map[string]int{"exit 137": 137, "kill -KILL $$": 137, "kill -TERM $$": 143, "kill -HUP $$": 129} {
+			out := b.try(script)
+			assert.Equal(f, sandbox.Result{ExitCode: code, CPU: out.CPU, PeakMemory: out.PeakMemory}, out.Result, script)
+		}
+	}},
+	{"what cannot start ends as in a shell", func(f *fixture) {
+		b := f.box(layerOf(file("/workspace/plain", "text"), file("/workspace/junk", "\x00").mode(0o755), folder("/workspace/shut").mode(0)))
+		for _, c := range []struct {
+			program, dir string
+			code         int
+		}{
+			{"no-such-tool", "/", 127}, {"./absent", "/workspace", 127}, {"true", "/absent", 127},
+			{"./plain", "/workspace", 126}, {"./junk", "/workspace", 126}, {"/workspace", "/", 126},
+			{"true", "/workspace/plain", 126}, {"true", "/workspace/shut", 126}, {"/bin/tr\x00ue", "/", 126},
+		} {
+			out := b.run(sandbox.Command{Argv: []string{c.program}, Dir: c.dir})
+			assert.Equal(f, c.code, out.ExitCode, "%+v", c)
+			assert.Equal(f, 1, strings.Count(out.stderr, "\n"), out.stderr)
+		}
+		assert.Equal(f, 126, b.run(sandbox.Command{Argv: []string{"true", strings.Repeat("x", 1<<20)}, Dir: "/"}).ExitCode)
+	}},
+	{"the environment is the image's and the command's", func(f *fixture) {
+		f.Setenv("HOST_SECRET", "1")
+		out := f.box().run(sandbox.Command{Argv: []string{"env"}, Dir: "/", Env: map[string]string{"A": "b=\xff", "LANG": "C"}})
+		assert.Regexp(f, "^A=b=.\nHOME=/tmp/home\nLANG=C\nPATH=[^\n]+\n$", out.stdout)
+		assert.Contains(f, out.stdout, "\xff")
+	}},
+	{"a program is found on the command's PATH, and runs in its folder", func(f *fixture) {
+		b := f.box(layerOf(file("/workspace/bin/where", "#!/bin/sh\npwd").mode(0o755)))
+		out := b.run(sandbox.Command{Argv: []string{"where"}, Dir: "/tmp", Env: map[string]string{"PATH": "/absent:/workspace/bin"}})
+		assert.Equal(f, "/tmp\n", out.stdout)
+	}},
+	{"input is empty", func(f *fixture) {
+		assert.Equal(f, "end\n", f.box().sh("cat; cat /dev/stdin; echo end"))
+	}},
+	{"children end with the command", func(f *fixture) {
+		marker := rand.Text()
+		assert.Equal(f, "ok\n", f.box().sh(detach(marker)+"sleep 600 & echo ok"))
+		assert.False(f, f.subject.Running(marker))
+	}},
+	{"cancelling kills a detached child, and keeps the box", func(f *fixture) {
+		b, marker := f.box(), rand.Text()
+		ctx, cancel := context.WithCancel(f.ctx)
+		defer cancel()
+		cmd := shell(detach(marker) + "trap '' TERM; echo kept >file; echo ready; sleep 600")
+		cmd.Stdout = writerFunc(func([]byte) error {
+			assert.True(f, f.subject.Running(marker))
+			cancel()
+			return nil
+		})
+		result, err := b.Run(ctx, cmd)
+		require.NoError(f, err)
+		assert.True(f, result.Killed)
+		assert.False(f, result.OutOfMemory)
+		assert.Equal(f, 137, result.ExitCode)
+		assert.False(f, f.subject.Running(marker))
+		assert.Equal(f, "kept\n", b.sh("cat file"))
+	}},
+	{"cancelling does not wait for a slow reader", func(f *fixture) {
+		marker := rand.Text()
+		ctx, cancel := context.WithCancel(f.ctx)
+		defer cancel()
+		cmd := shell(detach(marker) + "head -c 100M /dev/zero; sleep 600")
+		cmd.Stdout = writerFunc(func([]byte) error {
+			cancel()
+			f.eventually("the command is killed", func() bool { return !f.subject.Running(marker) })
+			return nil
+		})
+		result, err := f.box().Run(ctx, cmd)
+		require.NoError(f, err)
+		assert.True(f, result.Killed)
+	}},
+	{"a context that has ended kills the command", func(f *fixture) {
+		b := f.box()
+		ctx, cancel := context.WithCancel(f.ctx)
+		cancel()
+		for range 20 {
+			result, err := b.Run(ctx, shell("sleep 600"))
+			require.NoError(f, err)
+			assert.True(f, result.Killed)
+			b.sh("true")
+		}
+	}},
+	{"large output comes whole", func(f *fixture) {
+		out := f.box().try("yes abc | head -c 20M & yes e | head -c 1038090 >&2; wait")
+		assert.Len(f, out.stdout, 20<<20)
+		assert.Equal(f, 5<<20, strings.Count(out.stdout, "abc\n"))
+		assert.Len(f, out.stderr, 1038090)
+	}},
+	{"a writer's failure ends the command", func(f *fixture) {
+		b, broken := f.box(), errors.New("broken")
+		cmd := shell("echo a; sleep 600")
+		cmd.Stdout = writerFunc(func([]byte) error { return broken })
+		_, err := b.Run(f.ctx, cmd)
+		require.ErrorIs(f, err, broken)
+		require.NoError(f, f.ctx.Err())
+		assert.Equal(f, "b\n", b.sh("echo b"))
+	}},
+	{"a 128 MiB file fits in shared memory", func(f *fixture) {
+		b := f.box()
+		assert.Equal(f, "134217728\n", b.sh("head -c 128M /dev/zero >/dev/shm/big; stat -c %s /dev/shm/big"))
+		assert.Empty(f, b.changed())
+	}},
+	{"terminals work", func(f *fixture) {
+		assert.Equal(f, "typed", f.probeBox().sh(probePath+" terminal"))
+	}},
+	{"git works, and renames a folder from a layer", func(f *fixture) {
+		first := f.box(layerOf(file("/workspace/old/a", "a")))
+		first.sh("git init -q; git add .; git -c user.name=t -c user.email=t@example.test commit -qm one")
+		out := f.box(layerOf(file("/workspace/old/a", "a")), first.changes()).try("git mv old new; git status --porcelain")
+		assert.Equal(f, "R  old/a -> new/a\n", out.stdout)
+		assert.Empty(f, out.stderr)
+	}},
+}

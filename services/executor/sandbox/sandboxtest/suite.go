@@ -1,0 +1,200 @@
+//go:build linux
+
+// Package sandboxtest is the conformance suite that every sandbox driver passes.
+//
+// The guest's image must have a shell, coreutils and git. For what a shell cannot do, the suite copies
+// the test binary into the box, so a driver's TestMain must call [Init].
+package sandboxtest
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"os"
+	"path"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+)
+
+// Subject is a driver under test.
+type Subject struct {
+	// Open returns a driver that keeps its state in dir.
+	Open func(dir string) (sandbox.Driver, error)
+	// Running reports, without the driver's help, whether a guest process has marker among its arguments.
+	Running func(marker string) bool
+	// Remains lists, without the driver's help, what exists outside the guest for the named box.
+	Remains func(dir, name string) []string
+}
+
+// Init must be called from TestMain, after the driver's own. In a process that the suite started, it
+// plays its part and never returns.
+func Init(subject Subject) {
+	switch os.Args[0] {
+	case probePath:
+		syscall.Exit(probe(os.Args[1], os.Args[2:])) // os.Exit lingers under the race detector
+	case executorName:
+		playExecutor(subject, os.Args[1], os.Args[2])
+	}
+}
+
+// Run runs the suite.
+func Run(t *testing.T, subject Subject) {
+	for _, group := range []struct {
+		name  string
+		cases []testCase
+	}{
+		{"commands", commandCases}, {"files", fileCases}, {"changes", changeCases},
+		{"isolation", isolationCases}, {"limits", limitCases}, {"lifetime", lifetimeCases},
+	} {
+		t.Run(group.name, func(t *testing.T) { runCases(t, subject, group.cases) })
+	}
+}
+
+type testCase struct {
+	name string
+	run  func(*fixture)
+}
+
+func runCases(t *testing.T, subject Subject, cases []testCase) {
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			f := &fixture{T: t, subject: subject, dir: t.TempDir()}
+			var err error
+			f.driver, err = subject.Open(f.dir)
+			require.NoError(t, err)
+			var cancel context.CancelFunc
+			f.ctx, cancel = context.WithTimeout(t.Context(), deadline)
+			defer cancel()
+			c.run(f)
+		})
+	}
+}
+
+// deadline bounds every wait. It is far above what anything takes, even under emulation.
+const deadline = 5 * time.Minute
+
+// fixture is one case's driver.
+type fixture struct {
+	*testing.T
+	ctx     context.Context
+	subject Subject
+	dir     string
+	driver  sandbox.Driver
+}
+
+// NewSpec returns an ordinary box under a new name, with every limit that the driver can enforce.
+func NewSpec(driver sandbox.Driver, layers ...layer.Layer) sandbox.Spec {
+	spec := sandbox.Spec{
+		Name: "test-" + rand.Text()[:10], Layers: layers,
+		Filesystem: contract.Filesystem{Read: []string{sandbox.Workspace}, Write: []string{sandbox.Workspace, "/tmp"}},
+		HeldUntil:  func() time.Time { return time.Now().Add(deadline) },
+	}
+	gaps := driver.Profile().Gaps
+	if gaps["cpu"] == "" {
+		spec.Resources.CPU = 2
+	}
+	if gaps["memory"] == "" {
+		spec.Resources.Memory = contract.GiB
+	}
+	if gaps["disk"] == "" {
+		spec.Resources.Disk = 512 * contract.MiB
+	}
+	if gaps["processes"] == "" {
+		spec.Resources.Processes = 256
+	}
+	return spec
+}
+
+func (f *fixture) spec(layers ...layer.Layer) sandbox.Spec { return NewSpec(f.driver, layers...) }
+
+// needs skips a case that rests on a limit which the profile declares it cannot enforce.
+func (f *fixture) needs(resource string) {
+	if reason := f.driver.Profile().Gaps[resource]; reason != "" {
+		f.Skipf("the profile declares a gap for %s: %s", resource, reason)
+	}
+}
+
+func (f *fixture) eventually(what string, condition func() bool) {
+	f.Helper()
+	require.Eventually(f, condition, deadline, 5*time.Millisecond, what)
+}
+
+// testBox is a box that fails its test on any fault of the platform.
+type testBox struct {
+	sandbox.Box
+	*fixture
+	name string
+}
+
+func (f *fixture) box(layers ...layer.Layer) testBox { return f.create(f.spec(layers...)) }
+
+// create returns a box which, when the case ends, must be destroyed without a trace.
+func (f *fixture) create(spec sandbox.Spec) testBox {
+	f.Helper()
+	box, err := f.driver.Create(f.ctx, spec)
+	require.NoError(f, err)
+	f.Cleanup(func() {
+		require.NoError(f, box.Destroy(context.Background()))
+		require.Empty(f, f.subject.Remains(f.dir, spec.Name))
+	})
+	return testBox{Box: box, fixture: f, name: spec.Name}
+}
+
+// refused returns the error of a Create that must fail and leave nothing.
+func (f *fixture) refused(spec sandbox.Spec) error {
+	f.Helper()
+	_, err := f.driver.Create(f.ctx, spec)
+	require.Error(f, err)
+	require.Empty(f, f.subject.Remains(f.dir, spec.Name))
+	return err
+}
+
+type outcome struct {
+	sandbox.Result
+	stdout, stderr string
+}
+
+func (b testBox) run(cmd sandbox.Command) outcome {
+	b.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	result, err := b.Run(b.ctx, cmd)
+	require.NoError(b, err)
+	require.False(b, result.Killed, "the command hung: %s", stderr.String())
+	return outcome{Result: result, stdout: stdout.String(), stderr: stderr.String()}
+}
+
+// shell runs a script that stops at its first failure, in the workspace if there is one.
+func shell(script string) sandbox.Command {
+	return sandbox.Command{Argv: []string{"sh", "-ec", "cd /workspace 2>/dev/null || true\n" + script}, Dir: "/"}
+}
+
+func (b testBox) try(script string) outcome {
+	b.Helper()
+	return b.run(shell(script))
+}
+
+// sh returns the output of a script that must succeed.
+func (b testBox) sh(script string) string {
+	b.Helper()
+	out := b.try(script)
+	require.Zero(b, out.ExitCode, "%s\n%s%s", script, out.stdout, out.stderr)
+	return out.stdout
+}
+
+func (b testBox) writable(p string) bool {
+	b.Helper()
+	return b.try("touch "+path.Join(p, "new-file")).ExitCode == 0
+}
+
+// writerFunc lets a case act on a command's output as it comes.
+type writerFunc func([]byte) error
+
+func (w writerFunc) Write(p []byte) (int, error) { return len(p), w(p) }

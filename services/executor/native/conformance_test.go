@@ -82,7 +82,7 @@ func rerun(t *testing.T, pattern string, attr *syscall.SysProcAttr, env ...strin
 	require.NoError(t, os.Chmod(dir, 0o755))
 
 	cmd := exec.CommandContext(t.Context(), binary, "-test.v", "-test.run", pattern)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", append(env, "PATH="+os.Getenv("PATH")), attr
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", append([]string{"PATH=" + os.Getenv("PATH")}, env...), attr
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", regexp.MustCompile(`(?m)^ *(=== |--- PASS).*\n`).ReplaceAll(output, nil))
 	require.Contains(t, string(output), "--- PASS")

@@ -110,6 +110,12 @@ func TestImageSubmountsAreReadOnly(t *testing.T) {
 }
 
 func TestGuestIsNeverTheHostsRoot(t *testing.T) {
+	if os.Geteuid() == 0 {
+		groups, err := syscall.Getgroups()
+		require.NoError(t, err)
+		require.NoError(t, syscall.Setgroups([]int{0}))
+		defer func() { require.NoError(t, syscall.Setgroups(groups)) }()
+	}
 	box := create(t, native.Options{})
 	for _, idMap := range []string{"uid_map", "gid_map"} {
 		fields := strings.Fields(sh(t, box, "cat /proc/self/"+idMap))

@@ -49,13 +49,13 @@ var fileCases = []testCase{
 	{"a path is never mounted through a link", func(f *fixture) {
 		spec := f.spec(layerOf(link("/workspace/src", "/etc")))
 		spec.Filesystem.Write = []string{"/workspace/src/sub"}
-		assert.ErrorIs(f, f.refused(spec), sandbox.ErrNotRegular)
+		require.ErrorIs(f, f.refused(spec), sandbox.ErrNotRegular)
 	}},
 	{"a bad layer is refused", func(f *fixture) {
-		assert.ErrorIs(f, f.refused(f.spec(layerOf(file("/workspace/../../a", "")))), layer.ErrMalformed)
+		require.ErrorIs(f, f.refused(f.spec(layerOf(file("/workspace/../../a", "")))), layer.ErrMalformed)
 		broken := errors.New("broken")
-		assert.ErrorIs(f, f.refused(f.spec(func() (io.ReadCloser, error) { return io.NopCloser(iotest.ErrReader(broken)), nil })), broken)
-		assert.ErrorIs(f, f.refused(f.spec(layerOf(file("/workspace"+strings.Repeat("/a", 3000), "")))), sandbox.ErrTooLarge)
+		require.ErrorIs(f, f.refused(f.spec(func() (io.ReadCloser, error) { return io.NopCloser(iotest.ErrReader(broken)), nil })), broken)
+		require.ErrorIs(f, f.refused(f.spec(layerOf(file("/workspace"+strings.Repeat("/a", 3000), "")))), sandbox.ErrTooLarge)
 	}},
 	{"only the listed paths are writable", func(f *fixture) {
 		spec := f.spec(layerOf(file("/workspace/top", "1"), file("/workspace/src/a", "2"), file("/workspace/notes", "3"), file("/hidden/a", "")))
@@ -113,7 +113,7 @@ var fileCases = []testCase{
 			"d": sandbox.ErrNotRegular, "l": sandbox.ErrNotRegular, "via/big": sandbox.ErrNotRegular, "pipe": sandbox.ErrNotRegular,
 		} {
 			_, err := b.ReadFile(f.ctx, "/workspace/"+name, 1<<20-1)
-			assert.ErrorIs(f, err, want, name)
+			require.ErrorIs(f, err, want, name)
 		}
 		for name, want := range map[string]string{"d/big": big, "empty": ""} {
 			content, err := b.ReadFile(f.ctx, "/workspace/"+name, int64(len(want)))

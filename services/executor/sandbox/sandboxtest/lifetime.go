@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -160,11 +161,10 @@ var lifetimeCases = []testCase{
 				if err != nil {
 					return err
 				}
-				assert.NoError(f, f.driver.Sweep(f.ctx))
+				swept := f.driver.Sweep(f.ctx)
 				result, err := box.Run(f.ctx, shell(fmt.Sprint("sleep 600 & exit ", i)))
-				assert.NoError(f, err)
 				assert.Equal(f, i, result.ExitCode)
-				return box.Destroy(f.ctx)
+				return errors.Join(swept, err, box.Destroy(f.ctx))
 			})
 		}
 		require.NoError(f, group.Wait())

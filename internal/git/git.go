@@ -18,7 +18,7 @@ import (
 	"time"
 )
 
-// RawAttributes, as info/attributes, outranks each .gitattributes that would convert a file.
+// RawAttributes is an info/attributes file, which outranks each .gitattributes that would convert a file.
 const RawAttributes = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
 
 const privateConfig = `[core]
@@ -158,7 +158,7 @@ func (r Repo) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	}
-	cmd.Env = append(cmd.Env, "LC_ALL=C", "GIT_FLUSH=0", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1")
+	cmd.Env = append(cmd.Env, "LC_ALL=C", "GIT_FLUSH=0", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1")
 	if !r.user {
 		cmd.Env = append(cmd.Env, "GIT_DIR="+r.Dir)
 	}

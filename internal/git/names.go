@@ -72,7 +72,7 @@ func fold(name string) string {
 func isGitmodules(folded string) bool {
 	stem, number, _ := strings.Cut(folded, "~")
 	short := len(folded) == 8 && number != "" && strings.Trim(number, "0123456789") == ""
-	return folded == ".gitmodules" || short && (stem == "gitmod" || strings.HasPrefix("gi7eba", stem))
+	return folded == ".gitmodules" || short && (stem == "gitmod" || stem == "gi7eba"[:len(stem)])
 }
 
 // MaxLFSPointer is the size that no Git LFS pointer exceeds.

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -28,18 +29,47 @@ func writePatch(ctx context.Context, repo git.Repo, w io.Writer, limit int64) (c
 		if changes, err = readChanges(out); err != nil {
 			return fmt.Errorf("read git's list of changes: %w", err)
 		}
-		if _, err := io.Copy(w, io.LimitReader(out, limit)); err != nil {
-			return err
-		}
-		if _, err := out.Peek(1); !errors.Is(err, io.EOF) {
-			return patchTooLarge(limit)
-		}
-		return nil
+		return copyPatch(w, out, limit)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return changes, nil
+}
+
+func copyPatch(w io.Writer, patch *bufio.Reader, limit int64) error {
+	out := bufio.NewWriterSize(w, 64<<10)
+	for room, startOfLine := limit, true; ; {
+		piece, err := patch.ReadSlice('\n')
+		switch {
+		case errors.Is(err, io.EOF):
+			return out.Flush()
+		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
+			return err
+		case startOfLine && bytes.HasPrefix(piece, []byte(headerStart)):
+			piece = []byte(quoteHeader(string(piece)))
+		}
+		startOfLine = err == nil
+		if room -= int64(len(piece)); room < 0 {
+			return patchTooLarge(limit)
+		}
+		if _, err := out.Write(piece); err != nil {
+			return err
+		}
+	}
+}
+
+const headerStart = "diff --git "
+
+// quoteHeader quotes a path in which a folder's name ends in a space. Git writes it bare, and then
+// cannot tell where it ends.
+func quoteHeader(line string) string {
+	names := strings.TrimSuffix(strings.TrimPrefix(line, headerStart), "\n")
+	name := names[len("a/") : len(names)/2]
+	if names != "a/"+name+" b/"+name || !strings.Contains(name, " /") {
+		return line
+	}
+	return fmt.Sprintf("%s\"a/%s\" \"b/%[2]s\"\n", headerStart, name)
 }
 
 // readChanges reads what comes before the patch: a raw record for each file, then each one's line

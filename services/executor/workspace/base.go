@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -15,6 +16,9 @@ import (
 	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
+// defaultMaxSize bounds a source where the sandbox has no disk limit.
+const defaultMaxSize = 8 << 30
+
 // Origin is a job's source, and the means to get it.
 type Origin struct {
 	Source contract.Source
@@ -26,7 +30,7 @@ type Origin struct {
 	Trusted bool
 	// CAFile holds certificates to trust beside the system's.
 	CAFile string
-	// MaxSize is the most bytes that the workspace may have, its .git included.
+	// MaxSize is the most bytes that the workspace may have, its .git included. Zero means 8 GiB.
 	MaxSize int64
 }
 
@@ -67,6 +71,7 @@ func (c *Cache) Base(ctx context.Context, tenant string, o Origin) (*Base, error
 	if src.Git == "" && src.Dir == "" && src.Archive == "" && src.Pack == "" {
 		return &Base{Tree: git.EmptyTree, cache: c, files: func() (*tree, error) { return newTree(), nil }, release: func() {}}, nil
 	}
+	o.MaxSize = cmp.Or(o.MaxSize, defaultMaxSize)
 	if err := o.check(); err != nil {
 		return nil, o.blame(err)
 	}

@@ -202,6 +202,7 @@ func TestTheSizeLimitIsEachJobsOwn(t *testing.T) {
 		tight := roomy
 		tight.MaxSize = 1 << 17
 		f.refused(tight, SourceTooLarge)
+		roomy.MaxSize = 0
 		f.base(roomy)
 		assert.Contains(t, f.refused(tight, SourceTooLarge), "128 KiB")
 	}

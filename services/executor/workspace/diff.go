@@ -86,7 +86,9 @@ func (b *Base) diff(ctx context.Context, in DiffInput) ([]events.Change, error) 
 	if err != nil || len(edits) == 0 {
 		return nil, err
 	}
-	changes, err := writePatch(ctx, repo, cmp.Or(in.Patch, io.Discard), in.Limit)
+	// Git cannot apply a patch that renames a link and puts a folder in its place.
+	renames := !slices.ContainsFunc(edits, func(e edit) bool { return e.base.blob().Mode == git.Symlink && final.find(e.path).isFolder() })
+	changes, err := writePatch(ctx, repo, cmp.Or(in.Patch, io.Discard), in.Limit, renames)
 	if err != nil {
 		return nil, err
 	}

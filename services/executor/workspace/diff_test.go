@@ -59,6 +59,14 @@ func TestThePatchOnTheBaseGivesTheSameTree(t *testing.T) {
 	assert.NoDirExists(t, cleanRoom+"/old")
 }
 
+func TestAFolderTakesThePlaceOfARenamedLink(t *testing.T) {
+	f, repo := setup(t), gittest.Repo(t, files{"lib": link + "elsewhere"})
+	want := files{"moved": link + "elsewhere", "lib/a": "1"}
+	o := diffOf(t, f.base(f.origin(contract.Source{Git: repo})), nil, layers(t, files{"lib": dir}, want))
+	sh(t, repo, "git apply "+gittest.Folder(t, files{"patch": o.patch})+"/patch")
+	assert.Equal(t, want, gittest.Read(t, repo))
+}
+
 func TestNoSettingChangesThePatch(t *testing.T) {
 	f := setup(t)
 	attributes := "* -diff text eol=crlf ident filter=tool\n*.c diff=tool working-tree-encoding=UTF-16\n"

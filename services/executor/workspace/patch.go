@@ -20,9 +20,13 @@ func patchTooLarge(limit int64) error {
 
 // writePatch writes the patch from the branch before to the branch after, and lists its files. One
 // run of git gives both, so they cannot disagree.
-func writePatch(ctx context.Context, repo git.Repo, w io.Writer, limit int64) (changes []events.Change, err error) {
+func writePatch(ctx context.Context, repo git.Repo, w io.Writer, limit int64, renames bool) (changes []events.Change, err error) {
+	detection := "--no-renames"
+	if renames {
+		detection = "--find-renames"
+	}
 	diff := git.Command{Args: []string{
-		"diff-tree", "-r", "-z", "--find-renames", "--raw", "--numstat", "--patch", "--binary", "--full-index",
+		"diff-tree", "-r", "-z", detection, "--raw", "--numstat", "--patch", "--binary", "--full-index",
 		"refs/heads/before", "refs/heads/after",
 	}}
 	err = repo.Stream(ctx, diff, func(out *bufio.Reader) error {

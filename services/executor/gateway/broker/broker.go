@@ -1,0 +1,175 @@
+// Package broker adds a job's credentials to its requests, and keeps them out of the responses.
+package broker
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway/policy"
+)
+
+// Broker holds one job's grants. It is safe for concurrent use.
+type Broker struct {
+	mu     sync.Mutex
+	grants []*grant
+	guard  *Guard
+}
+
+// New checks the grants, and makes a placeholder for each.
+func New(grants []Grant) (*Broker, error) {
+	b := &Broker{}
+	var secrets []redact.Secret
+	for _, from := range grants {
+		g, err := prepare(from)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(b.grants, func(other *grant) bool { return g.GuestEnv != "" && other.GuestEnv == g.GuestEnv }); i >= 0 {
+			if b.grants[i].Secret != g.Secret {
+				return nil, fmt.Errorf("credentials %q and %q both set %s in the guest; rename one", b.grants[i].Name, g.Name, g.GuestEnv)
+			}
+			g.placeholder = b.grants[i].placeholder // One secret, granted for several hosts.
+		}
+		b.grants = append(b.grants, g)
+		secrets = append(secrets, redact.Secret{Name: g.Name, Value: g.Secret})
+		if g.BasicUser != "" {
+			secrets = append(secrets, redact.Secret{Name: g.Name, Value: g.basicToken()})
+		}
+	}
+	b.guard = NewGuard(secrets)
+	return b, nil
+}
+
+// Env returns the guest's variables, each set to a placeholder.
+func (b *Broker) Env() map[string]string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	env := map[string]string{}
+	for _, g := range b.grants {
+		if g.GuestEnv != "" {
+			env[g.GuestEnv] = g.placeholder
+		}
+	}
+	return env
+}
+
+// Guards reports whether the host has a grant, so that its responses must be checked.
+func (b *Broker) Guards(host string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.ContainsFunc(b.grants, func(g *grant) bool { return g.host == host })
+}
+
+// Revoke forgets every grant.
+func (b *Broker) Revoke() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.grants, b.guard = nil, nil
+}
+
+// Request is an allowed request on its way out.
+type Request struct {
+	policy.Ask
+	TLS    bool
+	Query  string
+	Header http.Header
+}
+
+// Outcome is what the broker made of a request.
+type Outcome struct {
+	// Refusal, if set, is why the request must not go on.
+	Refusal    events.NetworkReason
+	RetryAfter time.Duration
+	// Credentials names those that were added, or the one that was refused.
+	Credentials []string
+	// Guard is set for every request to a host that has a grant, since what a server was sent once it
+	// may show at any time.
+	Guard *Guard
+}
+
+// Apply sets the header of each grant that covers the request. Where two use the same header, the
+// one whose placeholder the request carries wins, and else the first.
+func (b *Broker) Apply(r Request, now time.Time) Outcome {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var asked, others []*grant
+	for _, g := range b.grants {
+		switch {
+		case g.host != r.Host:
+		case r.carries(g.placeholder):
+			asked = append(asked, g)
+		default:
+			others = append(others, g)
+		}
+	}
+	if asked == nil && others == nil {
+		return Outcome{}
+	}
+
+	var chosen []*grant
+	var refused Outcome
+	for i, g := range slices.Concat(asked, others) {
+		switch objection := g.objection(r); {
+		case objection == "":
+			if !slices.ContainsFunc(chosen, func(c *grant) bool { return c.header == g.header }) {
+				chosen = append(chosen, g)
+			}
+		case refused.Refusal == "" && (i < len(asked) || objection == events.NetCredentialReadOnly):
+			refused = Outcome{Refusal: objection, Credentials: []string{g.Name}}
+		}
+	}
+	if chosen == nil && refused.Refusal != "" {
+		return refused
+	}
+	return b.spend(chosen, r.Header, now)
+}
+
+func (b *Broker) spend(chosen []*grant, header http.Header, now time.Time) Outcome {
+	for _, g := range chosen {
+		if wait := g.wait(now); wait > 0 {
+			return Outcome{Refusal: events.NetCredentialRate, RetryAfter: wait, Credentials: []string{g.Name}}
+		}
+	}
+	outcome := Outcome{Guard: b.guard}
+	for _, g := range chosen {
+		g.uses = append(g.uses, now)
+		header.Set(g.header, g.value)
+		outcome.Credentials = append(outcome.Credentials, g.Name)
+	}
+	return outcome
+}
+
+// objection returns why the grant does not cover a request to its host, or nothing if it does.
+func (g *grant) objection(r Request) events.NetworkReason {
+	switch {
+	case !slices.Contains(g.ports, r.Port) || !r.Request.Within(nil, g.Paths).Allows():
+		return events.NetCredentialScope
+	case g.GitReadOnly && !r.reads():
+		return events.NetCredentialReadOnly
+	case !r.Request.Within(g.Methods, nil).Allows() || r.traces():
+		return events.NetCredentialScope
+	case !r.TLS && !g.PlainHTTP:
+		return events.NetCredentialPlainHTTP
+	}
+	return ""
+}
+
+func (r Request) carries(placeholder string) bool {
+	user, password, _ := (&http.Request{Header: r.Header}).BasicAuth()
+	texts := []string{r.Query, user, password}
+	for _, values := range r.Header {
+		texts = append(texts, values...)
+	}
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, placeholder) })
+}
+
+// traces reports whether the answer would be the request itself.
+func (r Request) traces() bool {
+	return slices.Contains(r.Request.Methods, http.MethodTrace) || slices.Contains(r.Request.Methods, "TRACK")
+}

@@ -29,6 +29,9 @@ var Empty = events.BlobOf(nil)
 // Bucket is a set of files with one owner and one lifetime.
 type Bucket struct{ dir string }
 
+// Folder returns a bucket that belongs to no store.
+func Folder(dir string) Bucket { return Bucket{dir} }
+
 func (b Bucket) path(digest string) (string, error) {
 	if !events.ValidDigest(digest) {
 		return "", fmt.Errorf("%q is not a digest: %w", digest, fs.ErrNotExist)

@@ -67,6 +67,12 @@ func (s Store) older(pattern string, than time.Time) ([]string, error) {
 // Archive is the folder of sealed evidence. Only the evidence service writes to it.
 type Archive string
 
+// Keys holds the public key, by name.
+func (a Archive) Keys() Bucket { return Bucket{filepath.Join(string(a), ".keys")} }
+
+// PublicKey is the name of the key in Keys.
+const PublicKey = "signing.pub"
+
 // Job holds every file of a job's bundles by digest, and its receipt by name.
 func (a Archive) Job(job events.Ref) Bucket {
 	return Bucket{filepath.Join(string(a), job.Tenant, job.ID)}

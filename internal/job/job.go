@@ -116,6 +116,19 @@ func (j Job) Checkpoints(stage events.Stage) []events.Blob {
 	return layers
 }
 
+// Collected returns the diff and the artifacts of all the steps that have run, or nil if they were not taken.
+func (j Job) Collected() *events.Result {
+	for _, e := range slices.Backward(j.Log) {
+		switch {
+		case e.Result != nil:
+			return e.Result
+		case e.Run != nil && e.Run.Stage == events.StageStep:
+			return nil
+		}
+	}
+	return &events.Result{Patch: events.BlobOf(nil)}
+}
+
 // Output is what the last step to return data returned.
 func (j Job) Output() json.RawMessage {
 	for _, run := range slices.Backward(j.Runs) {

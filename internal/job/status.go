@@ -33,7 +33,7 @@ func (j Job) Status() events.Status {
 		s.Region, s.Driver, s.Warnings = j.Attempt.Region, j.Attempt.Driver, j.Attempt.Gaps
 		s.Attempt = j.attempts()
 	}
-	if j.Result != nil && j.Result.Patch.Digest != "" {
+	if j.Result != nil && j.Result == j.Collected() && j.Result.Patch.Digest != "" {
 		s.Diff = &j.Result.Diff
 	}
 	if j.Seal != nil {

@@ -35,9 +35,12 @@ func secretRules(secrets []Secret) []*rule {
 				forms = append(forms, wrapped(base64Core(value, alignment), base64Digit))
 			}
 		}
-		r := newRule(knownSecret, secret.Name, either(forms...))
-		r.reach = widestEscape * len(value)
-		rules = append(rules, r)
+		// With a rule for each form, a likely pair of bytes starts only the form that it belongs to.
+		for _, form := range forms {
+			r := newRule(knownSecret, secret.Name, form)
+			r.reach = widestEscape * len(value)
+			rules = append(rules, r)
+		}
 	}
 	return rules
 }

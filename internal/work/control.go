@@ -1,16 +1,14 @@
 package work
 
-import "github.com/triplane-run/triplane/pkg/events"
+import (
+	"time"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
 
 // What follows travels on core NATS and is not stored. Whoever needs an answer asks again.
 
-// Stop tells an executor to kill what it runs for a job under that epoch.
-type Stop struct {
-	Job   events.Ref `json:"job"`
-	Epoch int        `json:"epoch"`
-}
-
-// StopSubject reaches one executor process.
+// StopSubject reaches one executor process. It takes the Ref of a job that has ended, to kill what it runs.
 func StopSubject(executor string) string { return "triplane.stop." + executor }
 
 // SweepSubject reaches whichever executor now runs on a host. It takes a job's Ref, and answers Swept.
@@ -30,9 +28,12 @@ type Tail struct {
 	// Stream is stdout or stderr.
 	Stream string `json:"stream"`
 	Offset int64  `json:"offset"`
-	// Wait asks for the answer to be held back, for a while, until there is something in it.
+	// Wait asks for the answer to be held back, for up to TailWait, until there is something in it.
 	Wait bool `json:"wait,omitempty"`
 }
+
+// TailWait is the longest that an executor holds an answer back.
+const TailWait = 2 * time.Second
 
 // TailSubject reaches one executor process. It takes a Tail, and answers Chunk.
 func TailSubject(executor string) string { return "triplane.tail." + executor }

@@ -195,3 +195,13 @@ func (r InputRule) apply(name, value string, given bool) (string, error) {
 	}
 	return r.acceptor()(value)
 }
+
+// SourceAtBase returns the job's source, which must not be nil. A git source that names no commit gets
+// the input base_commit.
+func (j Job) SourceAtBase() Source {
+	source := *j.Source
+	if source.Git != "" && source.Commit == "" {
+		source.Commit = j.Input["base_commit"]
+	}
+	return source
+}

@@ -2,6 +2,7 @@ package events
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -22,8 +23,6 @@ type Attempt struct {
 	// Resources are the limits in force, and Gaps says which could not be, and why.
 	Resources contract.Resources `json:"resources"`
 	Gaps      []string           `json:"gaps,omitempty"`
-	// Grants names the credentials that the gateway may use for the job.
-	Grants []string `json:"grants,omitempty"`
 }
 
 // Release is the end of an assignment.
@@ -60,6 +59,8 @@ type Run struct {
 	Output json.RawMessage `json:"output,omitempty"`
 	Trace  Blob            `json:"trace,omitzero"`
 	Risks  []string        `json:"risks,omitempty"`
+	// TraceUnread says why the events that the command reported could not be taken.
+	TraceUnread string `json:"trace_unread,omitempty"`
 
 	// Network holds the gateway's decisions, and Blocked sums up the first few denials.
 	Network Blob      `json:"network,omitzero"`
@@ -101,11 +102,9 @@ type Result struct {
 	Manifest Blob `json:"manifest,omitzero"`
 	// OutOfScope gives the first few ways in which the diff breaks the job's scope.
 	OutOfScope []string `json:"out_of_scope,omitempty"`
-	// Withheld names the files of the bundle that hold a secret. Their digests are sealed, their bytes are not.
-	Withheld []string `json:"withheld,omitempty"`
-	Risks    []Risk   `json:"risks,omitempty"`
-	// Applied is a layer of exactly the patch and the artifacts, from which each check starts.
-	Applied Blob `json:"applied,omitzero"`
+	Risks      []Risk   `json:"risks,omitempty"`
+	// Applied are layers of exactly the patch and the artifacts, from which each check starts.
+	Applied []Blob `json:"applied,omitempty"`
 }
 
 // DiffStat is the size of a diff.
@@ -119,6 +118,8 @@ type DiffStat struct {
 type Manifest struct {
 	Changes   []Change        `json:"changes,omitempty"`
 	Artifacts map[string]Blob `json:"artifacts,omitempty"`
+	// Withheld names the files of the bundle that hold a secret. Their digests are sealed, their bytes are not.
+	Withheld []string `json:"withheld,omitempty"`
 }
 
 // Risk is something that a reviewer should know.
@@ -159,6 +160,9 @@ const (
 	Promotion  = ":promote"
 	UndoPrefix = "undo:"
 )
+
+// Undoes reports whether the action reverses another.
+func (a Action) Undoes() bool { return strings.HasPrefix(a.Step, UndoPrefix) }
 
 // Intent fixes a write before it is made. Logging it is the action's commit point.
 type Intent struct {

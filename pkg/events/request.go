@@ -1,8 +1,11 @@
 package events
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 )
@@ -33,6 +36,8 @@ type Submission struct {
 	Policy string `json:"policy"`
 	// Repository is the operator's name for the source, if the operator lists it.
 	Repository string `json:"repository,omitempty"`
+	// Grants names the credentials that the contract's authority covers.
+	Grants []string `json:"grants,omitempty"`
 	// Actions describes each action that the job may call.
 	Actions map[string]ActionTerms `json:"actions,omitempty"`
 	// RetryOf is the job that this one tries again.
@@ -109,4 +114,15 @@ const (
 // Refuse makes an Error.
 func Refuse(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// RequestIDHeader carries a Request's ID over HTTP.
+const RequestIDHeader = "Request-Id"
+
+// Embeddable reports whether text is one JSON document in UTF-8 that can be put inside others, such as
+// a status or a statement, without their nesting deeper than a parser goes.
+func Embeddable(text []byte) bool {
+	const headroom = 32
+	wrapped := slices.Concat(bytes.Repeat([]byte("["), headroom), text, bytes.Repeat([]byte("]"), headroom))
+	return utf8.Valid(text) && json.Valid(text) && json.Valid(wrapped)
 }

@@ -78,6 +78,9 @@ const (
 	Rejected  State = "rejected"
 )
 
+// States lists the states of a job.
+var States = []State{Queued, Running, Waiting, Finishing, Succeeded, Failed, Cancelled, TimedOut, Rejected}
+
 // States that only a step has.
 const (
 	Pending State = "pending"

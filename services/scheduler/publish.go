@@ -27,8 +27,8 @@ func (s *scheduler) publish(ctx context.Context, j job.Job, now time.Time) error
 	defer func() { s.sent.Add(j.Ref, known) }()
 
 	debt := machine.Owed(j, now)
-	if debt.Stop != nil {
-		if err := bus.Notify(s.bus, work.StopSubject(j.Assignment.Executor), debt.Stop); err != nil {
+	if debt.Stop != "" {
+		if err := bus.Notify(s.bus, work.StopSubject(debt.Stop), j.Ref); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -23,7 +22,7 @@ func (d *decision) undo() bool {
 	}
 	for _, made := range slices.Backward(d.Actions()) {
 		step, name := events.UndoPrefix+made.Step, d.Submission.Actions[made.Name].Undo
-		if name == "" || made.Outcome != events.Done || undoes(made) {
+		if name == "" || made.Outcome != events.Done || made.Undoes() {
 			continue
 		}
 		if tried := d.ActionOf(step); tried.Try == 0 || again(tried) {
@@ -32,8 +31,6 @@ func (d *decision) undo() bool {
 	}
 	return false
 }
-
-func undoes(a events.Action) bool { return strings.HasPrefix(a.Step, events.UndoPrefix) }
 
 func again(a events.Action) bool { return a.Outcome == events.Retry && a.Try < actionTries }
 
@@ -76,7 +73,7 @@ func (d *decision) settle(a events.Action, kind string) {
 	d.entry.Action, d.Acting = &a, nil
 	d.record(kind)
 	switch {
-	case undoes(a):
+	case a.Undoes():
 	case a.Outcome == events.Done && a.Step == events.Promotion:
 		// The write is there, and the job must say so, whatever came after its commit point.
 		succeeded := events.Outcome{State: events.Succeeded}

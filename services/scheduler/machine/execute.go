@@ -140,8 +140,11 @@ func (d *decision) finished(run events.Run) {
 	}
 }
 
-// runsAgain gives a failed command another try if it has one: with a wider network, or from its retries.
+// runsAgain gives a failed command another try if it has one.
 func (d *decision) runsAgain(step contract.Step, run events.Run) bool {
+	if run.Failure.Reason == events.ReasonStopped {
+		return true // its executor was shut down
+	}
 	if run.Stage != events.StageCheck && d.pauses(contract.ScopeExpansion) {
 		d.Wanted = wanted(run, d.Granted)
 	}

@@ -66,8 +66,8 @@ func order(j job.Job) *work.Order {
 	o.Step, _ = j.Named(task.Name)
 	if task.Stage != events.StageCheck {
 		o.Steps, o.Replies, o.Whole = j.Checkpoints(events.StageStep), j.Replies(), needsWhole(j)
-	} else if j.Result != nil && j.Result.Applied.Size > 0 {
-		o.Steps = []events.Blob{j.Result.Applied}
+	} else if j.Result != nil {
+		o.Steps = j.Result.Applied
 	}
 	return o
 }

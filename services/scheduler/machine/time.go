@@ -53,8 +53,8 @@ func passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Be
 type Debt struct {
 	// Work is to be in the queue.
 	Work *work.Item
-	// Stop is for the job's executor.
-	Stop *work.Stop
+	// Stop names an executor that is to be told to stop the job.
+	Stop string
 	// Wake is when a timer is to fire. Every job that is not final has one, so a job that lost its work
 	// in any way is found, and gets it again.
 	Wake time.Time
@@ -68,7 +68,7 @@ func Owed(j job.Job, now time.Time) Debt {
 	debt := Debt{Wake: wake(j, now)}
 	switch a := j.Assignment; {
 	case a != nil && a.Stop:
-		debt.Stop = &work.Stop{Job: j.Ref, Epoch: a.Epoch}
+		debt.Stop = a.Executor
 	case a == nil && j.Phase != events.PhaseWait && !now.Before(j.Due):
 		debt.Work = &work.Item{Job: j.Ref, Phase: j.Phase, Turn: j.Turn}
 		if j.Phase == events.PhaseExecute {

@@ -1,0 +1,34 @@
+MODULES := . ./e2e
+RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null)
+# The race detector needs a C compiler. Without one the tests still run, and say so.
+RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
+
+.PHONY: build demo test test-tools lint bench generate help
+
+build: ## Build bin/triplane
+	CGO_ENABLED=0 GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
+
+demo: build ## Fix a failing test in a sandbox, and verify the receipt
+	@TRIPLANE="$(CURDIR)/bin/triplane" examples/fix-test/demo.sh
+
+test: ## Run the tests that need only Go, git and make
+	$(if $(RACE),,@echo "no C compiler: testing without the race detector")
+	go test $(RACE) ./...
+	go test $(RACE) -count=1 ./e2e/...
+
+test-tools: ## Run the tests that need other programs; .ci/run lists them
+	go test -tags tools -run '^TestTool' -count=1 ./... ./e2e/...
+
+lint: ## Run go vet and golangci-lint, and check that the macOS build holds
+	go vet -tags tools ./... ./e2e/...
+	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
+	CGO_ENABLED=0 GOWORK=off GOOS=darwin go build ./...
+
+bench: ## Measure beside the peers; needs root and runc
+	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
+
+generate: ## Write schemas/ from the Go types
+	go run ./schemas/generate
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile

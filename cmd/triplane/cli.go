@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/url"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/pkg/client"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// cli is what every command shares.
+type cli struct {
+	server, dataDir, configPath string
+	json                        bool
+
+	stdout, stderr io.Writer
+	// screen is stderr. What a command was asked for goes to stdout.
+	screen *view.Screen
+
+	// started is set once the arguments have been accepted, and printed once stdout has its JSON document.
+	started, printed bool
+	// submits is set by commands that submit a job, and waits by those whose exit code 1 is a job's.
+	submits, waits bool
+	session        *local.Session
+}
+
+// remote makes the body of a command that talks to a server.
+func (c *cli) remote(do func(ctx context.Context, api *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		api, err := c.connect(command.Context())
+		if err != nil {
+			return err
+		}
+		return do(command.Context(), api, args)
+	}
+}
+
+func (c *cli) connect(ctx context.Context) (*client.Client, error) {
+	data, err := datadir.Locate(c.dataDir)
+	if c.server != "" {
+		if address, err := url.Parse(c.server); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+			return nil, invalid("--server %s is not a URL such as http://127.0.0.1:7700", c.server)
+		}
+		token := os.Getenv("TRIPLANE_TOKEN")
+		if token == "" && err == nil && data.Noted(datadir.APIURL) == c.server && data.Held(datadir.API) {
+			token = data.Noted(datadir.APIToken)
+		}
+		return &client.Client{Server: c.server, Token: token}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	settings, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	c.session = &local.Session{Data: data, Config: settings, Submits: c.submits}
+	return c.session.Connect(ctx)
+}
+
+func (c *cli) config() (*config.Config, error) {
+	settings, err := config.Load(c.configPath)
+	return settings, asInput(err)
+}
+
+// print writes document with --json, and otherwise lets text speak on stdout.
+func (c *cli) print(document any, text func(*view.Screen)) error {
+	if !c.json {
+		text(view.NewScreen(c.stdout))
+		return nil
+	}
+	c.printed = true
+	encoder := json.NewEncoder(c.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(document)
+}
+
+// answer prints a job's state after a request about it.
+func (c *cli) answer(status events.Status, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.print(status, func(s *view.Screen) { s.Say(view.Plain, "%s", view.Headline(status)) })
+}

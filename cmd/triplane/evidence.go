@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/pkg/client"
+)
+
+func (c *cli) evidence() *cobra.Command {
+	command := parent("evidence", "Work with a job's evidence")
+	command.AddCommand(&cobra.Command{
+		Use: "export ID DIR", Short: "Write a job's evidence bundle into a new folder", Args: cobra.ExactArgs(2),
+		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
+			err := api.Export(ctx, args[0], args[1])
+			if errors.Is(err, client.ErrNotEmpty) {
+				return asInput(err)
+			}
+			if err != nil {
+				return err
+			}
+			return c.print(map[string]string{"id": args[0], "dir": args[1]}, func(s *view.Screen) {
+				s.Say(view.Plain, "exported the evidence of %s to %s", args[0], args[1])
+			})
+		}),
+	})
+	return command
+}
+
+// parent is a command that only holds others, and refuses a name that is none of them.
+func parent(name, short string) *cobra.Command {
+	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
+}

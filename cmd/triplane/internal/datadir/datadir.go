@@ -1,0 +1,126 @@
+// Package datadir is the layout of a data directory, and the locks by which processes share one.
+package datadir
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/triplane-run/triplane/internal/blob"
+)
+
+// format is the version of the layout.
+const format = "1"
+
+// The folders of a data directory. Only its owner can enter them.
+const (
+	NATS      = "nats"
+	Blobs     = "blobs"
+	Evidence  = "evidence"
+	Keys      = "keys"
+	Executors = "executors"
+	// Run holds the socket, the locks, the token and the background server's log.
+	Run = "run"
+)
+
+// Dir is the absolute path of a data directory.
+type Dir string
+
+// Locate returns the data directory at path, or the user's own for an empty path. It need not exist.
+func Locate(path string) (Dir, error) {
+	if path == "" {
+		share := os.Getenv("XDG_DATA_HOME")
+		if !filepath.IsAbs(share) {
+			home, err := os.UserHomeDir()
+			if err != nil {
+				return "", fmt.Errorf("%w: name a data directory with --data-dir", err)
+			}
+			share = filepath.Join(home, ".local", "share")
+		}
+		path = filepath.Join(share, "triplane")
+	}
+	path, err := filepath.Abs(path)
+	return Dir(path), err
+}
+
+// Path names something in the directory.
+func (d Dir) Path(parts ...string) string { return filepath.Join(string(d), filepath.Join(parts...)) }
+
+// Prepare makes the directory if it is new, and refuses one that is another user's or another release's.
+func (d Dir) Prepare() error {
+	found, err := os.ReadFile(d.Path("format"))
+	if err == nil && strings.TrimSpace(string(found)) != format {
+		return fmt.Errorf("the data directory %s has the format %.20q, and this release reads %s: upgrade triplane", d, strings.TrimSpace(string(found)), format)
+	}
+	for _, name := range []string{NATS, Blobs, Evidence, Keys, Executors, Run} {
+		if err := private(d.Path(name)); err != nil {
+			return fmt.Errorf("the data directory: %w", err)
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		_, err = blob.Folder(string(d)).PutNamed("format", []byte(format+"\n"))
+	}
+	return err
+}
+
+func private(dir string) error {
+	info, err := os.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+		// A data directory inside a checkout must not be committed, nor packed into a job's source.
+		return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	if owner, ok := info.Sys().(*syscall.Stat_t); !ok || int(owner.Uid) != os.Getuid() {
+		return fmt.Errorf("%s belongs to another user", dir)
+	}
+	if info.Mode().Perm()&0o077 != 0 {
+		return fmt.Errorf("other users can enter %s: run chmod 700 on it", dir)
+	}
+	return nil
+}
+
+// The tokens that guard the directory's TCP ports.
+const (
+	APIToken  = "token"
+	NATSToken = "nats.token"
+)
+
+// Token returns a secret, making it on first use.
+func (d Dir) Token(name string) (string, error) {
+	token, err := blob.Folder(d.Path(Run)).Named(name)
+	if blob.Lost(err) {
+		token, err = blob.Folder(d.Path(Run)).PutNamed(name, []byte(rand.Text()))
+	}
+	return string(token), err
+}
+
+// What a server notes for other processes.
+const (
+	APIURL     = "api.url"
+	NATSURL    = "nats.url"
+	LastConfig = "config.path"
+)
+
+// Note leaves a value in one step, so that no reader sees half of it.
+func (d Dir) Note(name, value string) error {
+	if err := os.WriteFile(d.Path(Run, name+".new"), []byte(value), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(d.Path(Run, name+".new"), d.Path(Run, name))
+}
+
+// Noted returns what Note left, or nothing.
+func (d Dir) Noted(name string) string {
+	value, _ := os.ReadFile(d.Path(Run, name))
+	return string(value)
+}

@@ -1,0 +1,99 @@
+package host
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/services/intake"
+)
+
+// intake listens on the directory's socket, which only its owner can reach, and with a token on Listen.
+// Further intakes on one directory have only the latter.
+func (h *Host) intake(ctx context.Context, b *bus.Bus) (runner, error) {
+	api := intake.New(b, intake.Options{Config: h.Config, Blobs: h.blobs(), Archive: h.archive(), Owner: owner()})
+	handlers := map[net.Listener]http.Handler{}
+	if h.Listen != "" {
+		listener, token, err := h.listenTCP()
+		if err != nil {
+			return nil, err
+		}
+		handlers[listener] = intake.RequireToken(token, api)
+	}
+
+	unlock, err := h.lock(ctx, datadir.API)
+	switch {
+	case err == nil:
+		socket, err := h.Data.Listen()
+		if err != nil {
+			return nil, err
+		}
+		handlers[socket] = h.localRoutes(api)
+	case !errors.Is(err, datadir.ErrHeld):
+		return nil, err
+	case h.Listen == "":
+		return nil, h.taken("an intake")
+	default:
+		unlock = func() {}
+	}
+	return func(ctx context.Context) error {
+		defer unlock()
+		return serveHTTP(ctx, handlers)
+	}, nil
+}
+
+func (h *Host) listenTCP() (listener net.Listener, token string, err error) {
+	if token = h.Token; token == "" {
+		if token, err = h.Data.Token(datadir.APIToken); err != nil {
+			return nil, "", err
+		}
+	}
+	if listener, err = net.Listen("tcp", h.Listen); err != nil {
+		return nil, "", err
+	}
+	url := "http://" + listener.Addr().String()
+	line := h.Log.Info().Str("url", url)
+	if h.Token == "" {
+		line = line.Str("token_file", h.Data.Path(datadir.Run, datadir.APIToken))
+	}
+	line.Msg("the API listens")
+	return listener, token, h.Data.Note(datadir.APIURL, url)
+}
+
+func (h *Host) localRoutes(api http.Handler) http.Handler {
+	info := local.Describe(h.Config)
+	info.Background = h.Background
+	if h.noSandbox != nil {
+		info.NoSandbox = h.noSandbox.Error()
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/", api)
+	mux.HandleFunc("GET "+local.InfoPath, func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(info) // fails only if the caller has gone
+	})
+	mux.HandleFunc("POST "+local.YieldPath, func(w http.ResponseWriter, r *http.Request) {
+		if h.idler == nil || !h.idler.yield(r.Context(), r.URL.Query().Get("now") == "true") {
+			w.WriteHeader(http.StatusConflict)
+		}
+	})
+	return mux
+}
+
+// serveHTTP cuts every connection when ctx ends. Streams have no end to wait for, and clients resume.
+func serveHTTP(ctx context.Context, handlers map[net.Listener]http.Handler) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for listener, handler := range handlers {
+		server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+		context.AfterFunc(ctx, func() { server.Close() })
+		group.Go(func() error { return server.Serve(listener) })
+	}
+	return group.Wait()
+}

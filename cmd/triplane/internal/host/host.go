@@ -1,0 +1,164 @@
+// Package host runs services in this process: one of them, or all of them with NATS. Even together they
+// share nothing but NATS and the stores, so what a laptop runs is what a cluster runs.
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os/user"
+	"strconv"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/cleanup"
+	"github.com/triplane-run/triplane/services/evidence"
+	"github.com/triplane-run/triplane/services/executor"
+	"github.com/triplane-run/triplane/services/executor/native"
+	"github.com/triplane-run/triplane/services/scheduler"
+)
+
+// Host is a process's settings.
+type Host struct {
+	Data   datadir.Dir
+	Config *config.Config
+	Log    zerolog.Logger
+	// Listen and NATSListen are loopback addresses, or empty.
+	Listen, NATSListen string
+	// Token guards Listen in place of the directory's own.
+	Token string
+	// Slots and Drain are the executor's.
+	Slots int
+	Drain time.Duration
+	// Background makes Up exit once it has no client and no work.
+	Background bool
+	// Ready is called once the services run.
+	Ready func()
+
+	noSandbox error
+	idler     *idler
+}
+
+// A service is started in two steps: what can fail happens before any of them takes work.
+type (
+	starter func(context.Context, *bus.Bus) (runner, error)
+	runner  func(context.Context) error
+)
+
+// Services lists the five, in the order that they start. Intake is last, so that whoever reaches it finds
+// the others ready.
+var Services = []string{"scheduler", "evidence", "cleanup", "executor", "intake"}
+
+func (h *Host) starter(service string) starter {
+	return map[string]starter{
+		"scheduler": h.scheduler, "evidence": h.evidence, "cleanup": h.cleanup, "executor": h.executor, "intake": h.intake,
+	}[service]
+}
+
+func (h *Host) blobs() blob.Store     { return blob.Store(h.Data.Path(datadir.Blobs)) }
+func (h *Host) archive() blob.Archive { return blob.Archive(h.Data.Path(datadir.Evidence)) }
+
+func (h *Host) scheduler(_ context.Context, b *bus.Bus) (runner, error) {
+	return func(ctx context.Context) error { return scheduler.Run(ctx, b) }, nil
+}
+
+func (h *Host) cleanup(_ context.Context, b *bus.Bus) (runner, error) {
+	return func(ctx context.Context) error { return cleanup.Run(ctx, b, h.blobs()) }, nil
+}
+
+func (h *Host) evidence(_ context.Context, b *bus.Bus) (runner, error) {
+	service, err := evidence.New(b, evidence.Options{Blobs: h.blobs(), Archive: h.archive(), KeyDir: h.Data.Path(datadir.Keys)})
+	if err != nil {
+		return nil, err
+	}
+	return service.Run, nil
+}
+
+func (h *Host) executor(ctx context.Context, b *bus.Bus) (runner, error) {
+	dir, unlock, err := h.executorDir()
+	if err != nil {
+		return nil, err
+	}
+	driver, err := Driver(dir, h.Data, h.Config)
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	service, err := executor.New(ctx, b, executor.Options{
+		Driver: driver, Config: h.Config, Blobs: h.blobs(), Dir: dir, Slots: h.Slots, Drain: h.Drain,
+	})
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	return func(ctx context.Context) error {
+		defer unlock()
+		return service.Run(ctx)
+	}, nil
+}
+
+// Driver returns the sandbox driver, with its state under dir.
+func Driver(dir string, data datadir.Dir, c *config.Config) (*native.Driver, error) {
+	hide := []string{string(data)}
+	if c.Path != "" {
+		hide = append(hide, c.Path)
+	}
+	for _, credential := range c.Credentials {
+		if credential.FromFile != "" {
+			hide = append(hide, credential.FromFile)
+		}
+	}
+	return native.New(native.Options{Dir: dir + "/native", Folders: c.HostImage.Folders, Hide: hide})
+}
+
+// executorDir takes the first folder that no executor is using. So one that replaces a dead executor
+// gets its folder, and sweeps up after it.
+func (h *Host) executorDir() (dir string, unlock func(), err error) {
+	for n := 1; ; n++ {
+		unlock, err = h.Data.Lock(datadir.Lock("executor-"+strconv.Itoa(n)), datadir.TryExclusive)
+		if !errors.Is(err, datadir.ErrHeld) {
+			return h.Data.Path(datadir.Executors, strconv.Itoa(n)), unlock, err
+		}
+	}
+}
+
+func owner() string {
+	if me, err := user.Current(); err == nil {
+		return me.Username
+	}
+	return "local"
+}
+
+// loopbackOnly refuses an address that other machines could reach, since tokens travel without TLS.
+func loopbackOnly(flag, address string) error {
+	if address == "" {
+		return nil
+	}
+	name, _, err := net.SplitHostPort(address)
+	if ip, _ := netip.ParseAddr(name); err != nil || name != "localhost" && !ip.IsLoopback() {
+		return events.Refuse(events.Invalid, "%s %s: this release has no TLS, so give a loopback address such as 127.0.0.1:7700", flag, address)
+	}
+	return nil
+}
+
+func (h *Host) prepare() error {
+	if err := errors.Join(loopbackOnly("--listen", h.Listen), loopbackOnly("--nats-listen", h.NATSListen)); err != nil {
+		return err
+	}
+	if h.Slots < 1 {
+		return events.Refuse(events.Invalid, "--slots must be at least 1")
+	}
+	return h.Data.Prepare()
+}
+
+func (h *Host) taken(what string) error {
+	return fmt.Errorf("%s is already running on the data directory %s", what, h.Data)
+}

@@ -1,0 +1,164 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/natsd"
+)
+
+// Up runs NATS and every service until ctx ends.
+func (h *Host) Up(ctx context.Context) error {
+	if err := h.prepare(); err != nil {
+		return err
+	}
+	server, stop, err := h.startNATS(ctx)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	if err := h.Data.Note(datadir.LastConfig, h.Config.Path); err != nil {
+		return err
+	}
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
+
+	runners := map[string]runner{}
+	for _, name := range Services {
+		b, err := bus.Connect(ctx, h.Log.With().Str("service", name).Logger(), "", server.InProcess()...)
+		if err != nil {
+			return err
+		}
+		defer b.Close()
+		if name == "intake" && h.Background {
+			h.idler = newIdler(h.Data, b, quit)
+			runners["idler"] = h.idler.run
+		}
+		run, err := h.starter(name)(ctx, b)
+		switch {
+		case err == nil:
+			runners[name] = run
+		case name == "executor" && h.Background:
+			h.noSandbox = err // status, logs and evidence can still be read
+		default:
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	h.Ready()
+	return runAll(ctx, runners)
+}
+
+// runAll stops the executor first, since it needs the others while it drains.
+func runAll(ctx context.Context, runners map[string]runner) error {
+	group, ending := errgroup.WithContext(ctx)
+	rest, stopRest := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRest()
+	var draining sync.WaitGroup
+	for name, run := range runners {
+		life, done := rest, func() {}
+		if name == "executor" {
+			draining.Add(1)
+			life, done = ending, draining.Done
+		}
+		group.Go(func() error {
+			defer done()
+			if err := run(life); err != nil && life.Err() == nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	<-ending.Done()
+	draining.Wait()
+	stopRest()
+	return group.Wait()
+}
+
+// startNATS takes the directory's store, which a background server gives up for any other.
+func (h *Host) startNATS(ctx context.Context) (server *natsd.Server, stop func(), err error) {
+	leave := func() {}
+	if !h.Background {
+		if leave, err = h.moveIn(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	unlock, err := h.takeStore(ctx)
+	if err != nil {
+		leave()
+		return nil, nil, err
+	}
+	release := func() { unlock(); leave() }
+
+	o := natsd.Options{
+		Dir: h.Data.Path(datadir.NATS), Listen: h.NATSListen, SyncInterval: time.Duration(h.Config.NATS.SyncInterval),
+		Log: h.Log.With().Str("service", "nats").Logger(),
+	}
+	if o.Listen != "" {
+		o.Token, err = h.Data.Token(datadir.NATSToken)
+	}
+	if err == nil {
+		server, err = natsd.Start(o)
+	}
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	stop = func() { server.Stop(); release() }
+	if o.Listen != "" {
+		h.Log.Info().Str("url", server.URL()).Str("token_file", h.Data.Path(datadir.Run, datadir.NATSToken)).Msg("NATS listens")
+		if err := h.Data.Note(datadir.NATSURL, server.URL()); err != nil {
+			stop()
+			return nil, nil, err
+		}
+	}
+	return server, stop, nil
+}
+
+func (h *Host) moveIn(ctx context.Context) (leave func(), err error) {
+	leave, err = h.lock(ctx, datadir.Resident)
+	if errors.Is(err, datadir.ErrHeld) {
+		err = h.taken("a server")
+	}
+	return leave, err
+}
+
+func (h *Host) takeStore(ctx context.Context) (unlock func(), err error) {
+	for asked := false; ; asked = true {
+		if unlock, err = h.Data.Lock(datadir.Store, datadir.TryExclusive); !errors.Is(err, datadir.ErrHeld) {
+			return unlock, err
+		}
+		if h.Background && h.Data.Held(datadir.Resident) {
+			return nil, ErrNotNeeded
+		}
+		if !h.Background {
+			if !asked {
+				h.Log.Info().Msg("taking over from the background server")
+			}
+			local.Yield(ctx, h.Data, true)
+		}
+		if !bus.Pause(ctx, 50*time.Millisecond) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// ErrNotNeeded ends a background server that `up` got ahead of.
+var ErrNotNeeded = errors.New("another server holds the data directory")
+
+// lock allows for a command that holds the lock for an instant, to see whether anybody does.
+func (h *Host) lock(ctx context.Context, name datadir.Lock) (unlock func(), err error) {
+	for range 25 {
+		if unlock, err = h.Data.Lock(name, datadir.TryExclusive); !errors.Is(err, datadir.ErrHeld) || !bus.Pause(ctx, 20*time.Millisecond) {
+			break
+		}
+	}
+	return unlock, err
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/pkg/client"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// jobFile is a job as the user gave it.
+type jobFile struct {
+	*contract.Document
+	// dir is what its paths are relative to.
+	dir string
+}
+
+func inputFlag(command *cobra.Command) *[]string {
+	return command.Flags().StringArray("input", nil, "an input as `NAME=VALUE`, in place of the file's")
+}
+
+// readJob reads a job file, or standard input for "-".
+func readJob(path string, inputs []string) (*jobFile, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return nil, asInput(err)
+		}
+		defer file.Close()
+	}
+	data, err := io.ReadAll(io.LimitReader(file, int64(contract.MaxFileSize)+1))
+	if err != nil {
+		return nil, asInput(err)
+	}
+	doc, err := contract.Parse(path, data)
+	if err != nil {
+		return nil, asInput(err)
+	}
+	doc.Job.Input, err = withPairs(doc.Job.Input, "--input", inputs)
+	return &jobFile{Document: doc, dir: filepath.Dir(path)}, err
+}
+
+func withPairs(into map[string]string, flag string, pairs []string) (map[string]string, error) {
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, invalid("%s %s: write it as NAME=VALUE", flag, pair)
+		}
+		if into == nil {
+			into = map[string]string{}
+		}
+		into[name] = value
+	}
+	return into, nil
+}
+
+// locate gives the problems that a server found the lines of the user's own file.
+func (f *jobFile) locate(err error) error {
+	problems, _ := errors.AsType[contract.Problems](err)
+	if refusal, ok := errors.AsType[*events.Error](err); ok {
+		problems = refusal.Problems
+	}
+	if len(problems) == 0 {
+		return err
+	}
+	for i := range problems {
+		problems[i].File, problems[i].Line = "", 0
+	}
+	return asInput(f.Locate(problems))
+}
+
+// send uploads what a job needs, and hands it to submit.
+func (c *cli) send(ctx context.Context, api *client.Client, f *jobFile, submit func(context.Context, contract.Job) (events.Status, error)) (events.Status, error) {
+	c.screen.Doing("packing the job")
+	defer c.screen.Doing("")
+	job, warnings, err := api.Pack(ctx, f.Job, f.dir)
+	if err != nil {
+		return events.Status{}, f.locate(err)
+	}
+	for _, warning := range warnings {
+		c.screen.Warn(warning)
+	}
+	status, err := submit(ctx, job)
+	return status, f.locate(err)
+}

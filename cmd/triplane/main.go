@@ -1,0 +1,49 @@
+// Triplane runs code that nobody trusts as durable jobs under a reviewed contract.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/services/executor/native"
+)
+
+func main() {
+	native.Init()
+	c := &cli{stdout: os.Stdout, stderr: os.Stderr, screen: view.NewScreen(os.Stderr)}
+	_, err := c.root().ExecuteContextC(context.Background())
+	os.Exit(c.finish(err))
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "triplane",
+		Short: "Run untrusted code as durable jobs under a reviewed contract",
+		Example: `  triplane run --dir . -- make test
+  triplane run job.yaml`,
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&c.server, "server", os.Getenv("TRIPLANE_SERVER"), "`URL` of a deployment, with its token in TRIPLANE_TOKEN (TRIPLANE_SERVER)")
+	flags.StringVar(&c.dataDir, "data-dir", os.Getenv("TRIPLANE_DATA_DIR"), "`folder` of the local server (TRIPLANE_DATA_DIR; default ~/.local/share/triplane)")
+	flags.StringVar(&c.configPath, "config", os.Getenv("TRIPLANE_CONFIG"), "the operator's config `file` (TRIPLANE_CONFIG)")
+	flags.BoolVar(&c.json, "json", false, "print one JSON document, and nothing else, on stdout")
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	group("Run jobs:", c.run(), c.submit(), c.status(), c.wait(), c.list(), c.logs(), c.history(), c.cancel(), c.signal(), c.retry())
+	group("Review them:", c.diff(), c.apply(), c.artifact(), c.approve(), c.reject(), c.rerun(), c.resolve())
+	group("Check evidence and files:", c.evidence(), c.verify(), c.key(), c.validate())
+	group("Operate:", c.up(), c.serve(), c.deadLetters(), c.doctor(), c.version())
+	c.noteStart(root)
+	return root
+}

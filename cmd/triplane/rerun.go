@@ -1,0 +1,19 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/pkg/client"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func (c *cli) rerun() *cobra.Command {
+	return &cobra.Command{
+		Use: "rerun ID CHECK", Short: "Run one check again, which seals new evidence", Args: cobra.ExactArgs(2),
+		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
+			return c.answer(api.Rerun(ctx, args[0], events.Rerun{Check: args[1]}))
+		}),
+	}
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// oneCommand is the flags of `run -- COMMAND`, which stand in for a job file.
+type oneCommand struct {
+	flags                      *pflag.FlagSet
+	dir, timeout               string
+	setup, include, env, allow []string
+}
+
+func oneCommandFlags(command *cobra.Command) *oneCommand {
+	o := &oneCommand{flags: pflag.NewFlagSet("", pflag.ContinueOnError)}
+	o.flags.StringVar(&o.dir, "dir", "", "copy this `folder` into the sandbox as /workspace; it is not changed")
+	o.flags.StringArrayVar(&o.include, "include", nil, "also copy files that match this `glob`, although git ignores them")
+	o.flags.StringArrayVar(&o.setup, "setup", nil, "run this shell `command` first; what it changes is not part of the diff")
+	o.flags.StringArrayVar(&o.env, "env", nil, "set a variable, as `NAME=VALUE`")
+	o.flags.StringArrayVar(&o.allow, "allow", nil, "let the command reach this `host`, host:port, *.host or CIDR")
+	o.flags.StringVar(&o.timeout, "timeout", "", "stop the command after this `duration` (default 1h)")
+	command.Flags().AddFlagSet(o.flags)
+	return o
+}
+
+// changed names one of the flags that was given.
+func (o *oneCommand) changed() (name string) {
+	o.flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			name = f.Name
+		}
+	})
+	return name
+}
+
+func (o *oneCommand) job(argv, inputs []string) (job contract.Job, err error) {
+	job = contract.Job{Steps: []contract.Step{{Name: "command", Run: contract.Command{Args: argv}}}, Contract: &contract.Contract{}}
+	job.Labels = map[string]string{"command": fmt.Sprintf("%.60s", view.Text(filepath.Base(argv[0])))}
+	if o.dir != "" {
+		job.Source = &contract.Source{Dir: o.dir, Include: o.include}
+	} else if len(o.include) > 0 {
+		return job, invalid("--include goes with --dir")
+	}
+	for _, line := range o.setup {
+		job.Setup = append(job.Setup, contract.Step{Run: contract.Command{Shell: line}})
+	}
+	terms := &job.Contract.Execution
+	for _, entry := range o.allow {
+		rule, err := contract.ParseNetworkRule(entry)
+		if err != nil {
+			return job, invalid("--allow: %v", err)
+		}
+		terms.Network.Allow = append(terms.Network.Allow, rule)
+	}
+	if o.timeout != "" {
+		if job.Steps[0].Timeout, err = contract.ParseDuration(o.timeout); err != nil {
+			return job, invalid("--timeout: %v", err)
+		}
+		terms.SessionTimeoutSeconds = int((time.Duration(job.Steps[0].Timeout) + time.Hour).Seconds())
+	}
+	if job.Env, err = withPairs(nil, "--env", o.env); err != nil {
+		return job, err
+	}
+	job.Input, err = withPairs(nil, "--input", inputs)
+	return job, err
+}
+
+func (c *cli) runOne(ctx context.Context, o *oneCommand, argv, inputs []string) error {
+	job, err := o.job(argv, inputs)
+	if err != nil {
+		return err
+	}
+	api, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	status, err := c.attend(ctx, api, &jobFile{Document: &contract.Document{Job: job}, dir: "."}, true)
+	if err != nil {
+		return err
+	}
+
+	c.screen.Blocked(status.Blocked)
+	if d := status.Diff; d != nil && d.Files > 0 {
+		c.screen.Say(view.Dim, "triplane: %s in the sandbox; see them with `triplane diff %s`, take them with `triplane apply %[2]s`", view.DiffStat(*d), status.ID)
+	}
+	if status.State != events.Succeeded && status.Reason != events.ReasonStepFailed {
+		c.screen.Say(view.Red, "triplane: %s", view.Headline(status))
+	}
+	if err := c.print(status, func(*view.Screen) {}); err != nil {
+		return err
+	}
+	return commandExit(status)
+}
+
+func commandExit(status events.Status) error {
+	switch code := status.Steps[0].ExitCode; {
+	case status.State == events.Succeeded:
+		return nil
+	case status.State == events.TimedOut:
+		return exitTimeout
+	case status.State == events.Cancelled:
+		return exitInterrupted
+	case code != nil && *code != 0:
+		return exit(*code)
+	default:
+		return exitOurFault
+	}
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/pkg/client"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func (c *cli) signal() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "signal ID NAME [PAYLOAD]",
+		Short:   "End a job's wait_for step, now or when it gets there",
+		Long:    "Send a signal. Later steps read its payload, which is JSON, in $TRIPLANE_RESULTS/<step>.json.",
+		Example: `  triplane signal ID prices-ready '{"version": 12}'`,
+		Args:    cobra.RangeArgs(2, 3),
+	}
+	payload := command.Flags().String("payload", "", "the payload as `JSON`, in place of the argument")
+	command.RunE = c.remote(func(ctx context.Context, api *client.Client, args []string) error {
+		if len(args) == 3 {
+			if *payload != "" {
+				return invalid("give the payload once")
+			}
+			*payload = args[2]
+		}
+		if *payload != "" && !json.Valid([]byte(*payload)) {
+			return invalid("the payload is not JSON; for a plain string, write '%q'", *payload)
+		}
+		return c.answer(api.Signal(ctx, args[0], events.Signal{Name: args[1], Payload: json.RawMessage(*payload)}))
+	})
+	return command
+}

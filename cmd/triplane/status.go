@@ -1,0 +1,23 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/pkg/client"
+)
+
+func (c *cli) status() *cobra.Command {
+	return &cobra.Command{
+		Use: "status ID", Short: "Show where a job stands", Args: cobra.ExactArgs(1),
+		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
+			status, err := api.Status(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return c.print(status, func(s *view.Screen) { s.Status(status) })
+		}),
+	}
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/host"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
+)
+
+func (c *cli) up() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "up",
+		Short: "Run all five services, and NATS, in this process",
+		Long: `Run everything in one process, until SIGINT or SIGTERM drains it.
+Commands on the same data directory find it by its socket.`,
+		Args: cobra.NoArgs,
+	}
+	h := hostFlags(command)
+	command.Flags().BoolVar(&h.Background, "background", false, "exit once there is no client and no work")
+	command.Flags().Lookup("background").Hidden = true
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		tell := func(error) {}
+		if h.Background {
+			tell = local.Starter()
+		}
+		err := c.settle(h, command)
+		if err == nil {
+			announce := h.Ready
+			h.Ready = func() { announce(); tell(nil) }
+			err = h.Up(onInterrupt(command.Context()))
+		}
+		if errors.Is(err, host.ErrNotNeeded) {
+			err = nil
+		}
+		tell(err)
+		return err
+	}
+	return command
+}
+
+func hostFlags(command *cobra.Command) *host.Host {
+	h := &host.Host{Token: os.Getenv("TRIPLANE_TOKEN")}
+	flags := command.Flags()
+	flags.StringVar(&h.Listen, "listen", "", "also serve the API, with a token, on this loopback `address`")
+	flags.StringVar(&h.NATSListen, "nats-listen", "", "let other processes join NATS, with a token, on this loopback `address`")
+	flags.IntVar(&h.Slots, "slots", max(8, runtime.NumCPU()), "how many jobs the executor runs at once")
+	flags.DurationVar(&h.Drain, "drain", 30*time.Second, "how long running commands get to finish at shutdown")
+	flags.String("log-level", "info", "debug, info, warn or error")
+	return h
+}
+
+// settle gives a host what the global flags say.
+func (c *cli) settle(h *host.Host, command *cobra.Command) (err error) {
+	level, err := zerolog.ParseLevel(command.Flag("log-level").Value.String())
+	if err != nil {
+		return invalid("--log-level must be debug, info, warn or error")
+	}
+	out := c.stderr
+	if term.IsTerminal(int(os.Stderr.Fd())) && !c.json {
+		out = zerolog.ConsoleWriter{Out: c.stderr, TimeFormat: time.TimeOnly}
+	}
+	zerolog.TimeFieldFormat = time.RFC3339Nano
+	h.Log = zerolog.New(out).Level(level).With().Timestamp().Logger()
+	h.Ready = func() { h.Log.Info().Str("data_dir", string(h.Data)).Msg("ready") }
+	if h.Data, err = datadir.Locate(c.dataDir); err != nil {
+		return err
+	}
+	h.Config, err = c.config()
+	return err
+}

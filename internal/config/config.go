@@ -1,0 +1,108 @@
+// Package config reads the operator's config file. None is needed on a laptop.
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Config is the operator's config. Its zero value is a laptop's. A relative path in the file is relative
+// to the file, and is absolute here.
+type Config struct {
+	// Contracts is a folder of registered contracts, each named after its file.
+	Contracts    string                `json:"contracts"`
+	Gateway      Gateway               `json:"gateway"`
+	Credentials  map[string]Credential `json:"credentials"`
+	Repositories map[string]Repository `json:"repositories"`
+	HostImage    HostImage             `json:"host_image"`
+	NATS         NATS                  `json:"nats"`
+
+	// Path is the file, and Version its digest, which evidence records as the policy version.
+	Path    string `json:"-"`
+	Version string `json:"-"`
+}
+
+// Gateway is how the executor reaches other machines.
+type Gateway struct {
+	// ExtraCAFile is trusted towards upstream servers, beside the system's authorities.
+	ExtraCAFile string `json:"extra_ca_file"`
+}
+
+// Repository is a git source that the operator vouches for.
+type Repository struct {
+	URL string `json:"url"`
+	// Credential is used to fetch it, and should allow no more.
+	Credential string `json:"credential"`
+}
+
+// HostImage extends the default image.
+type HostImage struct {
+	// Folders appear read-only at the same path, with their bin on PATH.
+	Folders []string `json:"folders"`
+}
+
+// NATS says where the services meet.
+type NATS struct {
+	// URL is for `serve`. The default is the `serve nats` of the same data directory.
+	URL string `json:"url"`
+	// Credential names the token for URL.
+	Credential string `json:"credential"`
+	// SyncInterval lets the embedded server acknowledge a message this long before it is on disk. The
+	// default is never.
+	SyncInterval contract.Duration `json:"sync_interval"`
+}
+
+// Load reads a config file, or gives the default for an empty path. A fault in the file is contract.Problems.
+func Load(path string) (*Config, error) {
+	if path == "" {
+		return &Config{Version: "default"}, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	c := &Config{Version: events.BlobOf(data).Digest}
+	if c.Path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	positions, problems := strictyaml.Decode(path, data, c)
+	if len(problems) == 0 {
+		c.anchorPaths()
+		problems = c.check()
+	}
+	return c, positions.Locate(problems).Err()
+}
+
+func (c *Config) anchorPaths() {
+	c.anchor(&c.Contracts)
+	c.anchor(&c.Gateway.ExtraCAFile)
+	for i := range c.HostImage.Folders {
+		c.anchor(&c.HostImage.Folders[i])
+	}
+	for name, credential := range c.Credentials {
+		c.anchor(&credential.FromFile)
+		c.Credentials[name] = credential
+	}
+	for name, repository := range c.Repositories {
+		c.anchorURL(&repository.URL)
+		c.Repositories[name] = repository
+	}
+}
+
+func (c *Config) anchor(path *string) {
+	if *path != "" && !filepath.IsAbs(*path) {
+		*path = filepath.Join(filepath.Dir(c.Path), *path)
+	}
+}
+
+func (c *Config) anchorURL(url *string) {
+	if git.IsPath(*url) {
+		c.anchor(url)
+	}
+}

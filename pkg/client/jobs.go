@@ -1,0 +1,120 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Status returns a job's status.
+func (c *Client) Status(ctx context.Context, id string) (events.Status, error) {
+	return get[events.Status](ctx, c, jobPath(id))
+}
+
+// History returns a job's log.
+func (c *Client) History(ctx context.Context, id string) ([]events.Entry, error) {
+	return get[[]events.Entry](ctx, c, jobPath(id, "events"))
+}
+
+// Filter chooses jobs.
+type Filter struct {
+	// State is any by default.
+	State events.State
+	// Limit is 50 by default.
+	Limit int
+}
+
+// List returns the jobs that changed last, newest first.
+func (c *Client) List(ctx context.Context, filter Filter) ([]events.Status, error) {
+	query := url.Values{"state": {string(filter.State)}}
+	if filter.Limit != 0 {
+		query.Set("limit", strconv.Itoa(filter.Limit))
+	}
+	return get[[]events.Status](ctx, c, "/v1/jobs?"+query.Encode())
+}
+
+// Watch yields a job's status now and as it changes, until it is final. Changes in quick succession may
+// come as one. An error is the last thing yielded.
+func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[events.Status, error] {
+	return func(yield func(events.Status, error) bool) {
+		seen := 0
+		err := c.persist(ctx, func(progress func()) error {
+			stream, err := c.open(ctx, http.MethodGet, jobPath(id, "watch"), "", nil)
+			if err != nil {
+				return err
+			}
+			defer stream.Close()
+			for lines := json.NewDecoder(stream); ; {
+				var status events.Status
+				if err := lines.Decode(&status); err != nil {
+					return err
+				}
+				progress()
+				if status.Revision > seen && (!yield(status, nil) || status.State.Final()) {
+					return nil
+				}
+				seen = max(seen, status.Revision)
+			}
+		})
+		if err != nil {
+			yield(events.Status{}, err)
+		}
+	}
+}
+
+// Wait returns a job's status once it is final, or waits for a person.
+func (c *Client) Wait(ctx context.Context, id string) (status events.Status, err error) {
+	for status, err = range c.Watch(ctx, id) {
+		if status.Settled() {
+			break
+		}
+	}
+	return status, err
+}
+
+// Cancel stops a job. It returns once that is stored; the job is final a moment later, with its receipt.
+func (c *Client) Cancel(ctx context.Context, id string, cancel events.Cancel) (events.Status, error) {
+	return post(ctx, c, jobPath(id, "cancel"), cancel)
+}
+
+// Approve lets a waiting job go on, if the review's digest is still that of its latest evidence.
+func (c *Client) Approve(ctx context.Context, id string, review events.Review) (events.Status, error) {
+	return post(ctx, c, jobPath(id, "approve"), review)
+}
+
+// Reject ends a job that waits for a review.
+func (c *Client) Reject(ctx context.Context, id string, review events.Review) (events.Status, error) {
+	return post(ctx, c, jobPath(id, "reject"), review)
+}
+
+// Rerun runs one check again. New evidence is sealed, which voids earlier approvals.
+func (c *Client) Rerun(ctx context.Context, id string, rerun events.Rerun) (events.Status, error) {
+	return post(ctx, c, jobPath(id, "rerun"), rerun)
+}
+
+// Signal ends a wait_for step, now or when the job gets there.
+func (c *Client) Signal(ctx context.Context, id string, signal events.Signal) (events.Status, error) {
+	return post(ctx, c, jobPath(id, "signal"), signal)
+}
+
+// Resolve settles an action whose outcome is unknown.
+func (c *Client) Resolve(ctx context.Context, id string, resolution events.Resolution) (events.Status, error) {
+	return post(ctx, c, jobPath(id, "resolve"), resolution)
+}
+
+// DeadLetters returns the messages that no service could handle.
+func (c *Client) DeadLetters(ctx context.Context) ([]events.DeadLetter, error) {
+	return get[[]events.DeadLetter](ctx, c, "/v1/dead-letters")
+}
+
+// Replay delivers a dead letter again.
+func (c *Client) Replay(ctx context.Context, letter uint64) error {
+	_, err := c.fetch(ctx, http.MethodPost, fmt.Sprintf("/v1/dead-letters/%d/replay", letter), nil)
+	return err
+}

@@ -1,0 +1,119 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/triplane-run/triplane/internal/pack"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Pack uploads a job's local source and files, and returns the job with digests in their place. Paths are
+// relative to dir. The warnings say what was left out, such as edits that a git source has not committed.
+// If a path cannot be read, the error is contract.Problems.
+func (c *Client) Pack(ctx context.Context, job contract.Job, dir string) (packed contract.Job, warnings []string, err error) {
+	// A failed upload is the server's trouble. Any other failure is the job's.
+	var undelivered error
+	upload := func(ctx context.Context, r io.Reader) (events.Blob, error) {
+		source := &watchedReader{Reader: r}
+		stored, err := c.Upload(ctx, source)
+		if !source.failed.Load() {
+			undelivered = err
+		}
+		return stored, err
+	}
+	blame := func(field string, err error) error {
+		if ours := cmp.Or(ctx.Err(), undelivered); ours != nil {
+			return ours
+		}
+		return contract.Problems{{Field: field, Message: err.Error()}}
+	}
+
+	if job.Source != nil {
+		// The base commit may be fixed by an inline contract. Whatever else is wrong, the server will say.
+		source := job.SourceAtBase()
+		if resolved, err := contract.Resolve(job, nil); err == nil {
+			source = resolved.SourceAtBase()
+		}
+		if source, warnings, err = pack.Source(ctx, source, dir, upload); err != nil {
+			return job, nil, blame("source", err)
+		}
+		job.Source = &source
+	}
+	job.Files = maps.Clone(job.Files)
+	for name, file := range job.Files {
+		if file.Path == "" {
+			continue
+		}
+		stored, err := uploadFile(ctx, dir, file.Path, upload)
+		if err != nil {
+			return job, nil, blame("files."+name, err)
+		}
+		job.Files[name] = contract.File{Blob: stored.Digest}
+	}
+	return job, warnings, nil
+}
+
+func uploadFile(ctx context.Context, dir, path string, upload pack.Upload) (events.Blob, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return events.Blob{}, fmt.Errorf("%s is a folder: name each file, or make it the source", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return events.Blob{}, err
+	}
+	defer file.Close()
+	return upload(ctx, file)
+}
+
+type watchedReader struct {
+	io.Reader
+	failed atomic.Bool
+}
+
+func (w *watchedReader) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.failed.Store(true)
+	}
+	return n, err
+}
+
+// Upload stores a file for jobs to name by its digest. As r can be read only once, it is tried only once.
+func (c *Client) Upload(ctx context.Context, r io.Reader) (stored events.Blob, err error) {
+	answer, err := c.open(ctx, http.MethodPost, "/v1/blobs", "", io.NopCloser(r))
+	if err != nil {
+		return stored, err
+	}
+	defer answer.Close()
+	err = json.NewDecoder(answer).Decode(&stored)
+	return stored, err
+}
+
+// Submit returns once the job is stored, and will therefore reach a final state. A job with local paths
+// goes through Pack first.
+func (c *Client) Submit(ctx context.Context, job contract.Job) (events.Status, error) {
+	return post(ctx, c, "/v1/jobs", job)
+}
+
+// Retry submits a job that ended with nothing promoted again, under the same idempotency key. If
+// replacement is not nil, it runs in the old job's place.
+func (c *Client) Retry(ctx context.Context, id string, replacement *contract.Job) (events.Status, error) {
+	if replacement != nil {
+		return post(ctx, c, jobPath(id, "retry"), replacement)
+	}
+	return decode[events.Status](c.fetch(ctx, http.MethodPost, jobPath(id, "retry"), nil))
+}

@@ -1,0 +1,92 @@
+package receipt
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+
+	"github.com/secure-systems-lab/go-securesystemslib/dsse"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// ParseKey reads a public key in the PEM form that `triplane key` prints.
+func ParseKey(text []byte) (ed25519.PublicKey, error) {
+	block, _ := pem.Decode(text)
+	if block == nil || block.Type != "PUBLIC KEY" {
+		return nil, errors.New("not a public key in PEM form")
+	}
+	parsed, err := x509.ParsePKIXPublicKey(block.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	key, ok := parsed.(ed25519.PublicKey)
+	if !ok {
+		return nil, errors.New("not an Ed25519 key")
+	}
+	return key, nil
+}
+
+// Message is what is signed for a payload.
+func Message(payload []byte) []byte { return dsse.PAE(PayloadType, payload) }
+
+// Envelope returns the one form that a signed payload has in a bundle. A signature covers only the
+// payload, so insisting on this form is what makes any other change to the file show.
+func Envelope(payload, signature []byte, key ed25519.PublicKey) ([]byte, error) {
+	text, err := json.Marshal(dsse.Envelope{
+		PayloadType: PayloadType,
+		Payload:     base64.StdEncoding.EncodeToString(payload),
+		Signatures:  []dsse.Signature{{KeyID: events.BlobOf(key).Digest, Sig: base64.StdEncoding.EncodeToString(signature)}},
+	})
+	return append(text, '\n'), err
+}
+
+// Open verifies an envelope, and only then parses its statement.
+func Open[P Predicate](envelope []byte, key ed25519.PublicKey) (*Statement[P], error) {
+	payload, signature, err := unwrap(envelope)
+	if err != nil {
+		return nil, err
+	}
+	if len(key) != ed25519.PublicKeySize || !ed25519.Verify(key, Message(payload), signature) {
+		return nil, errors.New("the signature does not hold under this key")
+	}
+	if written, err := Envelope(payload, signature, key); err != nil || !bytes.Equal(written, envelope) {
+		return nil, errors.New("the envelope was changed after it was written")
+	}
+	return parse[P](payload)
+}
+
+// Peek parses an envelope's statement without verifying it.
+func Peek[P Predicate](envelope []byte) (*Statement[P], error) {
+	payload, _, err := unwrap(envelope)
+	if err != nil {
+		return nil, err
+	}
+	return parse[P](payload)
+}
+
+func unwrap(text []byte) (payload, signature []byte, err error) {
+	var envelope dsse.Envelope
+	if err := json.Unmarshal(text, &envelope); err != nil || len(envelope.Signatures) != 1 {
+		return nil, nil, errors.New("not a DSSE envelope with one signature")
+	}
+	payload, err = envelope.DecodeB64Payload()
+	if err == nil {
+		signature, err = base64.StdEncoding.DecodeString(envelope.Signatures[0].Sig)
+	}
+	return payload, signature, err
+}
+
+func parse[P Predicate](payload []byte) (*Statement[P], error) {
+	var s Statement[P]
+	err := json.Unmarshal(payload, &s)
+	if s.Type != StatementType || s.PredicateType != s.Predicate.Type() {
+		return nil, fmt.Errorf("it is a statement of the type %q, not %q", s.PredicateType, s.Predicate.Type())
+	}
+	return &s, err
+}

@@ -1,0 +1,121 @@
+package receipt
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// ErrNoReceipt is a bundle without a receipt: its job had not ended, or the receipt was taken out.
+var ErrNoReceipt = errors.New(ReceiptFile + " is missing")
+
+// Bundle is evidence that holds.
+type Bundle struct {
+	// Digest is that of run.dsse.json.
+	Digest string `json:"evidence_digest"`
+	Files  int    `json:"files"`
+	Run    Run    `json:"run"`
+	// Receipt is nil only after VerifyUnfinished.
+	Receipt *Receipt `json:"receipt"`
+}
+
+// Verify checks both signatures, and that the folder holds exactly the files that they name.
+func Verify(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) {
+	bundle, err := VerifyUnfinished(dir, key)
+	if err == nil && bundle.Receipt == nil {
+		return nil, ErrNoReceipt
+	}
+	return bundle, err
+}
+
+// VerifyUnfinished is Verify for a job that may still be waiting for its review, and so has no receipt.
+func VerifyUnfinished(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) {
+	signed := map[string]string{}
+	run, err := openFile[Run](dir, RunFile, key, signed)
+	if err != nil {
+		return nil, err
+	}
+	bundle := &Bundle{Digest: signed[RunFile], Run: *run}
+	if _, err := fs.Lstat(dir, ReceiptFile); err == nil {
+		if bundle.Receipt, err = openFile[Receipt](dir, ReceiptFile, key, signed); err != nil {
+			return nil, err
+		}
+		if bundle.Receipt.Run != bundle.Digest || bundle.Receipt.Job != run.Job {
+			return nil, fmt.Errorf("%s is not the run that %s names", RunFile, ReceiptFile)
+		}
+	}
+	bundle.Files = len(signed)
+	if err := compare(dir, signed); err != nil {
+		return nil, err
+	}
+	return bundle, nil
+}
+
+// openFile verifies an envelope, and adds it and its subjects to signed.
+func openFile[P Predicate](dir fs.FS, name string, key ed25519.PublicKey, signed map[string]string) (*P, error) {
+	if info, err := fs.Lstat(dir, name); err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is missing", name)
+	}
+	envelope, err := fs.ReadFile(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	statement, err := Open[P](envelope, key)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	signed[name] = events.BlobOf(envelope).Digest
+	for _, subject := range statement.Subject {
+		signed[subject.Name] = subject.Digest.String()
+	}
+	return &statement.Predicate, nil
+}
+
+// compare names every file that was changed, added or taken away.
+func compare(dir fs.FS, signed map[string]string) error {
+	var faults []error
+	unseen := maps.Clone(signed)
+	err := fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		delete(unseen, name)
+		if err := compareFile(dir, name, entry, signed[name]); err != nil {
+			faults = append(faults, fmt.Errorf("%q %w", name, err))
+		}
+		return nil
+	})
+	for _, name := range slices.Sorted(maps.Keys(unseen)) {
+		faults = append(faults, fmt.Errorf("%q is missing", name))
+	}
+	return errors.Join(append(faults, err)...)
+}
+
+func compareFile(dir fs.FS, name string, entry fs.DirEntry, digest string) error {
+	switch {
+	case digest == "":
+		return errors.New("was added")
+	case !entry.Type().IsRegular():
+		return errors.New("is not a regular file")
+	}
+	file, err := dir.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, file); err != nil {
+		return err
+	}
+	if events.Digest(sum.Sum(nil)) != digest {
+		return errors.New("was changed")
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+// Package cleanup confirms that nothing of a finished job is left, and removes what has expired. It never
+// touches evidence.
+package cleanup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/joblog"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const (
+	slots = 16
+	// patience is how long a host is asked, before the receipt says that it never confirmed.
+	patience = 15 * time.Second
+	// keepFor is the life of an upload, and of a workspace that its contract keeps.
+	keepFor = 7 * 24 * time.Hour
+)
+
+type service struct {
+	bus   *bus.Bus
+	logs  *joblog.Log
+	blobs blob.Store
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, b *bus.Bus, blobs blob.Store) error {
+	s := &service{bus: b, logs: joblog.New(b), blobs: blobs}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.logs.Work(ctx, events.PhaseClean, slots, s.clean) })
+	group.Go(func() error {
+		s.sweepNowAndThen(ctx)
+		return nil
+	})
+	return group.Wait()
+}
+
+func (s *service) clean(ctx context.Context, j job.Job) (*work.Report, error) {
+	result := &events.Cleanup{Sandboxes: "confirmed", Grants: "confirmed", Workspace: "deleted"}
+	for _, host := range unconfirmedHosts(j) {
+		err := s.confirm(ctx, host, j.Ref)
+		if err == nil {
+			continue
+		}
+		if ctx.Err() != nil || time.Since(j.Updated()) < patience {
+			return nil, fmt.Errorf("the host %s has not confirmed its teardown: %w", host, err)
+		}
+		result.Sandboxes = "unconfirmed"
+		if len(j.Submission.Grants) > 0 {
+			result.Grants = "unconfirmed"
+		}
+		result.Unconfirmed = append(result.Unconfirmed, fmt.Sprintf("the host %s did not confirm its teardown: %v", host, err))
+	}
+
+	if j.Contract().Cleanup.KeepsWorkspace() {
+		result.Workspace, result.KeptUntil = "kept", j.Updated().Add(keepFor).UTC()
+		result.Checkpoints = slices.Concat(j.Checkpoints(events.StageSetup), j.Checkpoints(events.StageStep))
+	}
+	return &work.Report{Cleanup: result}, s.remove(j.Ref, result)
+}
+
+// remove deletes a job's working files. All that matters of them is in the archive by now.
+func (s *service) remove(job events.Ref, c *events.Cleanup) error {
+	if err := s.blobs.Job(job).Remove(); err != nil || c != nil && time.Now().Before(c.KeptUntil) {
+		return err
+	}
+	return s.blobs.Checkpoints(job).Remove()
+}
+
+// unconfirmedHosts lists the hosts whose executors never said that they let go of the job.
+func unconfirmedHosts(j job.Job) []string {
+	var hosts []string
+	for _, t := range j.Tenures() {
+		if !t.Release.Confirmed && !slices.Contains(hosts, t.Attempt.Host) {
+			hosts = append(hosts, t.Attempt.Host)
+		}
+	}
+	return hosts
+}
+
+func (s *service) confirm(ctx context.Context, host string, job events.Ref) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	swept, err := bus.Call[work.Swept](ctx, s.bus, work.SweepSubject(host), job)
+	switch {
+	case err != nil:
+		return fmt.Errorf("no executor answers for it (%w)", err)
+	case swept.Problem != "":
+		return fmt.Errorf("its executor says: %s", swept.Problem)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,127 @@
+package statement
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+type riskList []events.Risk
+
+// add leaves out a risk that is already listed, as one that several attempts share would be.
+func (l *riskList) add(code, format string, args ...any) {
+	if risk := (events.Risk{Code: code, Message: fmt.Sprintf(format, args...)}); !slices.Contains(*l, risk) {
+		*l = append(*l, risk)
+	}
+}
+
+// risks lists what a reviewer should know.
+func risks(j job.Job, found Found) []events.Risk {
+	list := riskList{}
+	list.ofSandbox(j)
+	list.ofNetwork(j)
+	list.ofCommands(j)
+	list.ofChanges(found.Manifest.Changes)
+	if result := j.Collected(); result != nil {
+		list = append(list, result.Risks...)
+	}
+	for _, run := range j.Runs {
+		for _, message := range run.Risks {
+			list = append(list, events.Risk{Code: "reported_by_job", Message: run.Name + ": " + message, SelfReported: true})
+		}
+	}
+	return list
+}
+
+func (l *riskList) ofSandbox(j job.Job) {
+	for _, t := range j.Tenures() {
+		if t.Attempt.Isolation == contract.Namespace {
+			l.add("shared_kernel", "the sandbox shared the host's kernel, which is no boundary against a determined attacker")
+		}
+		if j.Contract().Execution.Image == contract.HostImage {
+			l.add("unpinned_image", "the image was the executor's own system folders, which no digest pins")
+		}
+		for _, gap := range t.Attempt.Gaps {
+			l.add("unenforced_limit", "%s", gap)
+		}
+	}
+}
+
+func (l *riskList) ofNetwork(j job.Job) {
+	network := j.Contract().Execution.Network
+	if network.Initial == contract.AllowAll {
+		l.add("open_network", "the contract lets the job reach any public address")
+	}
+	for _, rule := range network.Allow {
+		if rule.TLS == contract.Passthrough {
+			l.add("tls_passthrough", "TLS to %s was not opened, so its requests were neither judged nor recorded", rule.Host)
+		}
+	}
+}
+
+func (l *riskList) ofCommands(j job.Job) {
+	for _, run := range j.Runs {
+		if cut := run.Stdout.Cut + run.Stderr.Cut; cut > 0 {
+			l.add("output_cut", "%d bytes of the output of %s were over log_size, and are not kept", cut, run.Name)
+		}
+		if run.TraceUnread != "" {
+			l.add("trace_unread", "the events that %s reported are not kept: %s", run.Name, run.TraceUnread)
+		}
+		step, _ := j.Named(run.Name)
+		switch last := j.LastRun(run.Name); {
+		case run.Failure == nil:
+		case run.Stdout.Blob.Digest == "":
+			l.add("interrupted", "try %d of %s was lost with its executor, and so were its output and its last network decisions", run.Try, run.Name)
+		case run == last && step.Optional():
+			l.add("optional_check_failed", "%s", run.Failure.Message)
+		case run.Stage == events.StageCheck && last.Failure == nil:
+			l.add("flaky_check", "the check %s passed only after it had failed", run.Name)
+		}
+	}
+}
+
+func (l *riskList) ofChanges(changes []events.Change) {
+	touched := func(code, what string, matches func(events.Change) bool) {
+		const shown = 10
+		var paths []string
+		for _, c := range changes {
+			if matches(c) {
+				paths = append(paths, c.Path)
+			}
+		}
+		if len(paths) > shown {
+			paths = append(paths[:shown], fmt.Sprintf("and %d more", len(paths)-shown))
+		}
+		if len(paths) > 0 {
+			l.add(code, "the diff %s: %s", what, strings.Join(paths, ", "))
+		}
+	}
+	touched("diff_touches_tests", "touches tests", func(c events.Change) bool { return isTest(c.Path) || isTest(c.From) })
+	touched("diff_touches_ci", "touches CI files", func(c events.Change) bool { return isCI(c.Path) || isCI(c.From) })
+	touched("diff_has_symlinks", "makes symbolic links", func(c events.Change) bool { return c.Symlink })
+}
+
+// testPath knows the usual folders of tests, and the usual names: x_test.go, test_x.py, x.spec.ts, XTest.java.
+var testPath = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i:(^|/)(tests?|specs?|testdata|__tests__|__snapshots__|e2e)/)` +
+		`|(?i:(^|[/._-])(conftest|tests?|specs?)[._-][^/]*$)|[a-z0-9](Tests?|Spec)\.\w+$`)
+})
+
+func isTest(file string) bool { return testPath().MatchString(file) }
+
+func isCI(file string) bool {
+	folders := []string{".github/workflows/", ".github/actions/", ".circleci/", ".buildkite/", ".gitlab/ci/", ".woodpecker/", ".ci/", "ci/"}
+	names := []string{
+		".gitlab-ci.yml", ".travis.yml", ".drone.yml", ".woodpecker.yml", ".cirrus.yml", "Jenkinsfile",
+		"azure-pipelines.yml", "bitbucket-pipelines.yml", "cloudbuild.yaml", "appveyor.yml",
+	}
+	return slices.Contains(names, path.Base(file)) ||
+		slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(file, folder) })
+}

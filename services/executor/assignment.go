@@ -1,0 +1,136 @@
+package executor
+
+import (
+	"context"
+	"errors"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/spool"
+	"github.com/triplane-run/triplane/services/executor/workspace"
+)
+
+// assignment is the executor's hold on one job. It does one task at a time, and starts the next only when
+// the scheduler has logged the last, so a cancellation is seen before each new effect.
+type assignment struct {
+	*Executor
+	shift shift
+	term  *term
+	// ctx ends when the work is no longer wanted, and its cause says why.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	done   chan struct{}
+
+	job events.Ref
+	// turn is the one that was claimed.
+	turn       int
+	submission *events.Submission
+	terms      contract.ExecutionPlane
+	resources  contract.Resources
+	files      blob.Bucket
+	layers     blob.Bucket
+	streams    *streams
+	redactor   *redact.Redactor
+
+	base *workspace.Base
+	box  *box
+	// littered is set once a box could not be removed.
+	littered bool
+}
+
+func newAssignment(e *Executor, s shift, t *term, item work.Item) *assignment {
+	a := &assignment{
+		Executor: e, shift: s, term: t, done: make(chan struct{}),
+		job: item.Job, turn: item.Turn, submission: item.Submission, terms: item.Submission.Job.Contract.Execution,
+		files: e.Blobs.Job(item.Job), layers: e.Blobs.Checkpoints(item.Job), redactor: redact.New(nil, nil),
+	}
+	a.streams = &streams{dir: e.Dir, limit: a.terms.Limits.LogSize, spools: map[streamKey]*spool.Spool{}}
+	a.ctx, a.cancel = context.WithCancelCause(s.working)
+	forget := context.AfterFunc(t.ctx, func() { a.cancel(errLapsed) })
+	context.AfterFunc(a.ctx, func() { forget() })
+	return a
+}
+
+func (a *assignment) close() {
+	a.cancel(errStopped)
+	a.destroyBox()
+	a.streams.close()
+	if a.base != nil {
+		a.base.Release()
+	}
+	close(a.done)
+}
+
+// serve claims the job, and follows orders until there are none.
+func (a *assignment) serve() error {
+	profile := a.Driver.Profile()
+	claim := &events.Attempt{
+		Executor: a.name, Host: a.host, Region: "local",
+		Driver: profile.Driver, Isolation: profile.Isolation, Runtime: profile.Runtime, ImageVersion: profile.ImageVersion,
+	}
+	a.resources, claim.Gaps = profile.Envelope(a.terms.Resources)
+	claim.Resources = a.resources
+
+	order, err := a.report(work.Report{Turn: a.turn, Claim: claim})
+	for order != nil {
+		task := order.Assignment.Task
+		order, err = a.report(work.Report{Turn: order.Turn, Progress: a.perform(order)})
+		a.streams.discard(task.Name, task.Try)
+	}
+	return err
+}
+
+func (a *assignment) report(r work.Report) (*work.Order, error) {
+	verdict, err := bus.Ask(a.shift.reporting, a.bus, bus.ReportSubject(a.job), r)
+	return verdict.Order, err
+}
+
+func (a *assignment) perform(order *work.Order) *work.Progress {
+	if order.Assignment.Stop {
+		a.cancel(errStopped)
+	}
+	p := &work.Progress{Executor: a.name}
+	var err error
+	switch problems := a.Driver.Profile().Unenforceable(a.terms); {
+	case a.ctx.Err() != nil:
+	case len(problems) > 0:
+		err = &events.Failure{Reason: events.ReasonUnenforceable, Message: problems.Error()}
+	case order.Assignment.Task.Kind == events.TaskRun:
+		p.Run, err = a.run(order)
+	case order.Assignment.Task.Kind == events.TaskCollect:
+		p.Result, err = a.collect(order)
+	}
+	p.Failure, p.Fault = a.blame(err)
+	if a.base != nil {
+		p.Base = &events.Base{Commit: a.base.Commit, Tree: a.base.Tree}
+	}
+
+	p.Leaving = a.shift.taking.Err() != nil || a.ctx.Err() != nil
+	if p.Leaving || err != nil || p.Fault != nil || p.Run == nil {
+		a.destroyBox()
+	}
+	p.Clear = a.box == nil && !a.littered
+	return p
+}
+
+// blame tells what the job did wrong, which trying again would not mend, from what the platform did.
+func (a *assignment) blame(err error) (failure, fault *events.Failure) {
+	if !a.term.held() {
+		return nil, &events.Failure{Reason: events.ReasonExecutorLost, Message: errLapsed.Error()}
+	}
+	if f, ok := errors.AsType[*events.Failure](err); ok {
+		return &events.Failure{Reason: f.Reason, Message: a.redactor.String(f.Message)}, nil
+	}
+	if f, ok := errors.AsType[*workspace.Failure](err); ok {
+		return &events.Failure{Reason: events.Reason(f.Reason), Message: a.redactor.String(f.Message)}, nil
+	}
+	if err == nil || a.ctx.Err() != nil {
+		return nil, nil
+	}
+	a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("attempt failed")
+	return nil, &events.Failure{Reason: events.ReasonPlatformFault, Message: a.redactor.String(err.Error())}
+}

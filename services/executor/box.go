@@ -1,0 +1,176 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+	"github.com/triplane-run/triplane/services/executor/workspace"
+)
+
+// Where a command finds what it was given, and leaves what it has to say.
+const (
+	filesDir   = sandbox.Inbox + "/files"
+	resultsDir = sandbox.Inbox + "/results"
+	outputFile = sandbox.Outbox + "/output.json"
+	traceFile  = sandbox.Outbox + "/trace.jsonl"
+	risksFile  = sandbox.Outbox + "/risks.txt"
+)
+
+// box is an open sandbox. One is kept between tasks only while it is exactly the last checkpoint.
+type box struct {
+	sandbox.Box
+	expires time.Time
+	// replies counts those in its inbox.
+	replies int
+}
+
+// openBox sees to it that a.box is the state from which an order starts.
+func (a *assignment) openBox(order *work.Order) error {
+	if a.box != nil && order.Assignment.Task.Stage != events.StageCheck && a.box.replies == len(order.Replies) {
+		return nil
+	}
+	a.destroyBox()
+	layers, err := a.stack(order)
+	if err != nil {
+		return err
+	}
+	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
+		Name:   fmt.Sprintf("%s-%d", a.job.ID, order.Turn),
+		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources, HeldUntil: a.term.heldUntil,
+	})
+	switch {
+	case errors.Is(err, sandbox.ErrTooLarge):
+		return failure(events.ReasonOutOfDisk, "the workspace does not fit the disk limit of %s", a.resources.Disk)
+	case errors.Is(err, sandbox.ErrNotRegular):
+		return failure(events.ReasonUnenforceable, "a path in the contract's filesystem is not a plain folder: %v", err)
+	case err != nil:
+		return fmt.Errorf("start a sandbox: %w", err)
+	}
+	a.box = &box{Box: created, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies)}
+	return nil
+}
+
+func (a *assignment) destroyBox() {
+	if a.box == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	if err := a.box.Destroy(ctx); err != nil {
+		a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("could not remove a sandbox")
+		a.littered = true
+	}
+	a.box = nil
+}
+
+// stack returns the base and the checkpoints over it.
+func (a *assignment) stack(order *work.Order) ([]layer.Layer, error) {
+	if err := a.fetchBase(order); err != nil {
+		return nil, err
+	}
+	layers := open(a.layers, slices.Concat(order.Setup, order.Steps))
+	if a.base.Layer != nil {
+		layers = slices.Insert(layers, 0, a.base.Layer)
+	}
+	return layers, nil
+}
+
+func open(bucket blob.Bucket, stored []events.Blob) []layer.Layer {
+	var layers []layer.Layer
+	for _, b := range stored {
+		layers = append(layers, func() (io.ReadCloser, error) { return bucket.Open(b.Digest) })
+	}
+	return layers
+}
+
+func (a *assignment) fetchBase(order *work.Order) (err error) {
+	const patience = 20 * time.Minute
+	if a.base != nil {
+		return nil
+	}
+	origin := workspace.Origin{Open: a.files.Open, CAFile: a.Config.Gateway.ExtraCAFile, MaxSize: int64(a.resources.Disk)}
+	if source := a.submission.Job.Source; source != nil {
+		origin.Source = *source
+		if source.Git != "" && order.Base != nil {
+			origin.Source.Commit = order.Base.Commit // the branch may have moved since the first attempt
+		}
+	}
+	if name := a.submission.Repository; name != "" {
+		// The credential goes only to the URL that this executor's own config gives it.
+		repository := a.Config.Repositories[name]
+		if repository.URL != origin.Source.Git {
+			return fmt.Errorf("this executor's config does not list the repository %s as the job has it", name)
+		}
+		origin.Trusted = true
+		if origin.Secret, err = a.Config.Secret(repository.Credential); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, patience)
+	defer cancel()
+	a.base, err = a.bases.Base(ctx, a.job.Tenant, origin)
+	return err
+}
+
+// inbox is a layer of the job's input files, and of what its earlier steps received.
+func (a *assignment) inbox(order *work.Order) layer.Layer {
+	return func() (io.ReadCloser, error) {
+		r, w := io.Pipe()
+		go func() { w.CloseWithError(a.writeInbox(layer.NewWriter(w), order)) }()
+		return r, nil
+	}
+}
+
+func (a *assignment) writeInbox(w *layer.Writer, order *work.Order) error {
+	for _, dir := range []string{filesDir, resultsDir} {
+		if err := w.Add(layer.Entry{Path: dir, Kind: layer.Dir, Mode: 0o755}, nil); err != nil {
+			return err
+		}
+	}
+	files := a.submission.Job.Files
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err := addBlob(w, layer.Entry{Path: filesDir + "/" + name, Mode: 0o555}, a.files, files[name].Blob); err != nil {
+			return fmt.Errorf("the input file %s: %w", name, err)
+		}
+	}
+	for step, reply := range order.Replies {
+		if len(reply) == 0 {
+			reply = []byte("null")
+		}
+		entry := layer.Entry{Path: resultsDir + "/" + step + ".json", Kind: layer.File, Mode: 0o444, Size: int64(len(reply))}
+		if err := w.Add(entry, bytes.NewReader(reply)); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+// addBlob puts a stored file in a layer.
+func addBlob(w *layer.Writer, entry layer.Entry, bucket blob.Bucket, digest string) error {
+	stored, err := bucket.Stat(digest)
+	if err != nil {
+		return err
+	}
+	content, err := bucket.Open(digest)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	entry.Kind, entry.Size = layer.File, stored.Size
+	if err := w.Add(entry, content); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, content) // reaching the end is what verifies it
+	return err
+}

@@ -1,0 +1,145 @@
+package executor
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+	"github.com/triplane-run/triplane/services/executor/workspace"
+)
+
+// collection takes the diff and the artifacts from checkpoints, on the trusted side.
+type collection struct {
+	*assignment
+	order    *work.Order
+	result   events.Result
+	manifest events.Manifest
+}
+
+// collect returns as much as it could take, even with an error: a patch that is over its limit is no
+// reason to lose the artifacts.
+func (a *assignment) collect(order *work.Order) (*events.Result, error) {
+	a.destroyBox()
+	layers, err := a.stack(order)
+	if err != nil {
+		return nil, err
+	}
+	c := &collection{assignment: a, order: order}
+	diffErr, artifactsErr := c.diff(), c.artifacts(layers)
+	for _, err := range []error{diffErr, artifactsErr} {
+		if _, own := errors.AsType[*workspace.Failure](err); err != nil && !own {
+			return nil, err
+		}
+	}
+	if len(c.manifest.Changes)+len(c.manifest.Artifacts) > 0 {
+		if c.result.Manifest, err = a.files.Write(func(w io.Writer) error { return json.NewEncoder(w).Encode(c.manifest) }); err != nil {
+			return nil, err
+		}
+	}
+	return &c.result, cmp.Or(diffErr, artifactsErr)
+}
+
+// apply stores a layer for the checks to start from. Without checks, what fill writes is dropped.
+func (c *collection) apply(fill func(io.Writer) error) error {
+	if len(c.submission.Job.Checks) == 0 {
+		return fill(io.Discard)
+	}
+	stored, err := c.layers.Write(fill)
+	if stored.Size > 0 {
+		c.result.Applied = append(c.result.Applied, stored)
+	}
+	return err
+}
+
+func (c *collection) diff() error {
+	var diff workspace.Diff
+	patch, err := c.files.Write(func(patch io.Writer) error {
+		return c.apply(func(applied io.Writer) (err error) {
+			diff, err = c.base.Diff(c.ctx, workspace.DiffInput{
+				Setup: open(c.layers, c.order.Setup), Steps: open(c.layers, c.order.Steps),
+				Patch: patch, Applied: applied, Limit: int64(c.terms.Limits.DiffSize),
+			})
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	c.result.Patch, c.manifest.Changes = patch, diff.Changes
+	for _, change := range diff.Changes {
+		c.result.Diff.Files++
+		c.result.Diff.Added += change.Added
+		c.result.Diff.Removed += change.Removed
+	}
+	c.result.OutOfScope = outOfScope(c.submission.Job.Scopes(), diff.Changes, c.result.Diff)
+	return nil
+}
+
+// outOfScope judges both names of a renamed file, since a rename also takes one away.
+func outOfScope(scopes []contract.Scope, changes []events.Change, size events.DiffStat) []string {
+	const shown = 20
+	var breaches []string
+	for _, scope := range scopes {
+		if scope.MaxFiles > 0 && size.Files > scope.MaxFiles {
+			breaches = append(breaches, fmt.Sprintf("%d files changed, and max_files is %d", size.Files, scope.MaxFiles))
+		}
+		if lines := size.Added + size.Removed; scope.MaxLines > 0 && lines > scope.MaxLines {
+			breaches = append(breaches, fmt.Sprintf("%d lines changed, and max_lines is %d", lines, scope.MaxLines))
+		}
+	}
+	for _, change := range changes {
+		for _, path := range []string{change.From, change.Path} {
+			if path != "" && slices.ContainsFunc(scopes, func(s contract.Scope) bool { return !s.Allows(path) }) {
+				breaches = append(breaches, fmt.Sprintf("%q may not change", path))
+			}
+		}
+	}
+	if more := len(breaches) - shown; more > 0 {
+		breaches = append(breaches[:shown], fmt.Sprintf("and %d more", more))
+	}
+	return breaches
+}
+
+func (c *collection) artifacts(layers []layer.Layer) error {
+	globs := c.submission.Job.Artifacts
+	if len(globs) == 0 {
+		return nil
+	}
+	c.manifest.Artifacts = map[string]events.Blob{}
+	return c.apply(func(w io.Writer) error {
+		applied := layer.NewWriter(w)
+		unmatched, err := workspace.Artifacts(layers, globs, int64(c.terms.Limits.ArtifactSize), func(e layer.Entry, content io.Reader) error {
+			return c.keep(e, content, applied)
+		})
+		if len(unmatched) > 0 {
+			c.risk("artifact_missing", "no file matches the artifacts %s", strings.Join(unmatched, ", "))
+		}
+		return cmp.Or(err, applied.Close())
+	})
+}
+
+func (c *collection) keep(e layer.Entry, content io.Reader, applied *layer.Writer) error {
+	if !utf8.ValidString(e.Path) {
+		c.risk("artifact_missing", "artifacts whose names are not UTF-8 are not kept, because a statement cannot name them")
+		return nil
+	}
+	stored, err := c.files.Write(func(w io.Writer) error { return applied.Add(e, io.TeeReader(content, w)) })
+	c.manifest.Artifacts[strings.TrimPrefix(e.Path, sandbox.Workspace+"/")] = stored
+	return err
+}
+
+func (c *collection) risk(code, format string, args ...any) {
+	if risk := (events.Risk{Code: code, Message: fmt.Sprintf(format, args...)}); !slices.Contains(c.result.Risks, risk) {
+		c.result.Risks = append(c.result.Risks, risk)
+	}
+}

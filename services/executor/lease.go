@@ -1,0 +1,93 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/fleet"
+)
+
+const (
+	renewEvery = time.Second
+	// margin makes the executor give its jobs up before the scheduler gives them to another.
+	margin = time.Second
+)
+
+var errLapsed = errors.New("the executor's lease lapsed")
+
+// lease is the executor's right to its jobs. A term is one unbroken stretch of it: a job that was taken
+// in one term is lost when that ends, even if the lease is later renewed.
+type lease struct {
+	bus          *bus.Bus
+	announcement fleet.Lease
+
+	mu      sync.Mutex
+	current *term
+}
+
+type term struct {
+	// ctx ends when the term does, though only once this process gets to run. heldUntil does not need it to.
+	ctx   context.Context
+	timer *time.Timer
+
+	mu    sync.Mutex
+	until time.Time
+}
+
+func newLease(b *bus.Bus, announcement fleet.Lease) *lease {
+	return &lease{bus: b, announcement: announcement}
+}
+
+// keep renews the lease until ctx ends, and then gives it up.
+func (l *lease) keep(ctx context.Context) {
+	for bus.Pause(ctx, renewEvery) {
+		if err := l.renew(ctx); err != nil && ctx.Err() == nil {
+			l.bus.Log.Warn().Err(err).Msg("could not renew the lease")
+		}
+	}
+	ended := l.announcement
+	ended.Ended = true
+	_ = fleet.Renew(context.WithoutCancel(ctx), l.bus, ended) // otherwise it lapses
+}
+
+func (l *lease) renew(ctx context.Context) error {
+	until := time.Now().Add(fleet.LeaseTime - margin)
+	if err := fleet.Renew(ctx, l.bus, l.announcement); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current == nil || !l.current.extend(until) {
+		termCtx, end := context.WithCancelCause(context.Background())
+		l.current = &term{ctx: termCtx, until: until, timer: time.AfterFunc(time.Until(until), func() { end(errLapsed) })}
+	}
+	return nil
+}
+
+func (l *lease) term() (*term, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.current, l.current.held()
+}
+
+func (t *term) extend(until time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !time.Now().Before(t.until) || !t.timer.Stop() {
+		return false
+	}
+	t.until = until
+	t.timer.Reset(time.Until(until))
+	return true
+}
+
+func (t *term) heldUntil() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.until
+}
+
+func (t *term) held() bool { return time.Now().Before(t.heldUntil()) }

@@ -1,0 +1,117 @@
+// Package admit decides whether a job may run here. A job is admitted only if all that it asks for will
+// be enforced.
+package admit
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const (
+	contractField  = "agent_compute_contract."
+	executionField = contractField + "execution_plane."
+)
+
+type admission struct {
+	events.Submission
+	config   *config.Config
+	problems contract.Problems
+}
+
+func (a *admission) refuse(field, message, fix string) {
+	a.problems.Add(contract.Problem{Field: field, Message: message, Fix: fix})
+}
+
+// Job admits a resolved job under the operator's config, given what the live executors can enforce. The
+// error is contract.Problems.
+func Job(job contract.Job, c *config.Config, executors []fleet.Profile) (*events.Submission, error) {
+	terms := *job.Contract
+	terms.Execution.Image = cmp.Or(terms.Execution.Image, contract.HostImage)
+	job.Contract = &terms
+
+	a := &admission{Submission: events.Submission{Job: job, Policy: c.Version}, config: c, problems: Unsupported(job)}
+	a.repository()
+	a.source()
+	if len(a.problems) == 0 {
+		a.placement(executors)
+	}
+	if len(a.problems) > 0 {
+		return nil, a.problems
+	}
+	canonical, err := json.Marshal(a.Job)
+	a.Fingerprint = events.BlobOf(canonical).Digest
+	return &a.Submission, err
+}
+
+// repository makes a repository that the operator lists the job's source.
+func (a *admission) repository() {
+	name, given := a.Job.Input["repository"], a.Job.Source
+	if listed, ok := a.config.Repositories[name]; ok {
+		source := *cmp.Or(given, &contract.Source{Git: listed.URL})
+		if source.Git != listed.URL {
+			a.refuse("source", fmt.Sprintf("the input repository is %s, which the operator lists, so the job cannot name another source", name), "remove source")
+		}
+		a.Repository, a.Job.Source = name, &source
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.config.Repositories)) {
+		if given != nil && git.IsHTTP(given.Git) && given.Git == a.config.Repositories[name].URL {
+			a.Repository = name
+			return
+		}
+	}
+}
+
+func (a *admission) source() {
+	const local = "is a path on the caller's machine, and no service reads one"
+	const upload = "submit with the triplane command or the Go client, which upload it"
+	for _, name := range slices.Sorted(maps.Keys(a.Job.Files)) {
+		if a.Job.Files[name].Path != "" {
+			a.refuse("files."+name, local, upload)
+		}
+	}
+	var source contract.Source
+	if a.Job.Source != nil {
+		source = a.Job.SourceAtBase()
+		a.Job.Source = &source
+	}
+	if source.Dir != "" || source.Git != "" && a.Repository == "" && !git.IsHTTP(source.Git) {
+		a.refuse("source", local, upload)
+	}
+
+	switch base := a.Job.Input["base_commit"]; {
+	case base == "":
+	case source.Commit == "":
+		a.refuse("input.base_commit", "no commit is checked out", "give a git source, or a repository that the operator lists")
+	case !sameCommit(source.Commit, base):
+		a.refuse("input.base_commit", fmt.Sprintf("is %s, but the source is at %s", base, source.Commit), "give the id of the commit that is checked out")
+	}
+}
+
+func sameCommit(checkedOut, base string) bool {
+	const shortest = 4
+	return checkedOut == base || git.IsID(checkedOut) && len(base) >= shortest && strings.HasPrefix(checkedOut, strings.ToLower(base))
+}
+
+// placement refuses a job that no live executor could hold to its contract. With none alive the job
+// queues, and the executor that takes it judges.
+func (a *admission) placement(executors []fleet.Profile) {
+	if !slices.ContainsFunc(slices.Concat(a.Job.Setup, a.Job.Steps, a.Job.Checks), contract.Step.Sandboxed) {
+		return
+	}
+	for _, profile := range executors {
+		if a.problems = profile.Unenforceable(a.Job.Contract.Execution); len(a.problems) == 0 {
+			return
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package admit
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+)
+
+// Unsupported names each field of a job that is valid, but that this release cannot enforce.
+func Unsupported(job contract.Job) contract.Problems {
+	var problems contract.Problems
+	refuse := func(used bool, field, feature string) {
+		if used {
+			problems.Add(contract.Problem{Field: field, Message: "this release does not support " + feature + ", so it refuses the job"})
+		}
+	}
+	terms := cmp.Or(job.Contract, &contract.Contract{})
+	e := terms.Execution
+
+	image := executionField + "image"
+	if job.Image != "" {
+		image = "image"
+	}
+	refuse(cmp.Or(e.Image, job.Image, contract.HostImage) != contract.HostImage, image, "images other than host")
+	refuse(e.ImageDigest != "", executionField+"image_digest", "pinned images")
+	refuse(e.Isolation != "" && e.Isolation != contract.Namespace, executionField+"isolation", "the isolation class "+string(e.Isolation))
+	refuse(len(e.Commands) > 0, executionField+"commands", "a list of commands")
+	refuse(len(e.Requires) > 0, executionField+"requires", "placement by tags")
+	refuse(e.Region != "", executionField+"region", "regions")
+	refuse(len(e.FailoverRegions) > 0, executionField+"failover_regions", "regions")
+	refuse(e.Persistent, executionField+"persistent", "persistent sandboxes")
+	refuse(job.Sandbox != nil, "sandbox", "persistent sandboxes")
+	refuse(cmp.Or(terms.Evidence.Destination, contract.BuiltInDestination) != contract.BuiltInDestination,
+		contractField+"evidence_plane.destination", "evidence stores other than "+contract.BuiltInDestination)
+	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
+		refuse(job.Files[name].S3 != "", "files."+name, "files in S3")
+	}
+
+	refuse(e.Network.Initial == contract.AllowAll || len(e.Network.Allow) > 0, executionField+"network", "network access")
+	refuse(slices.Contains(terms.Evidence.Required, contract.DeniedNetworkAttempts), contractField+"evidence_plane.required", "denied_network_attempts")
+	for _, name := range slices.Sorted(maps.Keys(e.Authority)) {
+		refuse(e.Authority[name] != contract.None, executionField+"authority."+name, "credentials")
+	}
+
+	refuse(job.Promote != nil, "promote", "actions")
+	for i, step := range job.Steps {
+		refuse(step.Action != "", fmt.Sprintf("steps[%d].action", i), "actions")
+	}
+	return problems
+}

@@ -1,0 +1,111 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// log sends one stream of one try of a command, byte for byte: from its executor while it runs, and from
+// the store afterwards.
+func (s *Service) log(w http.ResponseWriter, r *http.Request) error {
+	j, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	tail := work.Tail{Job: j.Ref, Name: r.PathValue("step"), Stream: r.PathValue("stream"), Wait: r.URL.Query().Get("follow") == "true"}
+	if step, _ := j.Named(tail.Name); !step.Sandboxed() || tail.Stream != "stdout" && tail.Stream != "stderr" {
+		return events.Refuse(events.NotFound, "the job has no log %s.%s", tail.Name, tail.Stream)
+	}
+	try, err := number(r, "try", 0)
+	if err != nil {
+		return err
+	}
+	if tail.Try = int(try); try == 0 {
+		tail.Try = latestTry(j, tail.Name)
+	}
+	if tail.Offset, err = number(r, "offset", 0); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	reader := &logReader{Service: s, tail: tail, out: flushing{w}}
+	s.abort(r.Context(), s.follow(r.Context(), j.Ref, func(j job.Job) (verdict, error) { return reader.send(r.Context(), j) }))
+	return nil
+}
+
+func latestTry(j job.Job, name string) int {
+	if a := j.Assignment; a != nil && a.Task.Name == name {
+		return a.Task.Try
+	}
+	if run := j.LastRun(name); run != nil {
+		return run.Try
+	}
+	return 1
+}
+
+type logReader struct {
+	*Service
+	tail work.Tail
+	out  io.Writer
+}
+
+// send passes on what there is just now.
+func (l *logReader) send(ctx context.Context, j job.Job) (verdict, error) {
+	if i := slices.IndexFunc(j.Runs, func(r *events.Run) bool { return r.Name == l.tail.Name && r.Try == l.tail.Try }); i >= 0 {
+		return enough, l.stored(j.Runs[i])
+	}
+	a := j.Assignment
+	if a == nil || a.Task.Name != l.tail.Name || a.Task.Try != l.tail.Try {
+		if !l.tail.Wait || j.Outcome != nil {
+			return enough, nil
+		}
+		return afterChange, nil
+	}
+
+	call, cancel := context.WithTimeout(ctx, 2*work.TailWait)
+	defer cancel()
+	chunk, unreached := bus.Call[work.Chunk](call, l.bus, work.TailSubject(a.Executor), l.tail)
+	switch {
+	case len(chunk.Data) > 0:
+		l.tail.Offset += int64(len(chunk.Data))
+		_, err := l.out.Write(chunk.Data)
+		return atOnce, err
+	case unreached != nil || chunk.Over:
+		// The log will soon say that the command ended, or that its executor is lost.
+		return afterChange, nil
+	case l.tail.Wait:
+		return atOnce, nil
+	default:
+		return enough, nil
+	}
+}
+
+func (l *logReader) stored(run *events.Run) error {
+	log := run.Stdout.Blob
+	if l.tail.Stream == "stderr" {
+		log = run.Stderr.Blob
+	}
+	if log.Size <= l.tail.Offset {
+		return nil
+	}
+	// Cleanup removes a job's own copy only after the archive has one.
+	r, err := l.Blobs.Job(l.tail.Job).Open(log.Digest)
+	if blob.Lost(err) {
+		r, err = l.Archive.Job(l.tail.Job).Open(log.Digest)
+	}
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, skipErr := io.CopyN(io.Discard, r, l.tail.Offset)
+	_, err = io.Copy(l.out, r)
+	return errors.Join(skipErr, err)
+}

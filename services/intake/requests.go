@@ -1,0 +1,101 @@
+package intake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const (
+	// maxRequest bounds a signal's payload and a comment, which are kept in the job's log.
+	maxRequest   = 64 * contract.KiB
+	maxRequestID = 128
+	// verdictPatience is how long a caller waits for the scheduler.
+	verdictPatience = 15 * time.Second
+)
+
+// newRequest takes its id from the caller, if they gave one, so that sending it twice does no harm.
+func (s *Service) newRequest(r *http.Request) (events.Request, error) {
+	id := cmp.Or(r.Header.Get(events.RequestIDHeader), events.NewID())
+	if len(id) > maxRequestID {
+		return events.Request{}, events.Refuse(events.Invalid, "%s is longer than %d bytes", events.RequestIDHeader, maxRequestID)
+	}
+	return events.Request{ID: id, By: s.Owner}, nil
+}
+
+// relay makes the route for one kind of request, whose body is a T.
+func relay[T any](s *Service, set func(*events.Request, *T)) route {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		request, err := s.newRequest(r)
+		if err != nil {
+			return err
+		}
+		j, err := s.job(r)
+		if err != nil {
+			return err
+		}
+		text, err := readBody(w, r, maxRequest)
+		if err != nil {
+			return err
+		}
+		var body T
+		if len(bytes.TrimSpace(text)) > 0 {
+			if !events.Embeddable(text) {
+				return events.Refuse(events.Invalid, "the body is not one JSON document in UTF-8")
+			}
+			decoder := json.NewDecoder(bytes.NewReader(text))
+			decoder.DisallowUnknownFields()
+			if err := decoder.Decode(&body); err != nil {
+				return events.Refuse(events.Invalid, "the body is not valid: %v", err)
+			}
+		}
+		set(&request, &body)
+		return s.ask(w, r, j.Ref, request)
+	}
+}
+
+// ask answers with the scheduler's verdict on a request: a refusal, or the job's status after it.
+func (s *Service) ask(w http.ResponseWriter, r *http.Request, ref events.Ref, request events.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), verdictPatience)
+	defer cancel()
+	verdict, err := bus.Ask(ctx, s.bus, bus.InboxSubject(ref), request)
+	if err != nil {
+		return events.Refuse(events.Unavailable, "no scheduler has answered; the request for the job %s may still take effect", ref.ID)
+	}
+	if verdict.Refusal != nil {
+		return verdict.Refusal
+	}
+	head, err := s.logs.Load(ctx, ref)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, head.Status())
+}
+
+func (s *Service) deadLetters(w http.ResponseWriter, r *http.Request) error {
+	letters, err := s.bus.DeadLetters(r.Context())
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, letters)
+}
+
+func (s *Service) replay(w http.ResponseWriter, r *http.Request) error {
+	id, err := strconv.ParseUint(r.PathValue("letter"), 10, 64)
+	if err != nil {
+		return events.Refuse(events.NotFound, "there is no dead letter %q", r.PathValue("letter"))
+	}
+	if err := s.bus.Replay(r.Context(), id); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}

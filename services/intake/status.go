@@ -1,0 +1,177 @@
+package intake
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func (s *Service) status(w http.ResponseWriter, r *http.Request) error {
+	j, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, j.Status())
+}
+
+func (s *Service) history(w http.ResponseWriter, r *http.Request) error {
+	j, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, j.Log)
+}
+
+// watch streams the status, one line now and one after each change, until the job is final.
+func (s *Service) watch(w http.ResponseWriter, r *http.Request) error {
+	j, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	sent := 0
+	s.abort(r.Context(), s.follow(r.Context(), j.Ref, func(j job.Job) (verdict, error) {
+		if j.Revision() > sent {
+			sent = j.Revision()
+			if err := json.NewEncoder(flushing{w}).Encode(j.Status()); err != nil {
+				return enough, err
+			}
+		}
+		if j.Phase == events.PhaseDone {
+			return enough, nil
+		}
+		return afterChange, nil
+	}))
+	return nil
+}
+
+// verdict is when a follower wants to see a job again.
+type verdict int
+
+const (
+	enough verdict = iota
+	afterChange
+	atOnce
+)
+
+// follow shows a job to see, again and again.
+func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) (verdict, error)) error {
+	// A status is only the sign to read the log again. One can be missed while NATS is away.
+	const recheck = 2 * time.Second
+	changed := make(chan struct{}, 1)
+	subscription, err := s.bus.Conn.Subscribe(ref.StatusSubject(), func(*nats.Msg) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = subscription.Unsubscribe() }()
+	for {
+		head, err := s.logs.Load(ctx, ref)
+		if err != nil {
+			return err
+		}
+		next, err := see(head.Job)
+		if err != nil || next == enough {
+			return err
+		}
+		if next == afterChange {
+			select {
+			case <-changed:
+			case <-time.After(recheck):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+}
+
+// flushing sends each write on its way at once.
+type flushing struct{ w http.ResponseWriter }
+
+func (f flushing) Write(p []byte) (int, error) {
+	n, err := f.w.Write(p)
+	if err != nil {
+		return n, err
+	}
+	return n, http.NewResponseController(f.w).Flush()
+}
+
+// number reads a query parameter that cannot be negative.
+func number(r *http.Request, name string, fallback int64) (int64, error) {
+	text := r.URL.Query().Get(name)
+	if text == "" {
+		return fallback, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < 0 {
+		return 0, events.Refuse(events.Invalid, "%s must be a whole number, not %q", name, text)
+	}
+	return n, nil
+}
+
+// list gives the jobs that changed last, newest first.
+func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
+	limit, err := number(r, "limit", 50)
+	if err != nil {
+		return err
+	}
+	state := events.State(r.URL.Query().Get("state"))
+	if state != "" && !slices.Contains(events.States, state) {
+		return events.Refuse(events.Invalid, "no state is named %q: the states are %v", state, events.States)
+	}
+	end, err := s.bus.End(r.Context(), bus.Statuses)
+	if err != nil {
+		return err
+	}
+	// A stream is read forwards only, so this reads ever larger windows from its end. The first is
+	// open-ended, to catch a status that is replaced meanwhile.
+	jobs, upTo := []events.Status{}, ^uint64(0)
+	for window := uint64(256); upTo > 0 && int64(len(jobs)) < limit; window *= 2 {
+		end -= min(window, end)
+		found, err := s.statuses(r.Context(), end, upTo)
+		if err != nil {
+			return err
+		}
+		for _, status := range slices.Backward(found) {
+			if state == "" || status.State == state {
+				jobs = append(jobs, status)
+			}
+		}
+		upTo = end
+	}
+	return writeJSON(w, jobs[:min(int64(len(jobs)), limit)])
+}
+
+// statuses returns the latest of each job among the messages after one sequence and up to another.
+func (s *Service) statuses(ctx context.Context, after, upTo uint64) ([]events.Status, error) {
+	var found []events.Status
+	seen := map[string]int{}
+	every := events.Ref{Tenant: events.DefaultTenant, ID: "*"}
+	err := s.bus.Each(ctx, bus.Statuses, every.StatusSubject(), after, func(msg *jetstream.RawStreamMsg) bool {
+		var status events.Status
+		if msg.Sequence > upTo || json.Unmarshal(msg.Data, &status) != nil {
+			return msg.Sequence <= upTo
+		}
+		if i, twice := seen[status.ID]; twice {
+			found[i] = status
+		} else {
+			seen[status.ID], found = len(found), append(found, status)
+		}
+		return true
+	})
+	return found, err
+}

@@ -1,0 +1,173 @@
+package intake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/admit"
+)
+
+const maxUpload = 16 * contract.GiB
+
+func (s *Service) upload(w http.ResponseWriter, r *http.Request) error {
+	stored, err := s.store(r.Context(), http.MaxBytesReader(w, r.Body, int64(maxUpload)))
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, stored)
+}
+
+func (s *Service) store(_ context.Context, r io.Reader) (events.Blob, error) {
+	return s.Blobs.Uploads(events.DefaultTenant).Put(r)
+}
+
+func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
+	request, err := s.newRequest(r)
+	if err != nil {
+		return err
+	}
+	file, err := readBody(w, r, contract.MaxFileSize)
+	if err != nil {
+		return err
+	}
+	resolved, err := s.resolve(r.Context(), file)
+	if err != nil {
+		return err
+	}
+	// A job without a key is keyed by its request, so that a caller who heard no answer can send it again.
+	ref := keyed("request\x00"+request.ID, 0)
+	if key := resolved.Key(); key != "" {
+		if ref, _, err = s.generation(r.Context(), key, ""); err != nil {
+			return err
+		}
+	}
+	return s.start(w, r, ref, request, resolved, "")
+}
+
+func keyed(key string, generation int) events.Ref {
+	return events.Ref{Tenant: events.DefaultTenant, ID: events.KeyedID(events.DefaultTenant, key, generation)}
+}
+
+// generation follows a key's retries as far as the job with that id, or to the latest.
+func (s *Service) generation(ctx context.Context, key, id string) (events.Ref, int, error) {
+	for n := 0; ; n++ {
+		if keyed(key, n).ID == id {
+			return keyed(key, n), n, nil
+		}
+		if next, err := s.logs.Load(ctx, keyed(key, n+1)); err != nil || !next.Exists() {
+			return keyed(key, n), n, err
+		}
+	}
+}
+
+// retry submits a job that ended with nothing promoted again, or another job in its place.
+func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
+	request, err := s.newRequest(r)
+	if err != nil {
+		return err
+	}
+	old, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	if err := retryable(old); err != nil {
+		return err
+	}
+	again, err := s.replacement(w, r, old)
+	if err != nil {
+		return err
+	}
+	ref := keyed("request\x00"+request.ID, 0)
+	if key := again.Key(); key != "" {
+		_, n, err := s.generation(r.Context(), key, old.ID)
+		if err != nil {
+			return err
+		}
+		ref = keyed(key, n+1)
+	}
+	return s.start(w, r, ref, request, again, old.ID)
+}
+
+func retryable(j job.Job) error {
+	if j.Phase != events.PhaseDone {
+		return events.Refuse(events.Conflict, "the job has not ended")
+	}
+	for _, a := range j.Actions() {
+		undone := a.Undoes() || j.ActionOf(events.UndoPrefix+a.Step).Outcome == events.Done
+		if (a.Outcome == events.Done || a.Outcome == events.Unknown) && !undone {
+			return events.Refuse(events.Conflict, "the outcome of the job's action %s is %s, so a retry could make that write twice", a.Name, a.Outcome)
+		}
+	}
+	return nil
+}
+
+// replacement returns the job in the request's body, under the old one's key, or else the old one.
+func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Job) (contract.Job, error) {
+	file, err := readBody(w, r, contract.MaxFileSize)
+	if err != nil || len(bytes.TrimSpace(file)) == 0 {
+		return *old.Spec(), err
+	}
+	again, err := s.resolve(r.Context(), file)
+	if err != nil {
+		return again, err
+	}
+	if again.Key() == "" {
+		again.IdempotencyKey = old.Spec().IdempotencyKey
+	}
+	if again.Key() != old.Spec().Key() {
+		return again, events.Refuse(events.Invalid, "this job has another idempotency key than %s, so submit it as a new one", old.ID)
+	}
+	return again, nil
+}
+
+// start admits a resolved job, gives it its inputs, and answers with the scheduler's verdict.
+func (s *Service) start(w http.ResponseWriter, r *http.Request, ref events.Ref, request events.Request, resolved contract.Job, retryOf string) error {
+	executors, err := fleet.Live(r.Context(), s.bus)
+	if err != nil {
+		return err
+	}
+	if request.Submit, err = admit.Job(resolved, s.Config, executors); err != nil {
+		return err
+	}
+	request.Submit.RetryOf = retryOf
+	known, err := s.logs.Load(r.Context(), ref)
+	if err == nil && !known.Exists() {
+		err = shareInputs(resolved, s.Blobs.Uploads(ref.Tenant), s.Blobs.Job(ref))
+	}
+	if err != nil {
+		return err
+	}
+	return s.ask(w, r, ref, request)
+}
+
+// shareInputs makes a job's uploads its own, so that they last as long as it does.
+func shareInputs(j contract.Job, uploads, own blob.Bucket) error {
+	source := cmp.Or(j.Source, &contract.Source{})
+	inputs := map[string]string{"source.archive": source.Archive, "source.pack": source.Pack}
+	for name, file := range j.Files {
+		inputs["files."+name] = file.Blob
+	}
+	var problems contract.Problems
+	for field, digest := range inputs {
+		if digest == "" {
+			continue
+		}
+		if err := own.Share(uploads, digest); errors.Is(err, fs.ErrNotExist) {
+			problems.Add(contract.Problem{Field: field, Message: fmt.Sprintf("%s was not uploaded, or has expired", digest), Fix: "upload it, and submit again"})
+		} else if err != nil {
+			return err
+		}
+	}
+	return problems.Err()
+}

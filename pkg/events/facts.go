@@ -149,6 +149,8 @@ type Action struct {
 	// Reconciled says that the outcome was learnt by asking afterwards, not from the write's own answer.
 	Reconciled bool   `json:"reconciled,omitempty"`
 	Detail     string `json:"detail,omitempty"`
+	// Unsure marks a Retry that is safe only because the other system deduplicates: the write may be there.
+	Unsure bool `json:"unsure,omitempty"`
 	// Reply is what the other system answered, as JSON.
 	Reply json.RawMessage `json:"reply,omitempty"`
 	// RetryAt is the earliest that the other system wants another try.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
+	"net/netip"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/fleet"
@@ -48,6 +50,18 @@ type Spec struct {
 	// HeldUntil gives the end of the executor's lease, and is asked again at least once a second. When
 	// that time passes the box kills its processes by itself, even if the executor is frozen.
 	HeldUntil func() time.Time
+	// Gateway takes all of the guest's TCP and DNS. Without one, the guest has only its own loopback.
+	Gateway Gateway
+}
+
+// Gateway is a guest's only way out.
+type Gateway interface {
+	// CA is a certificate, as PEM, for the guest's programs to trust.
+	CA() []byte
+	// ServeTCP serves a connection that the guest made to dst, and closes it.
+	ServeTCP(conn net.Conn, dst netip.AddrPort)
+	// ServeDNS answers a UDP packet that the guest sent to port 53 of server, or returns nil.
+	ServeDNS(packet []byte, server netip.AddrPort) []byte
 }
 
 // Box is one sandbox. Its methods are called one at a time, except that Destroy may interrupt any.

@@ -6,13 +6,33 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// actionTries bounds the tries at one write, which back off over about a minute.
-const actionTries = 7
+// ActionTries bounds the tries at one write, which back off over about a minute.
+const ActionTries = 7
 
 func (d *decision) act(step, name string) bool {
 	d.Phase = events.PhaseAct
 	d.Acting = &events.Action{Step: step, Name: name, Try: d.ActionOf(step).Try + 1}
 	return true
+}
+
+// unsure reports whether an earlier try may have made a step's write, although none is known to have.
+func (d *decision) unsure(step string) bool {
+	for _, e := range slices.Backward(d.Log) {
+		if a := e.Action; a != nil && a.Step == step && a.Outcome != "" {
+			return a.Unsure
+		}
+	}
+	return false
+}
+
+// pursue goes on with a write that may be there, although the job is over: only another try can tell.
+func (d *decision) pursue() bool {
+	for _, a := range d.Actions() {
+		if a.Unsure {
+			return d.act(a.Step, a.Name)
+		}
+	}
+	return false
 }
 
 // undo reverses the writes of a job that did not succeed, the latest first.
@@ -32,15 +52,16 @@ func (d *decision) undo() bool {
 	return false
 }
 
-func again(a events.Action) bool { return a.Outcome == events.Retry && a.Try < actionTries }
+func again(a events.Action) bool { return a.Outcome == events.Retry && a.Try < ActionTries }
 
 // acted takes in an intent or an outcome.
 func (d *decision) acted(turn int, a events.Action) {
 	if d.Acting == nil || d.Acting.Step != a.Step {
 		return
 	}
-	offered := d.Phase == events.PhaseAct && d.Acting.Intent == nil && turn == d.Turn
-	intended := d.Phase == events.PhaseAct && d.Acting.Intent != nil && a.Intent != nil && a.Intent.Holder == d.Acting.Intent.Holder
+	held := d.Phase == events.PhaseAct && d.Acting.Intent != nil
+	offered := d.Phase == events.PhaseAct && !held && turn == d.Turn && a.Try == d.Acting.Try
+	intended := held && a.Intent != nil && a.Intent.Holder == d.Acting.Intent.Holder && a.Try == d.Acting.Try
 	switch {
 	case a.Outcome == "" && a.Intent != nil && offered:
 		d.entry.Action, d.Acting = &a, &a
@@ -48,12 +69,22 @@ func (d *decision) acted(turn int, a events.Action) {
 		d.Turn, d.Due = d.entry.Revision, a.Intent.Until
 		d.record("action_intended")
 	case a.Outcome == "":
-	case intended, offered && a.Intent == nil:
+	case intended, offered && a.Intent == nil,
+		a.Outcome == events.Done && !held: // a holder that was given up for lost did make its write
+		a = d.overall(a)
 		d.settle(a, "action_"+string(a.Outcome))
-	case a.Outcome == events.Done && (d.Phase == events.PhaseWait || offered):
-		// A holder that was given up for lost did make its write.
-		d.settle(a, "action_done")
 	}
+}
+
+// overall turns what became of one try into what is known of the write. That a try failed says nothing
+// of an unsure one before it, unless the other system was asked.
+func (d *decision) overall(a events.Action) events.Action {
+	unsure := a.Outcome != events.Done && (a.Unsure || !a.Reconciled && d.unsure(a.Step))
+	if unsure && !again(a) {
+		a.Outcome = events.Unknown
+	}
+	a.Unsure = unsure && again(a)
+	return a
 }
 
 func (d *decision) resolve(by string, r *events.Resolution) *events.Error {

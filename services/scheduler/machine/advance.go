@@ -85,12 +85,13 @@ func (d *decision) promote() bool {
 		return true
 	}
 	switch failed := d.FailedChecks(); {
+	case len(failed) > 0:
+		// This comes first, since a rerun may bring what the evidence lacks: a killed check has no exit status.
+		why := fmt.Sprintf("a required check failed (%s): rerun it, or reject the job", strings.Join(failed, ", "))
+		return d.review(events.Wait{Why: why}, 0)
 	case len(d.Seal.Missing) > 0:
 		d.end(events.ReasonEvidenceIncomplete, "the evidence lacks %s", strings.Join(d.Seal.Missing, "; "))
 		return false
-	case len(failed) > 0:
-		why := fmt.Sprintf("a required check failed (%s): rerun it, or reject the job", strings.Join(failed, ", "))
-		return d.review(events.Wait{Why: why}, 0)
 	case d.needsReview() && !d.Approved:
 		return d.review(events.Wait{Why: "the contract asks for a review of the result"}, 0)
 	case d.Spec().Promote != nil:
@@ -132,7 +133,7 @@ func (d *decision) pauseBefore(step contract.Step) bool {
 // finish is the road that every job takes once its outcome is known.
 func (d *decision) finish() bool {
 	switch {
-	case d.seal() || d.undo():
+	case d.seal() || d.pursue() || d.undo():
 	case d.Cleanup == nil:
 		d.Phase = events.PhaseClean
 	default:

@@ -70,6 +70,7 @@ func (d *decision) claim(attempt events.Attempt) {
 	}
 	d.entry.Attempt = &attempt
 	d.Assignment = &events.Assignment{Executor: attempt.Executor, Epoch: attempt.Epoch}
+	d.unseal() // the next seal comes after the assignment, and so covers all of it
 	d.record("assigned")
 	d.advance()
 }
@@ -80,6 +81,9 @@ func (d *decision) progress(p *work.Progress) {
 		d.entry.Base = p.Base
 	}
 	switch {
+	case !answers(p, d.Assignment.Task):
+		d.lose(&events.Failure{Reason: events.ReasonPlatformFault, Message: "the executor reported on a task that it was not given"}, nil)
+		return
 	case p.Fault != nil:
 		d.lose(p.Fault, p.Run)
 		return
@@ -87,7 +91,6 @@ func (d *decision) progress(p *work.Progress) {
 		d.ran(*p.Run)
 	case p.Result != nil:
 		d.entry.Result, d.Uncollected = p.Result, false
-		d.unseal()
 		d.record("collected")
 	default:
 		d.record("released")
@@ -100,6 +103,15 @@ func (d *decision) progress(p *work.Progress) {
 		d.unassign(nil)
 	}
 	d.advance()
+}
+
+// answers reports whether progress is about a task. Any other could finish a step that no executor may,
+// such as an approval.
+func answers(p *work.Progress, t events.Task) bool {
+	if r := p.Run; r != nil {
+		return t.Kind == events.TaskRun && r.Stage == t.Stage && r.Name == t.Name && r.Try == t.Try
+	}
+	return p.Result == nil || t.Kind == events.TaskCollect
 }
 
 // ran takes in a command that ended, and settles whether it is finished or runs again.
@@ -124,7 +136,6 @@ func (d *decision) ran(run events.Run) {
 		kind = string(f.Reason)
 	}
 	d.entry.Run = &run
-	d.unseal()
 	d.record(kind)
 }
 
@@ -175,7 +186,6 @@ func (d *decision) lose(fault *events.Failure, partial *events.Run) {
 		}
 		run.Failure, run.Checkpoint = fault, events.Blob{}
 		d.entry.Run = &run
-		d.unseal()
 	}
 	if a.Task.Kind != events.TaskRelease {
 		d.Faults++

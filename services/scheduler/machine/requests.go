@@ -118,7 +118,7 @@ func (d *decision) rerun(name string) *events.Error {
 		return events.Refuse(events.NotFound, "the job has no check named %q", name)
 	case d.Check < len(checks) || d.Phase == events.PhaseExecute:
 		return events.Refuse(events.Conflict, "the checks have not finished")
-	case d.ActionOf(events.Promotion).Intent != nil:
+	case slices.ContainsFunc(d.Log, intendsPromotion):
 		return events.Refuse(events.Conflict, "it is too late: the promotion has begun")
 	}
 	d.record("rerun_requested")
@@ -126,6 +126,10 @@ func (d *decision) rerun(name string) *events.Error {
 	d.unseal()
 	d.advance()
 	return nil
+}
+
+func intendsPromotion(e *events.Entry) bool {
+	return e.Action != nil && e.Action.Step == events.Promotion && e.Action.Intent != nil
 }
 
 func (d *decision) signal(name string) *events.Error {

@@ -1,0 +1,151 @@
+package harness
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// Running is a live process of a world, whoever started it.
+type Running struct {
+	PID, Parent int
+	Args        []string
+}
+
+func (r Running) String() string { return fmt.Sprintf("process %d %q", r.PID, r.Args) }
+
+// Running lists the processes that run the world's Binary, and all their descendants. That covers its
+// sandboxes, since nothing in one outlives its agent.
+func (w *World) Running() []Running {
+	var ours, others []Running
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		process, alive := inspect(entry.Name())
+		program, _ := os.Readlink(filepath.Join("/proc", entry.Name(), "exe"))
+		if alive && program == w.Binary {
+			ours = append(ours, process)
+		} else if alive {
+			others = append(others, process)
+		}
+	}
+	for i := 0; i < len(ours); i++ {
+		for _, process := range others {
+			if process.Parent == ours[i].PID {
+				ours = append(ours, process)
+			}
+		}
+	}
+	return ours
+}
+
+func inspect(pid string) (process Running, alive bool) {
+	stat, err := os.ReadFile(filepath.Join("/proc", pid, "stat"))
+	if err != nil {
+		return process, false
+	}
+	var state string
+	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &process.Parent) // the name may hold spaces
+	args, _ := os.ReadFile(filepath.Join("/proc", pid, "cmdline"))
+	process.Args = strings.Split(strings.TrimSuffix(string(args), "\x00"), "\x00")
+	process.PID, err = strconv.Atoi(pid)
+	return process, err == nil && state != "Z"
+}
+
+// Background lists the servers that commands started for themselves.
+func (w *World) Background() []Running {
+	return slices.DeleteFunc(w.Running(), func(r Running) bool { return !slices.Contains(r.Args, "--background") })
+}
+
+// Leaks describes what the world's jobs hold: processes, cgroups, mounts, journal entries and working
+// files. Once every job is final there should be none.
+func (w *World) Leaks() []string {
+	var leaks []string
+	for _, process := range w.Running() {
+		if command := filepath.Base(process.Args[0]) == "triplane"; !command {
+			leaks = append(leaks, process.String())
+		}
+	}
+	for _, dir := range w.cgroups() {
+		leaks = append(leaks, "cgroup "+dir)
+	}
+	for line := range strings.Lines(w.Read("/proc/self/mountinfo")) {
+		if strings.Contains(line, w.root+"/") {
+			leaks = append(leaks, "mount "+strings.TrimSpace(line))
+		}
+	}
+	for _, path := range w.stored(journals, workingFiles, checkpoints) {
+		leaks = append(leaks, "file "+path)
+	}
+	return leaks
+}
+
+// What a data directory holds for each sandbox or job.
+const (
+	journals     = "executors/*/native/boxes/*"
+	workingFiles = "blobs/*/jobs/*"
+	checkpoints  = "blobs/*/checkpoints/*"
+	archives     = "evidence/[^.]*/*"
+)
+
+func (w *World) stored(patterns ...string) []string {
+	var paths []string
+	for _, pattern := range patterns {
+		found, _ := fs.Glob(os.DirFS(w.Data), pattern) // the patterns are well formed
+		paths = append(paths, found...)
+	}
+	return paths
+}
+
+// cgroups finds those named after the world's jobs and sandboxes, without trusting the journal to list them.
+func (w *World) cgroups() []string {
+	var found []string
+	owners := w.stored(journals, archives)
+	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, _ error) error { // others' cgroups come and go
+		if entry != nil && entry.IsDir() && slices.ContainsFunc(owners, func(owner string) bool {
+			return strings.HasPrefix(entry.Name(), "triplane-"+filepath.Base(owner))
+		}) {
+			found = append(found, path)
+		}
+		return nil
+	})
+	return found
+}
+
+func (w *World) killAll() {
+	for _, p := range w.processes() {
+		_ = p.command.Process.Kill() // it may have ended
+	}
+	w.Eventually("the world's processes have ended", func() bool {
+		left := w.Running()
+		for _, process := range left {
+			_ = syscall.Kill(process.PID, syscall.SIGKILL) // it may have ended
+		}
+		return len(left) == 0
+	})
+	for _, p := range w.processes() {
+		p.Wait()
+	}
+}
+
+// removeCgroups does what the next executor would have done for one that was killed.
+func (w *World) removeCgroups() {
+	for _, journal := range w.stored(journals) {
+		var held struct{ Cgroups []string }
+		for line := range strings.Lines(w.Read(filepath.Join(w.Data, journal))) {
+			_ = json.Unmarshal([]byte(line), &held) // nothing was made on the strength of a torn line
+		}
+		for _, dir := range slices.Backward(held.Cgroups) {
+			w.Eventually(dir+" can be removed", func() bool {
+				err := os.Remove(dir)
+				return err == nil || os.IsNotExist(err)
+			})
+		}
+	}
+}

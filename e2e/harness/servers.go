@@ -1,0 +1,82 @@
+package harness
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/triplane-run/triplane/pkg/client"
+)
+
+// Services lists what `triplane serve` can run.
+var Services = []string{"nats", "scheduler", "evidence", "cleanup", "executor", "intake"}
+
+// shortDrain comes before a test's own flags, so that those win.
+const shortDrain = "--drain=200ms"
+
+// Up starts `triplane up`, and waits until it is ready.
+func (w *World) Up(flags ...string) *Process {
+	w.t.Helper()
+	return w.launchServer(w.Command(append([]string{"up", shortDrain}, flags...)...)).ready()
+}
+
+// Serve starts one of Services, and waits until it is ready. That takes a running NATS.
+func (w *World) Serve(service string, flags ...string) *Process {
+	w.t.Helper()
+	return w.startService(service, flags).ready()
+}
+
+// ServeAll starts each of Services in a process of its own, and waits until all are ready.
+func (w *World) ServeAll(flags ...string) map[string]*Process {
+	w.t.Helper()
+	servers := map[string]*Process{}
+	for _, service := range Services {
+		servers[service] = w.startService(service, flags)
+	}
+	for _, server := range servers {
+		server.ready()
+	}
+	return servers
+}
+
+// Restart kills a server if it still runs, and returns a new one with the same arguments once that is ready.
+func (p *Process) Restart() *Process {
+	p.w.t.Helper()
+	p.Kill()
+	command := p.w.Command(p.command.Args[1:]...)
+	command.Env = slices.Clone(p.command.Env)
+	return p.w.launchServer(command).ready()
+}
+
+func (w *World) startService(service string, flags []string) *Process {
+	w.t.Helper()
+	return w.launchServer(w.Command(append([]string{"serve", service, shortDrain}, flags...)...))
+}
+
+func (w *World) launchServer(command *exec.Cmd) *Process {
+	w.t.Helper()
+	p := w.Launch(command)
+	p.server = true
+	return p
+}
+
+func (p *Process) ready() *Process {
+	p.w.t.Helper()
+	p.Await(`"message":"ready"`)
+	return p
+}
+
+// Socket is where the world's intake listens.
+func (w *World) Socket() string { return filepath.Join(w.Data, "run", "api.sock") }
+
+// Client talks to the world's intake. Unlike a command it starts none, and keeps no background server from exiting.
+func (w *World) Client() *client.Client {
+	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", w.Socket())
+	}}
+	w.t.Cleanup(transport.CloseIdleConnections)
+	return &client.Client{Server: "http://triplane", HTTP: &http.Client{Transport: transport}, Patience: w.Patience}
+}

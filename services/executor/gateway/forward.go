@@ -82,6 +82,7 @@ func (x *exchange) outgoing(header http.Header, body *requestBody) (*http.Reques
 	l, in := x.link, x.in
 	out := &http.Request{
 		Method: in.Method, Host: cmp.Or(in.Host, l.hostPort()), Header: header, ContentLength: in.ContentLength,
+		ProtoMajor: 1, ProtoMinor: 1, // Without these, the transport does not wait for a 100.
 		// The server fills this same map when the body ends.
 		Trailer: in.Trailer,
 		// An opaque URL is sent as it stands.
@@ -100,7 +101,7 @@ func (x *exchange) outgoing(header http.Header, body *requestBody) (*http.Reques
 	case header["Upgrade"] != nil:
 		return out, x.up.upgrades
 	case r.proxied && r.byName && !l.secure && in.ProtoMajor == 1 && !asksProxy && x.guard == nil:
-		out.URL.Opaque = "//" + l.hostPort() + x.path
+		out.URL.Opaque = "//" + strings.TrimSuffix(l.hostPort(), ":80") + x.path
 		maps.Copy(header, l.gateway.proxy.header)
 		return out, x.up.proxy
 	}

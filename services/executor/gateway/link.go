@@ -87,18 +87,18 @@ func (l *link) admit(a policy.Ask) (verdict verdict, done func()) {
 	return verdict, done
 }
 
-// stillAllowed reports whether the policy allows the link, and all that it is carrying.
-func (l *link) stillAllowed() bool {
+// survives reports whether a new policy allows all that the link is carrying, and leaves its host
+// open. A link that was denied already survives, so that it can go on saying why.
+func (l *link) survives(before, p *policy.Policy) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	p, r := l.step.policy.Load(), l.route.Load()
+	r, connect := l.route.Load(), l.ask(policy.Connect)
 	for a := range l.carrying {
-		if !r.judge(p, *a).Allows() {
+		if !r.judge(p, *a).Allows() && r.judge(before, *a).Allows() {
 			return false
 		}
 	}
-	// A link with no route has reached nothing, and whatever it asks for is judged then.
-	return r == nil || r.judge(p, l.ask(policy.Connect)).Allows()
+	return l.port == dnsPort || r.judge(p, connect).Allows() || !r.judge(before, connect).Allows()
 }
 
 // record writes a decision about the link's host. If it returns false, nothing may be forwarded.

@@ -69,7 +69,7 @@ func (l *link) copyBytes(dst, src *stream) error {
 		n, err := src.Read(buf[:])
 		if n > 0 {
 			if _, err := dst.Write(buf[:n]); err != nil {
-				return nil //nolint:nilerr // See above.
+				return nil
 			}
 		}
 		// A full buffer shows a bulk transfer, which is worth a pipe's two descriptors.

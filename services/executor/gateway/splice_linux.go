@@ -17,7 +17,7 @@ func splice(dst, src *net.TCPConn, allowed func() bool) (bool, error) {
 	to, toErr := dst.SyscallConn()
 	var pipe [2]int
 	if fromErr != nil || toErr != nil || unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
-		return false, nil //nolint:nilerr // The caller copies instead.
+		return false, nil
 	}
 	defer unix.Close(pipe[0])
 	defer unix.Close(pipe[1])

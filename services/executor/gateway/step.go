@@ -20,6 +20,8 @@ const (
 	mostOpen = 1024
 	// mostWildcardNames bounds what a guest can spell out to a name server through a wildcard rule.
 	mostWildcardNames = 256
+
+	dnsPort = 53
 )
 
 // step is the policy in force, and everything that is open under it.
@@ -44,34 +46,35 @@ func newStep(s *Session, p policy.Policy, j *journal.Journal) *step {
 }
 
 func (st *step) serve(conn net.Conn, dst netip.AddrPort) {
-	const dnsPort = 53
 	host, named := st.session.names.Name(dst.Addr())
 	if !named {
 		host = dst.Addr().String()
 	}
 	l := newLink(st, conn, host, dst.Port())
 	if !st.add(l) {
-		l.record(events.Decision{Reason: events.NetTooManyConnections, Protocol: "tcp"})
 		l.abort()
 		return
 	}
 	defer st.remove(l)
 	defer l.finish()
-	switch {
-	case dst.Port() == dnsPort:
+	if dst.Port() == dnsPort {
 		l.serveDNS(dst.Addr())
-	case !named && names.Range().Contains(dst.Addr()):
-		l.objection = events.NetBadName
-		fallthrough
-	default:
-		l.serve()
+		return
 	}
+	if !named && names.Range().Contains(dst.Addr()) {
+		l.objection = events.NetBadName
+	}
+	l.serve()
 }
 
 func (st *step) add(l *link) bool {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if st.ended || len(st.links) >= mostOpen {
+	if st.ended {
+		return false
+	}
+	if len(st.links) >= mostOpen {
+		l.record(events.Decision{Reason: events.NetTooManyConnections, Protocol: "tcp"})
 		return false
 	}
 	st.links[l] = struct{}{}
@@ -95,9 +98,11 @@ func (st *step) open() []*link {
 // narrow stores the policy before it looks at the links, and a link notes what it carries before it
 // looks at the policy. So whichever comes second sees the other.
 func (st *step) narrow(to contract.StepNetwork) {
-	st.policy.Store(new(st.policy.Load().Narrow(to)))
+	before := st.policy.Load()
+	after := new(before.Narrow(to))
+	st.policy.Store(after)
 	for _, l := range st.open() {
-		if !l.stillAllowed() {
+		if !l.survives(before, after) {
 			l.record(events.Decision{Reason: events.NetTightened, Protocol: "tcp"})
 			l.abort()
 		}

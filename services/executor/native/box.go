@@ -12,14 +12,17 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/services/executor/guest"
+	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/native/cgroup"
 	"github.com/triplane-run/triplane/services/executor/native/jail"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
+	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
 
 // box is an agent and its cgroups. The namespaces, mounts and files all end with the agent.
@@ -29,6 +32,8 @@ type box struct {
 	group  *cgroup.Group
 	agent  *exec.Cmd
 	client *guest.Client
+	// egress is nil in a box without a gateway.
+	egress *egress
 	// dead is closed once the agent is reaped, which the kernel allows only after every other process
 	// of the box has gone. lastWords may be read from then on.
 	dead      chan struct{}
@@ -71,9 +76,7 @@ func (b *box) startAgent(spec sandbox.Spec, channel *os.File) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range cgroups {
-		defer file.Close()
-	}
+	defer closeAll(cgroups)
 	attr := b.driver.identity.namespaces()
 	attr.Cloneflags |= unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 	attr.AmbientCaps = jail.Capabilities
@@ -82,8 +85,16 @@ func (b *box) startAgent(spec sandbox.Spec, channel *os.File) error {
 		defer home.Close()
 		attr.UseCgroupFD, attr.CgroupFD = true, int(home.Fd())
 	}
+	root, forGateway := b.driver.image, make([]*os.File, jail.GatewayFiles)
+	if spec.Gateway != nil {
+		root.Env = trust.Env(root.Env)
+		if b.egress, forGateway, err = newEgress(spec.Gateway, b.driver.roots()); err != nil {
+			return err
+		}
+		defer closeAll(forGateway)
+	}
 	config, err := json.Marshal(jail.Config{
-		Image: b.driver.image, LeaveRoot: b.driver.identity.leavesRoot,
+		Image: root, Gateway: spec.Gateway != nil, LeaveRoot: b.driver.identity.leavesRoot,
 		Disk: int64(spec.Resources.Disk), SharedMemory: int64(cmp.Or(spec.Resources.Memory, spec.Resources.Disk)),
 		Cgroups: len(cgroups), Unified: b.group.Unified,
 	})
@@ -93,15 +104,31 @@ func (b *box) startAgent(spec sandbox.Spec, channel *os.File) error {
 	b.agent = &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{jail.Name},
 		Env:    []string{jail.ConfigVariable + "=" + string(config), "GOMAXPROCS=2", "GOTRACEBACK=none"},
-		Stderr: &b.lastWords, ExtraFiles: append([]*os.File{channel}, cgroups...), SysProcAttr: attr,
+		Stderr: &b.lastWords, ExtraFiles: slices.Concat([]*os.File{channel}, forGateway, cgroups), SysProcAttr: attr,
 	}
 	return b.agent.Start()
+}
+
+func closeAll(files []*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}
+
+func (b *box) prepare(ctx context.Context, layers []layer.Layer, views []guest.View) error {
+	if err := b.client.Prepare(ctx, layers, views); err != nil || b.egress == nil {
+		return b.explain(err)
+	}
+	return b.egress.start()
 }
 
 func (b *box) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, error) {
 	finish := b.group.Measure()
 	result, err := b.client.Run(ctx, cmd)
 	finish(&result)
+	if b.egress != nil && err == nil {
+		b.egress.trap.Settle()
+	}
 	return result, b.explain(err)
 }
 
@@ -131,6 +158,9 @@ func (b *box) explain(err error) error {
 func (b *box) Destroy(ctx context.Context) error {
 	// Whatever cannot be removed now is left to Sweep.
 	defer b.driver.letGo(b.id)
+	if b.egress != nil {
+		defer b.egress.close()
+	}
 	if b.client != nil {
 		_ = b.agent.Process.Kill() // it may be dead already
 		b.client.Close()

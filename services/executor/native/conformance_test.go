@@ -92,8 +92,15 @@ func rerun(t *testing.T, pattern string, attr *syscall.SysProcAttr, env ...strin
 func BenchmarkBox(b *testing.B) {
 	driver, err := subject.Open(b.TempDir())
 	require.NoError(b, err)
+	b.Run("alone", func(b *testing.B) { benchmarkBox(b, driver, nil) })
+	b.Run("gateway", func(b *testing.B) { benchmarkBox(b, driver, sandboxtest.NewGateway(b)) })
+}
+
+func benchmarkBox(b *testing.B, driver sandbox.Driver, gateway sandbox.Gateway) {
 	for b.Loop() {
-		box, err := driver.Create(b.Context(), sandboxtest.NewSpec(driver))
+		spec := sandboxtest.NewSpec(driver)
+		spec.Gateway = gateway
+		box, err := driver.Create(b.Context(), spec)
 		require.NoError(b, err)
 		result, err := box.Run(b.Context(), sandbox.Command{Argv: []string{"true"}, Dir: sandbox.Workspace})
 		require.NoError(b, err)

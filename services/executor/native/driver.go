@@ -23,6 +23,7 @@ import (
 	"github.com/triplane-run/triplane/services/executor/native/image"
 	"github.com/triplane-run/triplane/services/executor/native/jail"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
+	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
 
 // Init must be the first call in main, and in TestMain. In a process that a Driver started as a guest
@@ -46,6 +47,7 @@ type Driver struct {
 	journal  journal
 	kernel   string
 	release  string
+	roots    func() trust.Roots
 
 	mu sync.Mutex
 	// open maps the id of each box that is being made or used to its name.
@@ -75,7 +77,7 @@ func New(options Options) (*Driver, error) {
 	if d.image, err = image.Host(options.Folders, append([]string{options.Dir}, options.Hide...)); err != nil {
 		return nil, err
 	}
-	d.cgroups = cgroup.Find()
+	d.cgroups, d.roots = cgroup.Find(), sync.OnceValue(image.Roots)
 	return d, nil
 }
 
@@ -103,7 +105,7 @@ func (d *Driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Box, er
 	}
 	b := &box{driver: d, id: id, group: d.cgroups.Plan(id)}
 	if err = b.start(spec); err == nil {
-		err = b.explain(b.client.Prepare(ctx, spec.Layers, views))
+		err = b.prepare(ctx, spec.Layers, views)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("create the sandbox: %w", err), b.Destroy(context.WithoutCancel(ctx)))

@@ -67,8 +67,8 @@ type Gateway interface {
 // Box is one sandbox. Its methods are called one at a time, except that Destroy may interrupt any.
 type Box interface {
 	// Run runs a command with empty input. When the command ends, or ctx does, every process in the box
-	// is killed, and Run returns once they are dead and their output is written. An error is a fault of
-	// the platform, never of the command.
+	// is killed, and Run returns once they are dead, their output is written, and the Gateway has every
+	// connection and lookup that they made. An error is a fault of the platform, never of the command.
 	Run(ctx context.Context, cmd Command) (Result, error)
 	// ReadFile returns a regular file without following a link. It fails with fs.ErrNotExist, with
 	// ErrNotRegular, or with ErrTooLarge if the file holds more than limit bytes.
@@ -93,7 +93,7 @@ type Command struct {
 	// Argv[0] is looked up on the guest's PATH. A program or Dir that is missing ends as a shell would
 	// have it: a line on Stderr, and exit code 127, or 126 if it cannot be executed.
 	Argv []string
-	// Env is added to the image's own variables: PATH, HOME and LANG.
+	// Env is added to the image's own variables: PATH, HOME, LANG and those that name the Gateway's CA.
 	Env map[string]string
 	// Dir is an absolute path in the guest.
 	Dir            string

@@ -14,6 +14,9 @@ const (
 	// User is both the user id and the group id.
 	User     = 1000
 	Hostname = "sandbox"
+	// resolver could be any address outside loopback, since the gateway answers at all of them. This one
+	// is set aside for documentation, so it is nobody's.
+	resolver = "192.0.2.53"
 )
 
 func madeUpFiles() map[string]string {
@@ -24,7 +27,7 @@ func madeUpFiles() map[string]string {
 		"/etc/group":         fmt.Sprintf("root:x:0:\nsandbox:x:%d:\nnogroup:x:65534:\n", User),
 		"/etc/hostname":      Hostname + "\n",
 		"/etc/hosts":         "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n",
-		"/etc/resolv.conf":   "nameserver 127.0.0.1\n",
+		"/etc/resolv.conf":   "nameserver " + resolver + "\n",
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 	}
 }

@@ -21,6 +21,9 @@ type Image struct {
 	Links, Files map[string]string
 	// Hidden are paths under Binds that are covered, if they exist.
 	Hidden []string
+	// Stores maps each of the host's trust stores, at its path in the guest, to the file that replaces it
+	// in a box with a gateway.
+	Stores map[string]string
 	// Env is the variables that every command starts with.
 	Env map[string]string
 	// Paths are the top folders, where nothing can be made writable.
@@ -62,9 +65,10 @@ func Host(folders, hide []string) (Image, error) {
 		bins = append(bins, filepath.Join(dir, "bin"))
 	}
 	for _, p := range slices.Concat(hide, exposedHome()) {
-		im.hide(resolve(p))
+		im.Hidden = append(im.Hidden, im.shownAt(resolve(p))...)
 	}
 	im.Env = map[string]string{"PATH": im.searchPath(bins), "HOME": sandbox.Home, "LANG": "C.UTF-8"}
+	im.Stores = im.findStores(folders)
 	slices.Sort(im.Paths)
 	return im, nil
 }
@@ -112,13 +116,15 @@ func exposedHome() []string {
 	return []string{home}
 }
 
-// hide covers a host path wherever a bind would show it.
-func (im *Image) hide(p string) {
+// shownAt returns the paths at which the binds show a host path that has no link in it.
+func (im *Image) shownAt(p string) []string {
+	var places []string
 	for _, bind := range im.Binds {
 		if layer.Within(p, bind.Source) {
-			im.Hidden = append(im.Hidden, bind.Target+strings.TrimPrefix(p, bind.Source))
+			places = append(places, bind.Target+strings.TrimPrefix(p, bind.Source))
 		}
 	}
+	return places
 }
 
 // searchPath keeps the order of the executor's own PATH, so that a name means the same tool inside.

@@ -25,13 +25,26 @@ const (
 	Name = "triplane-guest"
 	// ConfigVariable holds the Config as JSON.
 	ConfigVariable = "TRIPLANE_GUEST"
-	// The channel to the executor is descriptor 3, and the cgroup's descriptors follow.
-	channelFD = 3
+)
+
+// The agent's descriptors. Those between the channel and the cgroups are open only if there is a gateway.
+const (
+	channelFD = 3 + iota
+	// handoverFD is a socket on which the gateway's listeners are passed out.
+	handoverFD
+	// These hold the content of the trust stores.
+	caFD
+	bundleFD
+	javaFD
+	firstCgroupFD
+
+	// GatewayFiles counts those descriptors.
+	GatewayFiles = firstCgroupFD - handoverFD
 )
 
 // Capabilities are those that the agent needs in its own user namespace.
 var Capabilities = []uintptr{
-	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
+	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
 	unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP,
 }
 
@@ -46,6 +59,8 @@ type Config struct {
 	// otherwise the tasks file of each hierarchy.
 	Cgroups int
 	Unified bool
+	// Gateway is set when the guest's traffic is to be caught, and its CA trusted.
+	Gateway bool
 }
 
 // Run is the agent's main function. It returns when the executor is gone.
@@ -63,9 +78,8 @@ func Run() error {
 		return err
 	}
 	launcher := newLauncher(config)
-	if err := setUpNetwork(); err != nil {
-		return fmt.Errorf("set up the network: %w", err)
-	}
+	network := make(chan error, 1)
+	go func() { network <- setUpNetwork(config.Gateway) }()
 	if err := root.makeStore(); err != nil {
 		return fmt.Errorf("make the box's disk: %w", err)
 	}
@@ -78,7 +92,7 @@ func Run() error {
 		Env:   config.Image.Env,
 		Start: launcher.start,
 		Show: func(views []guest.View) error {
-			return errors.Join(root.enter(files, views), <-launcher.ready)
+			return errors.Join(root.enter(files, views), <-launcher.ready, <-network)
 		},
 	})
 }

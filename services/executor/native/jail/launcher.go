@@ -49,7 +49,7 @@ func (l *launcher) serve() {
 func (l *launcher) start(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
 	attr.Sys = &syscall.SysProcAttr{
 		Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP,
-		UseCgroupFD: l.config.Unified, CgroupFD: channelFD + 1,
+		UseCgroupFD: l.config.Unified, CgroupFD: firstCgroupFD,
 	}
 	done := make(chan struct{})
 	l.work <- func() {
@@ -69,7 +69,7 @@ func (l *launcher) confineThread() error {
 	}
 	for i := range l.config.Cgroups {
 		// A thread that moves itself skips a lock that costs a process some ten milliseconds.
-		if _, err := unix.Write(channelFD+1+i, []byte("0")); err != nil {
+		if _, err := unix.Write(firstCgroupFD+i, []byte("0")); err != nil {
 			return fmt.Errorf("join the cgroup: %w", err)
 		}
 	}

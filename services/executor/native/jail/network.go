@@ -2,10 +2,27 @@
 
 package jail
 
-import "golang.org/x/sys/unix"
+import (
+	"fmt"
 
-// setUpNetwork brings up loopback, the only interface of the box's network namespace.
-func setUpNetwork() error {
+	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/native/trap"
+)
+
+func setUpNetwork(gateway bool) error {
+	if err := raiseLoopback(); err != nil {
+		return fmt.Errorf("bring up loopback: %w", err)
+	}
+	if !gateway {
+		return nil
+	}
+	defer unix.Close(handoverFD)
+	return trap.Set(handoverFD)
+}
+
+// raiseLoopback brings up the only interface of the box's network namespace.
+func raiseLoopback() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -119,6 +119,11 @@ func (r *root) fill() error {
 			return fmt.Errorf("mount %s: %w", m.target, err)
 		}
 	}
+	if r.config.Gateway {
+		if err := installTrust(r.config.Image.Stores); err != nil {
+			return fmt.Errorf("trust the gateway's CA: %w", err)
+		}
+	}
 	for _, hidden := range r.config.Image.Hidden {
 		if err := cover(hidden); err != nil {
 			return err

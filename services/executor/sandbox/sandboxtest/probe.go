@@ -21,10 +21,12 @@ import (
 const probePath = sandbox.Inbox + "/probe"
 
 // probeBox returns a box that holds the probe, beside the given files.
-func (f *fixture) probeBox(items ...item) testBox {
+func (f *fixture) probeBox(items ...item) testBox { return f.create(f.probeSpec(items...)) }
+
+func (f *fixture) probeSpec(items ...item) sandbox.Spec {
 	self, err := os.ReadFile("/proc/self/exe")
 	require.NoError(f, err)
-	return f.box(layerOf(append(items, file(probePath, string(self)).mode(0o755))...))
+	return f.spec(layerOf(append(items, file(probePath, string(self)).mode(0o755))...))
 }
 
 // probe runs inside a box, and prints what it finds.
@@ -37,6 +39,20 @@ func probe(action string, args []string) int {
 		_, err = net.DialTimeout(args[0], args[1], time.Minute)
 	case "loopback":
 		err = useLoopback()
+	case "ask":
+		err = ask(args[0], args[1:])
+	case "tell":
+		err = tell(args[0], args[1])
+	case "serve":
+		err = serveSelf(args[0], args[1])
+	case "share":
+		shareListeners()
+	case "flood":
+		err = flood(args[0])
+	case "reroute":
+		err = addRoute()
+	case "https":
+		err = fetch(args[0])
 	case "terminal":
 		err = useTerminal()
 	case "calls":

@@ -51,7 +51,7 @@ func Run(t *testing.T, subject Subject) {
 		cases []testCase
 	}{
 		{"commands", commandCases}, {"files", fileCases}, {"changes", changeCases},
-		{"isolation", isolationCases}, {"limits", limitCases}, {"lifetime", lifetimeCases},
+		{"isolation", isolationCases}, {"network", networkCases}, {"limits", limitCases}, {"lifetime", lifetimeCases},
 	} {
 		t.Run(group.name, func(t *testing.T) { runCases(t, subject, group.cases) })
 	}

@@ -13,7 +13,9 @@ func RunTools(t *testing.T, subject Subject) {
 	var cases []testCase
 	for _, tool := range tools {
 		cases = append(cases, testCase{tool.name, func(f *fixture) {
-			b := f.box(layerOf(file("/workspace/"+tool.file, tool.source)))
+			spec := f.spec(layerOf(file("/workspace/"+tool.file, tool.source)))
+			spec.Gateway = NewGateway(f)
+			b := f.create(spec)
 			assert.Equal(f, "42\n", b.sh(tool.script))
 		}})
 	}
@@ -51,6 +53,20 @@ class Main {
     System.exit(new ProcessBuilder("echo", "42").inheritIO().start().waitFor());
   }
 }
+`},
+	{"java trusts the gateway", "java Main.java", "Main.java", `
+class Main {
+  public static void main(String[] args) throws Exception {
+    java.net.URI.create("https://` + secureHost + `/").toURL().openStream().transferTo(System.out);
+  }
+}
+`},
+	{"node trusts the gateway", "node main.mjs", "main.mjs", `process.stdout.write(await (await fetch("https://` + secureHost + `/")).text())`},
+	{"python trusts the gateway", "python3 main.py", "main.py", `
+import socket, urllib.request
+for family in socket.AF_INET, socket.AF_INET6:
+    socket.getaddrinfo("localhost", 80, family, flags=socket.AI_ADDRCONFIG)
+print(urllib.request.urlopen("https://` + secureHost + `/").read().decode(), end="")
 `},
 	{"gcc", "cc -pthread main.c; ./a.out", "main.c", `
 #include <pthread.h>

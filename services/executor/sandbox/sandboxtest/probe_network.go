@@ -1,0 +1,162 @@
+//go:build linux
+
+package sandboxtest
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// ask prints the line with which each address answers.
+func ask(network string, addresses []string) error {
+	for _, address := range addresses {
+		conn, err := net.Dial(network, address)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintln(conn, "?"); err != nil {
+			return err
+		}
+		line, err := bufio.NewReader(conn).ReadString('\n')
+		if err != nil {
+			return err
+		}
+		fmt.Print(line)
+	}
+	return nil
+}
+
+// burst is how often tell sends. So many fit a socket's queue.
+const burst = 50
+
+// tell sends, and waits for no answer.
+func tell(network, address string) error {
+	for range burst {
+		conn, err := net.Dial(network, address)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintln(conn, "!"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// serveSelf listens at every address of a port, for TCP and UDP, and then asks the given addresses.
+func serveSelf(port, addresses string) error {
+	listener, err := net.Listen("tcp", ":"+port)
+	if err != nil {
+		return err
+	}
+	packets, err := net.ListenPacket("udp", ":"+port)
+	if err != nil {
+		return err
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			fmt.Fprintln(conn, "own")
+		}
+	}()
+	go func() {
+		if _, from, err := packets.ReadFrom(make([]byte, 2)); err == nil {
+			_, _ = packets.WriteTo([]byte("own\n"), from)
+		}
+	}()
+	return errors.Join(ask("udp", []string{"127.0.0.1:" + port}), ask("tcp", strings.Split(addresses, ",")))
+}
+
+// shareListeners tries to bind each port on which the box has a socket that is not the guest's, and
+// prints those that it could.
+func shareListeners() {
+	sharing := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) error {
+		return c.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)
+		})
+	}}
+	for _, table := range []string{"tcp", "tcp6", "udp", "udp6"} {
+		content, _ := os.ReadFile("/proc/net/" + table) // a kernel may lack IPv6
+		for line := range strings.Lines(string(content)) {
+			_, hex, _ := strings.Cut(strings.Fields(line)[1], ":")
+			port, err := strconv.ParseUint(hex, 16, 16)
+			if err != nil {
+				continue // the heading
+			}
+			for _, host := range []string{"", "192.0.2.1"} {
+				address := net.JoinHostPort(host, strconv.Itoa(int(port)))
+				if table[:3] == "tcp" {
+					_, err = sharing.Listen(context.Background(), "tcp", address)
+				} else {
+					_, err = sharing.ListenPacket(context.Background(), "udp", address)
+				}
+				if err == nil {
+					fmt.Println(table, address)
+				}
+			}
+		}
+	}
+}
+
+// floodSize is more connections than a driver may hold for one guest.
+const floodSize = 3000
+
+// flood holds connections open, and prints how many were served.
+func flood(address string) error {
+	var served []net.Conn
+	for range floodSize {
+		conn, err := net.Dial("tcp", address)
+		if errors.Is(err, unix.ECONNRESET) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if _, err := conn.Read(make([]byte, 1)); err == nil {
+			served = append(served, conn)
+		}
+	}
+	fmt.Print(len(served))
+	return nil
+}
+
+// addRoute asks for an empty route, which only a privileged caller would be told is not valid.
+func addRoute() error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	header := unix.NlMsghdr{Len: unix.SizeofNlMsghdr + unix.SizeofRtMsg, Type: unix.RTM_NEWROUTE, Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK}
+	message := make([]byte, 1<<10)
+	if _, err := binary.Encode(message, binary.NativeEndian, header); err != nil {
+		return err
+	}
+	if _, err := unix.Write(fd, message[:header.Len]); err != nil {
+		return err
+	}
+	if _, err := unix.Read(fd, message); err != nil {
+		return err
+	}
+	return unix.Errno(-int32(binary.NativeEndian.Uint32(message[unix.SizeofNlMsghdr:])))
+}
+
+func fetch(url string) error {
+	response, err := http.Get(url) //nolint:gosec,noctx // The suite names the address, and bounds the command.
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(os.Stdout, response.Body)
+	return err
+}

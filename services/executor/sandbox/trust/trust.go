@@ -1,0 +1,66 @@
+// Package trust makes the files and variables through which a guest's programs trust the gateway's CA.
+package trust
+
+import (
+	"encoding/pem"
+	"maps"
+	"slices"
+)
+
+// Where a guest finds the stores.
+const (
+	// CA holds the gateway's certificate alone, for programs that add to roots of their own.
+	CA = "/etc/triplane/ca.pem"
+	// Bundle holds the gateway's certificate and the public roots, which passed-through TLS needs.
+	Bundle = "/etc/triplane/bundle.pem"
+	// Java holds the same as Bundle, in the form of a JVM's cacerts.
+	Java = "/etc/triplane/cacerts"
+)
+
+var variables = map[string]string{
+	"SSL_CERT_FILE":                    Bundle, // OpenSSL, Python, Go, Ruby, uv, rustls
+	"AWS_CA_BUNDLE":                    Bundle,
+	"CARGO_HTTP_CAINFO":                Bundle,
+	"CONDA_SSL_VERIFY":                 Bundle,
+	"CURL_CA_BUNDLE":                   Bundle,
+	"GIT_SSL_CAINFO":                   Bundle,
+	"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": Bundle,
+	"HEX_CACERTS_PATH":                 Bundle,
+	"HTTPLIB2_CA_CERTS":                Bundle,
+	"NIX_SSL_CERT_FILE":                Bundle,
+	"PIP_CERT":                         Bundle,
+	"REQUESTS_CA_BUNDLE":               Bundle,
+	"DENO_CERT":                        CA,
+	"NODE_EXTRA_CA_CERTS":              CA, // npm, yarn, pnpm and Bun too
+}
+
+// Env returns a copy of an image's variables, with those that name the stores.
+func Env(image map[string]string) map[string]string {
+	env := maps.Clone(variables)
+	maps.Copy(env, image)
+	return env
+}
+
+// Roots are the certificates that an image trusts, parsed once for all its boxes.
+type Roots struct {
+	bundle []byte
+	certs  [][]byte
+}
+
+// ParseRoots reads a PEM bundle, which may be empty.
+func ParseRoots(bundle []byte) Roots { return Roots{bundle: bundle, certs: certificates(bundle)} }
+
+// Stores returns the content of Bundle and of Java.
+func (r Roots) Stores(ca []byte) (bundle, java []byte) {
+	return slices.Concat(r.bundle, []byte("\n"), ca), keyStore(slices.Concat(r.certs, certificates(ca)))
+}
+
+func certificates(bundle []byte) [][]byte {
+	var certs [][]byte
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certs = append(certs, block.Bytes)
+		}
+	}
+	return certs
+}

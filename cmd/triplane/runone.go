@@ -3,22 +3,26 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // oneCommand is the flags of `run -- COMMAND`, which stand in for a job file.
 type oneCommand struct {
-	flags                      *pflag.FlagSet
-	dir, timeout               string
-	setup, include, env, allow []string
+	flags                               *pflag.FlagSet
+	dir, timeout                        string
+	setup, include, env, allow, secrets []string
 }
 
 func oneCommandFlags(command *cobra.Command) *oneCommand {
@@ -28,6 +32,7 @@ func oneCommandFlags(command *cobra.Command) *oneCommand {
 	o.flags.StringArrayVar(&o.setup, "setup", nil, "run this shell `command` first; what it changes is not part of the diff")
 	o.flags.StringArrayVar(&o.env, "env", nil, "set a variable, as `NAME=VALUE`")
 	o.flags.StringArrayVar(&o.allow, "allow", nil, "let the command reach this `host`, host:port, *.host or CIDR")
+	o.flags.StringArrayVar(&o.secrets, "secret", nil, "as `NAME@HOST`: allow HOST, and send it your $NAME, which the command never sees")
 	o.flags.StringVar(&o.timeout, "timeout", "", "stop the command after this `duration` (default 1h)")
 	command.Flags().AddFlagSet(o.flags)
 	return o
@@ -75,12 +80,43 @@ func (o *oneCommand) job(argv, inputs []string) (job contract.Job, err error) {
 	return job, err
 }
 
+// loans reads the secrets, and makes the contract allow each one's host and name its loan.
+func (o *oneCommand) loans(terms *contract.ExecutionPlane) ([]local.Loan, error) {
+	var loans []local.Loan
+	terms.Authority = map[string]contract.Access{}
+	for _, text := range o.secrets {
+		variable, host, _ := strings.Cut(text, "@")
+		rule, err := contract.ParseNetworkRule(host)
+		if err != nil || strings.Contains(variable, "=") {
+			// The text is not repeated, in case it is the secret itself.
+			return nil, invalid("--secret takes the name of a variable and a host, such as MODEL_KEY@api.example.com")
+		}
+		loan := local.Loan{Name: config.LoanPrefix + events.NewID(), Variable: variable, Host: host, Secret: os.Getenv(variable)}
+		if loan.Secret == "" {
+			return nil, invalid("--secret: the variable for %s is not set; export it first", host)
+		}
+		terms.Network.Allow, terms.Authority[loan.Name] = append(terms.Network.Allow, rule), contract.Write
+		loans = append(loans, loan)
+	}
+	return loans, nil
+}
+
 func (c *cli) runOne(ctx context.Context, o *oneCommand, argv, inputs []string) error {
 	job, err := o.job(argv, inputs)
 	if err != nil {
 		return err
 	}
+	loans, err := o.loans(&job.Contract.Execution)
+	if err != nil {
+		return err
+	}
+	if len(loans) > 0 && c.server != "" {
+		return invalid("--secret works with the local server only: a deployment's credentials are in its config")
+	}
 	api, err := c.connect(ctx)
+	if err == nil && len(loans) > 0 {
+		err = c.session.Lend(ctx, loans)
+	}
 	if err != nil {
 		return err
 	}

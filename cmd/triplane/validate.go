@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/services/intake/admit"
 )
@@ -14,11 +15,11 @@ func (c *cli) validate() *cobra.Command {
 	command := &cobra.Command{Use: "validate FILE", Short: "Check a job file or a contract, without a server", Args: cobra.ExactArgs(1)}
 	inputs := inputFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		file, err := readJob(args[0], *inputs)
+		settings, err := c.config()
 		if err != nil {
 			return err
 		}
-		job, err := c.resolveJob(file)
+		file, job, err := c.examineJob(args[0], *inputs, settings)
 		if err != nil {
 			return err
 		}
@@ -31,28 +32,33 @@ func (c *cli) validate() *cobra.Command {
 		if file.Bare() {
 			result.Kind = "contract"
 		}
-		for _, problem := range result.Unsupported {
-			c.screen.Warn(problem.Error())
-		}
 		return c.print(result, func(s *view.Screen) { s.Say(view.Green, "✓ %s is a valid %s", args[0], result.Kind) })
 	}
 	return command
 }
 
-// resolveJob checks a job against its contract, as far as that can be done here.
-func (c *cli) resolveJob(file *jobFile) (contract.Job, error) {
-	settings, err := c.config()
-	if err != nil || file.Bare() {
-		return file.Job, err
-	}
-	if name := file.Job.ContractName; name != "" && settings.Contracts == "" {
-		c.screen.Warn(fmt.Sprintf("the job was not checked against the contract %s: --config names no folder of contracts", name))
-		return file.Job, nil
-	}
-	registered, err := settings.Contract(file.Job.ContractName)
+// examineJob reads a file and checks it against its contract, as far as that can be done without a server.
+func (c *cli) examineJob(path string, inputs []string, settings *config.Config) (*jobFile, contract.Job, error) {
+	file, err := readJob(path, inputs)
 	if err != nil {
-		return file.Job, asInput(err)
+		return nil, contract.Job{}, err
 	}
-	job, err := contract.Resolve(file.Job, registered)
-	return job, file.locate(err)
+	job := file.Job
+	switch name := job.ContractName; {
+	case file.Bare():
+	case name != "" && settings.Contracts == "":
+		c.screen.Warn(fmt.Sprintf("the job was not checked against the contract %s: --config names no folder of contracts", name))
+	default:
+		registered, err := settings.Contract(name)
+		if err != nil {
+			return nil, job, asInput(err)
+		}
+		if job, err = contract.Resolve(job, registered); err != nil {
+			return nil, job, file.locate(err)
+		}
+	}
+	for _, problem := range file.Locate(admit.Unsupported(job)) {
+		c.screen.Warn(problem.Error())
+	}
+	return file, job, nil
 }

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -46,8 +48,19 @@ func Connect(ctx context.Context, log zerolog.Logger, url string, options ...nat
 	return b, nil
 }
 
-// Close sends what is buffered, and hangs up.
+// Close hangs up.
 func (b *Bus) Close() { b.Conn.Close() }
+
+// Servers returns the addresses of the NATS servers, as far as they are known without a look-up.
+func (b *Bus) Servers() []netip.AddrPort {
+	var addresses []netip.AddrPort
+	for _, server := range append(b.Conn.DiscoveredServers(), b.Conn.ConnectedAddr()) {
+		if address, err := netip.ParseAddrPort(server[strings.LastIndex(server, "/")+1:]); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
 
 // callTimeout bounds one exchange with the server, so that a lost answer cannot hold a handler up.
 const callTimeout = 3 * time.Second

@@ -5,9 +5,11 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/pkg/contract"
 )
 
 type checker struct {
@@ -33,6 +35,9 @@ func (c *Config) check() strictyaml.Problems {
 		k.gitURL(field+".url", repository.URL)
 		k.credentialName(field+".credential", repository.Credential)
 	}
+	for name, action := range c.Actions {
+		k.action(strictyaml.Key("actions", name), action)
+	}
 	k.credentialName("nats.credential", c.NATS.Credential)
 	return k.problems
 }
@@ -40,6 +45,20 @@ func (c *Config) check() strictyaml.Problems {
 func (c *checker) credential(field string, credential Credential) {
 	if (credential.FromEnv == "") == (credential.FromFile == "") {
 		c.report(field, "must say where the secret is", "give from_env or from_file, and not both")
+	}
+	for resource, access := range credential.Authority {
+		if access != contract.Read && access != contract.Write {
+			c.report(strictyaml.Key(field+".authority", resource), "must be read or write", "to grant it to no job, leave authority out")
+		}
+	}
+	if len(credential.Authority) > 0 && credential.Host == "" {
+		c.report(field+".host", "is missing", "a credential with authority is sent to one host: name it")
+	}
+	if credential.Header != "" && credential.BasicUser != "" {
+		c.report(field, "has both header and basic_user", "keep one")
+	}
+	if name, value, _ := strings.Cut(credential.Header, ":"); credential.Header != "" && (name == "" || !strings.Contains(value, "{secret}")) {
+		c.report(field+".header", "must be a header with {secret} in its value", `write it like "`+DefaultHeader+`"`)
 	}
 }
 

@@ -21,17 +21,14 @@ type Config struct {
 	Credentials  map[string]Credential `json:"credentials"`
 	Repositories map[string]Repository `json:"repositories"`
 	HostImage    HostImage             `json:"host_image"`
-	NATS         NATS                  `json:"nats"`
+	Actions      map[string]Action     `json:"actions"`
+	// Redact lists patterns of customer data to keep out of logs and evidence.
+	Redact []Pattern `json:"redact"`
+	NATS   NATS      `json:"nats"`
 
 	// Path is the file, and Version its digest, which evidence records as the policy version.
 	Path    string `json:"-"`
 	Version string `json:"-"`
-}
-
-// Gateway is how the executor reaches other machines.
-type Gateway struct {
-	// ExtraCAFile is trusted towards upstream servers, beside the system's authorities.
-	ExtraCAFile string `json:"extra_ca_file"`
 }
 
 // Repository is a git source that the operator vouches for.
@@ -92,6 +89,11 @@ func (c *Config) anchorPaths() {
 	for name, repository := range c.Repositories {
 		c.anchorURL(&repository.URL)
 		c.Repositories[name] = repository
+	}
+	for _, action := range c.Actions {
+		if push := action.Push(); push != nil {
+			c.anchorURL(&push.URL)
+		}
 	}
 }
 

@@ -2,14 +2,86 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/pkg/contract"
 )
 
 // Credential says where a secret is. Its value is read only by the service that uses it, as it uses it.
 type Credential struct {
 	FromEnv  string `json:"from_env"`
 	FromFile string `json:"from_file"`
+	// Authority is what the secret can do. A job is granted it if its contract covers all of that. With
+	// no authority, no job ever is.
+	Authority map[string]contract.Access `json:"authority"`
+	// Host, Methods and Paths are the requests that the gateway adds it to.
+	Host    string   `json:"host"`
+	Methods []string `json:"methods"`
+	Paths   []string `json:"paths"`
+	// Header is "Name: value" with {secret} in it. The default is DefaultHeader.
+	Header string `json:"header"`
+	// BasicUser, in place of Header, sends the secret as this user's password.
+	BasicUser string `json:"basic_user"`
+	// GuestEnv is a variable to set in the guest, to a placeholder.
+	GuestEnv string `json:"guest_env"`
+	Rate     Rate   `json:"rate"`
+	// PlainHTTP lets the gateway send the secret without TLS.
+	PlainHTTP bool `json:"plain_http"`
+}
+
+// DefaultHeader is how a secret is sent unless its credential says otherwise.
+const DefaultHeader = "Authorization: Bearer {secret}"
+
+// Rate is written like 60/m: so many requests a second, minute, hour or day. Zero is no bound.
+type Rate struct {
+	Requests int           `json:"-"`
+	Per      time.Duration `json:"-"`
+}
+
+// Set implements strictyaml.Scalar.
+func (r *Rate) Set(text string) error {
+	count, unit, _ := strings.Cut(text, "/")
+	r.Requests, _ = strconv.Atoi(strings.TrimSpace(count))
+	r.Per = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[strings.TrimSpace(unit)]
+	if r.Requests < 1 || r.Per == 0 {
+		return strictyaml.Problem{Message: strictyaml.Quote(text) + " is not a rate", Fix: "write it like 60/m, with s, m, h or d"}
+	}
+	return nil
+}
+
+// Grants names the credentials that a contract's authority covers.
+func (c *Config) Grants(terms contract.ExecutionPlane) []string {
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(c.Credentials)) {
+		needs := c.Credentials[name].Authority
+		covered := len(needs) > 0 && terms.Network.CredentialMode == contract.HostBrokered
+		for resource, access := range needs {
+			covered = covered && terms.Authority[resource].Covers(access)
+		}
+		if covered {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// LoanPrefix starts the name of a secret that a local command lends the executor, in place of a credential
+// in the config. A contract gets one by naming it under authority.
+const LoanPrefix = "lent_"
+
+// GitSecret returns a credential as git takes it: "user:password", or a bare token.
+func (c *Config) GitSecret(name string) (string, error) {
+	secret, err := c.Secret(name)
+	if user := c.Credentials[name].BasicUser; user != "" && err == nil {
+		secret = user + ":" + secret
+	}
+	return secret, err
 }
 
 // Secret returns a credential's value, or nothing for an empty name.

@@ -81,6 +81,9 @@ func hostPort(address string) (string, int, error) {
 // URL is where other processes connect.
 func (s *Server) URL() string { return s.server.ClientURL() }
 
+// Address is the host:port of URL.
+func (s *Server) Address() string { return s.server.Addr().String() }
+
 // InProcess gives the options of a connection that needs no socket.
 func (s *Server) InProcess() []nats.Option {
 	return []nats.Option{nats.InProcessServer(s.server), nats.Token(s.token)}

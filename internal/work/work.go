@@ -49,6 +49,11 @@ type Progress struct {
 	Leaving bool `json:"leaving,omitempty"`
 }
 
+// NetworkPart names, in a job's bucket, the nth piece of a network log that is stored while its command runs.
+func NetworkPart(step string, try, n int) string {
+	return fmt.Sprintf("network.%s.%d.%d", step, try, n)
+}
+
 // Verdict is the scheduler's answer to a request or a report. It is sent once the event is logged and
 // the status published.
 type Verdict struct {

@@ -5,8 +5,8 @@ import (
 	"reflect"
 )
 
-// withDefaults returns a copy of the job with every default but those of its inputs.
-func withDefaults(j Job) Job {
+// WithDefaults returns a copy of the job with every default but those of its inputs.
+func (j Job) WithDefaults() Job {
 	j = clone(j)
 	for step := range allSteps(j) {
 		step.Name = step.name()

@@ -37,8 +37,8 @@ func Parse(filename string, data []byte) (*Document, error) {
 	case job.ContractName == "" && job.Contract == nil && len(job.Steps) == 0:
 		c.noSteps()
 	case job.ContractName == "":
-		c.agreement(withDefaults(job))
-	case job.Contract != nil && !reflect.DeepEqual(job, withDefaults(job)):
+		c.agreement(job.WithDefaults())
+	case job.Contract != nil && !reflect.DeepEqual(job, job.WithDefaults()):
 		// Only a job that Resolve returned has both: the name, and the contract that it stood for.
 		c.twoContracts()
 	}

@@ -35,7 +35,7 @@ func Resolve(job Job, registered *Job) (Job, error) {
 	}
 	job = clone(job)
 	c.job(&job)
-	job = withDefaults(job)
+	job = job.WithDefaults()
 	job.Input = c.inputs(job.Input, job.Contract.Input)
 	if job.Contract.Input == nil {
 		keyInputs(c, job.Contract.Control.IdempotencyKey, job.Input)

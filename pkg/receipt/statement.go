@@ -90,7 +90,9 @@ type Run struct {
 	Diff      *Diff                  `json:"diff,omitempty"`
 	Artifacts map[string]events.Blob `json:"artifacts,omitempty"`
 	Output    json.RawMessage        `json:"output,omitempty"`
-	Blocked   []events.Blocked       `json:"denied_network_attempts"`
+	// Replies is what each wait_for and action step received.
+	Replies map[string]json.RawMessage `json:"replies,omitempty"`
+	Blocked []events.Blocked           `json:"denied_network_attempts"`
 	// Withheld names the files that hold a secret. Their digests are above, and they are not in the bundle.
 	Withheld []string `json:"withheld,omitempty"`
 

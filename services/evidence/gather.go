@@ -10,6 +10,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
 	"github.com/triplane-run/triplane/services/evidence/statement"
@@ -102,7 +103,7 @@ func (g *gathering) trace(w io.Writer) error {
 
 func (g *gathering) network(w io.Writer) error {
 	for _, run := range g.Runs {
-		decisions, err := g.read(receipt.NetworkFile, run.Network)
+		decisions, err := g.decisions(run)
 		if err != nil {
 			return err
 		}
@@ -111,6 +112,25 @@ func (g *gathering) network(w io.Writer) error {
 		}
 	}
 	return nil
+}
+
+// decisions returns a command's network log. Of one that was lost with its executor, that is the parts
+// which were stored as it ran.
+func (g *gathering) decisions(run *events.Run) ([]byte, error) {
+	if run.Network.Digest != "" {
+		return g.read(receipt.NetworkFile, run.Network)
+	}
+	var all []byte
+	for n := 0; ; n++ {
+		part, err := g.from.Named(work.NetworkPart(run.Name, run.Try, n))
+		if blob.Lost(err) {
+			return all, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, part...)
+	}
 }
 
 // logs gives the plain name to the latest try of each command.

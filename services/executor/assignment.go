@@ -10,6 +10,7 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/spool"
 	"github.com/triplane-run/triplane/services/executor/workspace"
 )
@@ -34,7 +35,9 @@ type assignment struct {
 	files      blob.Bucket
 	layers     blob.Bucket
 	streams    *streams
-	redactor   *redact.Redactor
+	// grants and redactor are set by the first task.
+	grants   []gateway.Grant
+	redactor *redact.Redactor
 
 	base *workspace.Base
 	box  *box
@@ -46,7 +49,7 @@ func newAssignment(e *Executor, s shift, t *term, item work.Item) *assignment {
 	a := &assignment{
 		Executor: e, shift: s, term: t, done: make(chan struct{}),
 		job: item.Job, turn: item.Turn, submission: item.Submission, terms: item.Submission.Job.Contract.Execution,
-		files: e.Blobs.Job(item.Job), layers: e.Blobs.Checkpoints(item.Job), redactor: redact.New(nil, nil),
+		files: e.Blobs.Job(item.Job), layers: e.Blobs.Checkpoints(item.Job),
 	}
 	a.streams = &streams{dir: e.Dir, limit: a.terms.Limits.LogSize, spools: map[streamKey]*spool.Spool{}}
 	a.ctx, a.cancel = context.WithCancelCause(s.working)
@@ -94,9 +97,9 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 		a.cancel(errStopped)
 	}
 	p := &work.Progress{Executor: a.name}
-	var err error
+	err := a.readSecrets()
 	switch problems := a.Driver.Profile().Unenforceable(a.terms); {
-	case a.ctx.Err() != nil:
+	case err != nil || a.ctx.Err() != nil:
 	case len(problems) > 0:
 		err = &events.Failure{Reason: events.ReasonUnenforceable, Message: problems.Error()}
 	case order.Assignment.Task.Kind == events.TaskRun:

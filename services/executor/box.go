@@ -13,6 +13,7 @@ import (
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/workspace"
@@ -30,6 +31,8 @@ const (
 // box is an open sandbox. One is kept between tasks only while it is exactly the last checkpoint.
 type box struct {
 	sandbox.Box
+	// network holds the grants, which therefore end with the box.
+	network *gateway.Session
 	expires time.Time
 	// replies counts those in its inbox.
 	replies int
@@ -45,10 +48,18 @@ func (a *assignment) openBox(order *work.Order) error {
 	if err != nil {
 		return err
 	}
+	network, err := a.gateway.Open(gateway.Job{Network: a.terms.Network, Grants: a.grants, Held: a.term.held})
+	if err != nil {
+		return err
+	}
 	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
 		Name:   fmt.Sprintf("%s-%d", a.job.ID, order.Turn),
-		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources, HeldUntil: a.term.heldUntil,
+		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources,
+		HeldUntil: a.term.heldUntil, Gateway: network,
 	})
+	if err != nil {
+		network.Close()
+	}
 	switch {
 	case errors.Is(err, sandbox.ErrTooLarge):
 		return failure(events.ReasonOutOfDisk, "the workspace does not fit the disk limit of %s", a.resources.Disk)
@@ -57,7 +68,7 @@ func (a *assignment) openBox(order *work.Order) error {
 	case err != nil:
 		return fmt.Errorf("start a sandbox: %w", err)
 	}
-	a.box = &box{Box: created, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies)}
+	a.box = &box{Box: created, network: network, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies)}
 	return nil
 }
 
@@ -67,6 +78,7 @@ func (a *assignment) destroyBox() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
+	a.box.network.Close()
 	if err := a.box.Destroy(ctx); err != nil {
 		a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("could not remove a sandbox")
 		a.littered = true
@@ -113,7 +125,7 @@ func (a *assignment) fetchBase(order *work.Order) (err error) {
 			return fmt.Errorf("this executor's config does not list the repository %s as the job has it", name)
 		}
 		origin.Trusted = true
-		if origin.Secret, err = a.Config.Secret(repository.Credential); err != nil {
+		if origin.Secret, err = a.Config.GitSecret(repository.Credential); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/pkg/receipt"
 	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/workspace"
@@ -24,6 +25,8 @@ type collection struct {
 	order    *work.Order
 	result   events.Result
 	manifest events.Manifest
+	// leak is the first secret that was found.
+	leak error
 }
 
 // collect returns as much as it could take, even with an error: a patch that is over its limit is no
@@ -46,12 +49,13 @@ func (a *assignment) collect(order *work.Order) (*events.Result, error) {
 			return nil, err
 		}
 	}
-	return &c.result, cmp.Or(diffErr, artifactsErr)
+	return &c.result, cmp.Or(c.leak, diffErr, artifactsErr)
 }
 
-// apply stores a layer for the checks to start from. Without checks, what fill writes is dropped.
-func (c *collection) apply(fill func(io.Writer) error) error {
-	if len(c.submission.Job.Checks) == 0 {
+// apply stores a layer for the checks to start from, and to be searched for secrets. With no use for it,
+// what fill writes is dropped.
+func (c *collection) apply(wanted bool, fill func(io.Writer) error) error {
+	if !wanted && len(c.submission.Job.Checks) == 0 {
 		return fill(io.Discard)
 	}
 	stored, err := c.layers.Write(fill)
@@ -64,7 +68,7 @@ func (c *collection) apply(fill func(io.Writer) error) error {
 func (c *collection) diff() error {
 	var diff workspace.Diff
 	patch, err := c.files.Write(func(patch io.Writer) error {
-		return c.apply(func(applied io.Writer) (err error) {
+		return c.apply(len(c.grants) > 0, func(applied io.Writer) (err error) {
 			diff, err = c.base.Diff(c.ctx, workspace.DiffInput{
 				Setup: open(c.layers, c.order.Setup), Steps: open(c.layers, c.order.Steps),
 				Patch: patch, Applied: applied, Limit: int64(c.terms.Limits.DiffSize),
@@ -75,14 +79,18 @@ func (c *collection) diff() error {
 	if err != nil {
 		return err
 	}
-	c.result.Patch, c.manifest.Changes = patch, diff.Changes
+	c.result.Patch = patch
 	for _, change := range diff.Changes {
+		change.Path, change.From = c.redactor.String(change.Path), c.redactor.String(change.From)
+		c.manifest.Changes = append(c.manifest.Changes, change)
 		c.result.Diff.Files++
 		c.result.Diff.Added += change.Added
 		c.result.Diff.Removed += change.Removed
 	}
-	c.result.OutOfScope = outOfScope(c.submission.Job.Scopes(), diff.Changes, c.result.Diff)
-	return nil
+	for _, breach := range outOfScope(c.submission.Job.Scopes(), diff.Changes, c.result.Diff) {
+		c.result.OutOfScope = append(c.result.OutOfScope, c.redactor.String(breach))
+	}
+	return c.screenPatch()
 }
 
 // outOfScope judges both names of a renamed file, since a rename also takes one away.
@@ -116,7 +124,7 @@ func (c *collection) artifacts(layers []layer.Layer) error {
 		return nil
 	}
 	c.manifest.Artifacts = map[string]events.Blob{}
-	return c.apply(func(w io.Writer) error {
+	return c.apply(false, func(w io.Writer) error {
 		applied := layer.NewWriter(w)
 		unmatched, err := workspace.Artifacts(layers, globs, int64(c.terms.Limits.ArtifactSize), func(e layer.Entry, content io.Reader) error {
 			return c.keep(e, content, applied)
@@ -134,12 +142,19 @@ func (c *collection) keep(e layer.Entry, content io.Reader, applied *layer.Write
 		return nil
 	}
 	stored, err := c.files.Write(func(w io.Writer) error { return applied.Add(e, io.TeeReader(content, w)) })
-	c.manifest.Artifacts[strings.TrimPrefix(e.Path, sandbox.Workspace+"/")] = stored
-	return err
+	if err != nil {
+		return err
+	}
+	path := strings.TrimPrefix(e.Path, sandbox.Workspace+"/")
+	if redacted := c.redactor.String(path); redacted != path {
+		path = fmt.Sprintf("%s.%d", redacted, len(c.manifest.Artifacts)) // two names may be redacted alike
+	}
+	c.manifest.Artifacts[path] = stored
+	return c.screen(receipt.ArtifactsDir+path, stored)
 }
 
 func (c *collection) risk(code, format string, args ...any) {
-	if risk := (events.Risk{Code: code, Message: fmt.Sprintf(format, args...)}); !slices.Contains(c.result.Risks, risk) {
+	if risk := (events.Risk{Code: code, Message: fmt.Sprintf(format, args...)}); len(c.result.Risks) < maxRisks && !slices.Contains(c.result.Risks, risk) {
 		c.result.Risks = append(c.result.Risks, risk)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/workspace"
 )
@@ -29,6 +31,8 @@ type Options struct {
 	Blobs  blob.Store
 	// Dir is this process's alone. The next executor to use it answers for what this one leaves.
 	Dir string
+	// Own returns Triplane's own listeners, which no job may reach.
+	Own func() []netip.AddrPort
 	// Slots is how many jobs run at once.
 	Slots int
 	// Drain is how long running commands get to finish at shutdown, before they are handed back.
@@ -43,6 +47,8 @@ type Executor struct {
 	host, name string
 	lease      *lease
 	bases      *workspace.Cache
+	gateway    *gateway.Gateway
+	loans      loans
 
 	mu     sync.Mutex
 	active map[*assignment]struct{}
@@ -56,6 +62,9 @@ func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 	}
 	e := &Executor{Options: o, bus: b, host: host, name: host + "-" + events.NewID()[:6], active: map[*assignment]struct{}{}}
 	if e.bases, err = workspace.NewCache(filepath.Join(o.Dir, "bases")); err != nil {
+		return nil, err
+	}
+	if e.gateway, err = newGateway(o); err != nil {
 		return nil, err
 	}
 	if err := o.Driver.Sweep(ctx); err != nil {

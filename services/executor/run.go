@@ -25,7 +25,7 @@ func (a *assignment) run(order *work.Order) (*events.Run, error) {
 	}
 	task := order.Assignment.Task
 	run := &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now()}
-	err := a.execute(order, run)
+	err := a.online(order, run, func() error { return a.execute(order, run) })
 	if err == nil && a.ctx.Err() == nil {
 		err = a.hear(run)
 	}
@@ -108,6 +108,7 @@ func (a *assignment) environment(step contract.Step) map[string]string {
 	}
 	maps.Copy(env, a.submission.Job.Env)
 	maps.Copy(env, step.Env)
+	maps.Copy(env, a.box.network.Env())
 	for name, value := range a.submission.Job.Input {
 		env[contract.InputVariable(name)] = value
 	}

@@ -12,12 +12,15 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/scheduler/action"
 	"github.com/triplane-run/triplane/services/scheduler/machine"
 )
 
@@ -33,7 +36,7 @@ type scheduler struct {
 }
 
 // Run serves until ctx ends.
-func Run(ctx context.Context, b *bus.Bus) error {
+func Run(ctx context.Context, b *bus.Bus, c *config.Config, archive blob.Archive) error {
 	recent, err := lru.New[events.Ref, sent](4096)
 	if err != nil {
 		return err
@@ -47,6 +50,10 @@ func Run(ctx context.Context, b *bus.Bus) error {
 	} {
 		group.Go(func() error { return b.Consume(ctx, queue, slots, s.handler(read)) })
 	}
+	actor := &action.Actor{Config: c, Archive: archive, Ask: func(ctx context.Context, job events.Ref, r work.Report) (work.Verdict, error) {
+		return bus.Ask(ctx, b, bus.ReportSubject(job), r)
+	}}
+	group.Go(func() error { return s.logs.Work(ctx, events.PhaseAct, slots, actor.Act) })
 	return group.Wait()
 }
 

@@ -78,7 +78,7 @@ func (l *riskList) ofCommands(j job.Job) {
 		switch last := j.LastRun(run.Name); {
 		case run.Failure == nil:
 		case run.Stdout.Blob.Digest == "":
-			l.add("interrupted", "try %d of %s was lost with its executor, and so were its output and its last network decisions", run.Try, run.Name)
+			l.add("interrupted", "try %d of %s was lost with its executor, and so were its output and its last second of network decisions", run.Try, run.Name)
 		case run == last && step.Optional():
 			l.add("optional_check_failed", "%s", run.Failure.Message)
 		case run.Stage == events.StageCheck && last.Failure == nil:

@@ -32,7 +32,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		PolicyVersion: j.Submission.Policy, Image: spec.Contract.Execution.Image,
 		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants,
 		Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
-		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(),
+		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
 		Blocked:    append([]events.Blocked{}, status.Blocked...),
 		Conditions: conditions(j), Risks: risks(j, found), Missing: missing(j, found),
 	}

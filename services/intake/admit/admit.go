@@ -42,6 +42,8 @@ func Job(job contract.Job, c *config.Config, executors []fleet.Profile) (*events
 	a := &admission{Submission: events.Submission{Job: job, Policy: c.Version}, config: c, problems: Unsupported(job)}
 	a.repository()
 	a.source()
+	a.grants()
+	a.actions()
 	if len(a.problems) == 0 {
 		a.placement(executors)
 	}
@@ -101,6 +103,16 @@ func (a *admission) source() {
 func sameCommit(checkedOut, base string) bool {
 	const shortest = 4
 	return checkedOut == base || git.IsID(checkedOut) && len(base) >= shortest && strings.HasPrefix(checkedOut, strings.ToLower(base))
+}
+
+func (a *admission) grants() {
+	terms := a.Job.Contract.Execution
+	a.Grants = a.config.Grants(terms)
+	for _, resource := range slices.Sorted(maps.Keys(terms.Authority)) {
+		if strings.HasPrefix(resource, config.LoanPrefix) && terms.Authority[resource] == contract.Write && terms.Network.CredentialMode == contract.HostBrokered {
+			a.Grants = append(a.Grants, resource)
+		}
+	}
 }
 
 // placement refuses a job that no live executor could hold to its contract. With none alive the job

@@ -2,7 +2,6 @@ package admit
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -37,17 +36,6 @@ func Unsupported(job contract.Job) contract.Problems {
 		contractField+"evidence_plane.destination", "evidence stores other than "+contract.BuiltInDestination)
 	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
 		refuse(job.Files[name].S3 != "", "files."+name, "files in S3")
-	}
-
-	refuse(e.Network.Initial == contract.AllowAll || len(e.Network.Allow) > 0, executionField+"network", "network access")
-	refuse(slices.Contains(terms.Evidence.Required, contract.DeniedNetworkAttempts), contractField+"evidence_plane.required", "denied_network_attempts")
-	for _, name := range slices.Sorted(maps.Keys(e.Authority)) {
-		refuse(e.Authority[name] != contract.None, executionField+"authority."+name, "credentials")
-	}
-
-	refuse(job.Promote != nil, "promote", "actions")
-	for i, step := range job.Steps {
-		refuse(step.Action != "", fmt.Sprintf("steps[%d].action", i), "actions")
 	}
 	return problems
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -21,9 +22,14 @@ import (
 func (h *Host) intake(ctx context.Context, b *bus.Bus) (runner, error) {
 	api := intake.New(b, intake.Options{Config: h.Config, Blobs: h.blobs(), Archive: h.archive(), Owner: owner()})
 	handlers := map[net.Listener]http.Handler{}
+	vacate := func() {}
 	if h.Listen != "" {
 		listener, token, err := h.listenTCP()
 		if err != nil {
+			return nil, err
+		}
+		address := listener.Addr().String()
+		if vacate, err = h.announce(address, datadir.APIURL, "http://"+address); err != nil {
 			return nil, err
 		}
 		handlers[listener] = intake.RequireToken(token, api)
@@ -46,6 +52,7 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus) (runner, error) {
 	}
 	return func(ctx context.Context) error {
 		defer unlock()
+		defer vacate()
 		return serveHTTP(ctx, handlers)
 	}, nil
 }
@@ -59,13 +66,12 @@ func (h *Host) listenTCP() (listener net.Listener, token string, err error) {
 	if listener, err = net.Listen("tcp", h.Listen); err != nil {
 		return nil, "", err
 	}
-	url := "http://" + listener.Addr().String()
-	line := h.Log.Info().Str("url", url)
+	line := h.Log.Info().Str("url", "http://"+listener.Addr().String())
 	if h.Token == "" {
 		line = line.Str("token_file", h.Data.Path(datadir.Run, datadir.APIToken))
 	}
 	line.Msg("the API listens")
-	return listener, token, h.Data.Note(datadir.APIURL, url)
+	return listener, token, nil
 }
 
 func (h *Host) localRoutes(api http.Handler) http.Handler {
@@ -84,7 +90,29 @@ func (h *Host) localRoutes(api http.Handler) http.Handler {
 			w.WriteHeader(http.StatusConflict)
 		}
 	})
+	mux.HandleFunc("POST "+local.LoansPath, h.borrow)
 	return mux
+}
+
+// borrow keeps a command's secrets for as long as the command stays.
+func (h *Host) borrow(w http.ResponseWriter, r *http.Request) {
+	var loans []local.Loan
+	body, err := io.ReadAll(r.Body)
+	if err != nil || json.Unmarshal(body, &loans) != nil || h.borrower == nil {
+		http.Error(w, "this server's executors are other processes: give them a credential in their config", http.StatusBadRequest)
+		return
+	}
+	for _, loan := range loans {
+		end, err := h.borrower.Lend(loan.Name, loan.Variable, loan.Host, loan.Secret)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		defer end()
+	}
+	if http.NewResponseController(w).Flush() == nil {
+		<-r.Context().Done()
+	}
 }
 
 // serveHTTP cuts every connection when ctx ends. Streams have no end to wait for, and clients resume.

@@ -18,6 +18,7 @@ import (
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/cleanup"
 	"github.com/triplane-run/triplane/services/evidence"
@@ -45,6 +46,8 @@ type Host struct {
 
 	noSandbox error
 	idler     *idler
+	// borrower is this process's executor, for `run --secret` alone.
+	borrower *executor.Executor
 }
 
 // A service is started in two steps: what can fail happens before any of them takes work.
@@ -67,7 +70,7 @@ func (h *Host) blobs() blob.Store     { return blob.Store(h.Data.Path(datadir.Bl
 func (h *Host) archive() blob.Archive { return blob.Archive(h.Data.Path(datadir.Evidence)) }
 
 func (h *Host) scheduler(_ context.Context, b *bus.Bus) (runner, error) {
-	return func(ctx context.Context) error { return scheduler.Run(ctx, b) }, nil
+	return func(ctx context.Context) error { return scheduler.Run(ctx, b, h.Config, h.archive()) }, nil
 }
 
 func (h *Host) cleanup(_ context.Context, b *bus.Bus) (runner, error) {
@@ -75,7 +78,9 @@ func (h *Host) cleanup(_ context.Context, b *bus.Bus) (runner, error) {
 }
 
 func (h *Host) evidence(_ context.Context, b *bus.Bus) (runner, error) {
-	service, err := evidence.New(b, evidence.Options{Blobs: h.blobs(), Archive: h.archive(), KeyDir: h.Data.Path(datadir.Keys)})
+	service, err := evidence.New(b, evidence.Options{
+		Blobs: h.blobs(), Archive: h.archive(), KeyDir: h.Data.Path(datadir.Keys), Redactor: redact.New(nil, h.Config.Patterns()),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -94,11 +99,13 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus) (runner, error) {
 	}
 	service, err := executor.New(ctx, b, executor.Options{
 		Driver: driver, Config: h.Config, Blobs: h.blobs(), Dir: dir, Slots: h.Slots, Drain: h.Drain,
+		Own: func() []netip.AddrPort { return append(h.Data.Occupied(), b.Servers()...) },
 	})
 	if err != nil {
 		unlock()
 		return nil, err
 	}
+	h.borrower = service
 	return func(ctx context.Context) error {
 		defer unlock()
 		return service.Run(ctx)

@@ -111,15 +111,25 @@ func (h *Host) startNATS(ctx context.Context) (server *natsd.Server, stop func()
 		release()
 		return nil, nil, err
 	}
-	stop = func() { server.Stop(); release() }
-	if o.Listen != "" {
-		h.Log.Info().Str("url", server.URL()).Str("token_file", h.Data.Path(datadir.Run, datadir.NATSToken)).Msg("NATS listens")
-		if err := h.Data.Note(datadir.NATSURL, server.URL()); err != nil {
-			stop()
-			return nil, nil, err
-		}
+	if o.Listen == "" {
+		return server, func() { server.Stop(); release() }, nil
 	}
-	return server, stop, nil
+	vacate, err := h.announce(server.Address(), datadir.NATSURL, server.URL())
+	if err != nil {
+		server.Stop()
+		release()
+		return nil, nil, err
+	}
+	h.Log.Info().Str("url", server.URL()).Str("token_file", h.Data.Path(datadir.Run, datadir.NATSToken)).Msg("NATS listens")
+	return server, func() { server.Stop(); vacate(); release() }, nil
+}
+
+// announce tells other processes of a listener: clients where to find it, and gateways to keep away.
+func (h *Host) announce(address, note, url string) (vacate func(), err error) {
+	if err := h.Data.Note(note, url); err != nil {
+		return nil, err
+	}
+	return h.Data.Occupy(address)
 }
 
 func (h *Host) moveIn(ctx context.Context) (leave func(), err error) {

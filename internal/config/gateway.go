@@ -1,0 +1,58 @@
+package config
+
+import (
+	"net/netip"
+	"regexp"
+
+	"github.com/triplane-run/triplane/internal/strictyaml"
+)
+
+// Gateway is how Triplane reaches other machines.
+type Gateway struct {
+	// Hosts are fixed answers for names. The operator vouches for these addresses.
+	Hosts map[string]Address `json:"hosts"`
+	// PrivateHosts are names and wildcards that may resolve to private addresses.
+	PrivateHosts []string `json:"private_hosts"`
+	// ExtraCAFile is trusted towards upstream servers, beside the system's authorities.
+	ExtraCAFile string `json:"extra_ca_file"`
+	// Proxy is the URL of a company proxy, and NoProxy lists what is reached without it.
+	Proxy   string   `json:"proxy"`
+	NoProxy []string `json:"no_proxy"`
+}
+
+// Address is an IP address.
+type Address struct {
+	IP netip.Addr `json:"-"`
+}
+
+// Set implements strictyaml.Scalar.
+func (a *Address) Set(text string) (err error) {
+	if a.IP, err = netip.ParseAddr(text); err != nil {
+		return strictyaml.Problem{Message: strictyaml.Quote(text) + " is not an IP address", Fix: "write one such as 10.0.0.7, with no port"}
+	}
+	return nil
+}
+
+// Pattern is a regular expression.
+type Pattern struct {
+	Regexp *regexp.Regexp `json:"-"`
+}
+
+// Set implements strictyaml.Scalar.
+func (p *Pattern) Set(text string) (err error) {
+	if p.Regexp, err = regexp.Compile(text); err == nil && p.Regexp.MatchString("") {
+		return strictyaml.Problem{Message: "the pattern matches empty text", Fix: "make it need at least one character"}
+	}
+	return err
+}
+
+// Patterns returns those of Redact.
+func (c *Config) Patterns() []*regexp.Regexp {
+	var patterns []*regexp.Regexp
+	for _, p := range c.Redact {
+		if p.Regexp != nil {
+			patterns = append(patterns, p.Regexp)
+		}
+	}
+	return patterns
+}

@@ -1,0 +1,105 @@
+package statement
+
+import (
+	"encoding/json"
+
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Redacted returns the job with tokens and customer data taken out of what callers and other systems
+// wrote. The executor has done the same for what commands wrote. Names and digests stay, since evidence
+// is found and verified by them.
+func Redacted(j job.Job, r *redact.Redactor) job.Job {
+	redacted := job.Job{Ref: j.Ref}
+	for _, original := range j.Log {
+		e := *original
+		s := scrubber{r}
+		e.Request = edit(e.Request, s.request)
+		e.Action = edit(e.Action, s.action)
+		e.Position.Acting = edit(e.Position.Acting, s.action)
+		e.Position.Outcome = edit(e.Position.Outcome, func(o *events.Outcome) { s.text(&o.Message) })
+		e.Position.Wait = edit(e.Position.Wait, func(w *events.Wait) { s.text(&w.Why) })
+		redacted = redacted.With(&e)
+	}
+	return redacted
+}
+
+// edit changes a copy, since a job's entries are shared.
+func edit[T any](original *T, change func(*T)) *T {
+	if original == nil {
+		return nil
+	}
+	duplicate := *original
+	change(&duplicate)
+	return &duplicate
+}
+
+func editEach[T any](list []T, change func(*T)) []T {
+	var edited []T
+	for _, item := range list {
+		edited = append(edited, *edit(&item, change))
+	}
+	return edited
+}
+
+func editValues[T any](values map[string]T, change func(*T)) map[string]T {
+	if values == nil {
+		return nil
+	}
+	edited := map[string]T{}
+	for key, value := range values {
+		edited[key] = *edit(&value, change)
+	}
+	return edited
+}
+
+type scrubber struct{ *redact.Redactor }
+
+func (s scrubber) text(text *string) { *text = s.String(*text) }
+
+func (s scrubber) document(doc *json.RawMessage) {
+	if len(*doc) > 0 {
+		*doc, _ = s.JSON(*doc) // it was valid when it was logged, and is dropped if it is not
+	}
+}
+
+func (s scrubber) request(r *events.Request) {
+	review := func(r *events.Review) { s.text(&r.Comment) }
+	r.Approve, r.Reject = edit(r.Approve, review), edit(r.Reject, review)
+	r.Submit = edit(r.Submit, func(submission *events.Submission) { s.job(&submission.Job) })
+	r.Cancel = edit(r.Cancel, func(c *events.Cancel) { s.text(&c.Comment) })
+	r.Resolve = edit(r.Resolve, func(r *events.Resolution) { s.text(&r.Comment) })
+	r.Signal = edit(r.Signal, func(signal *events.Signal) { s.document(&signal.Payload) })
+}
+
+func (s scrubber) job(j *contract.Job) {
+	s.text(&j.Name)
+	s.text(&j.IdempotencyKey)
+	for _, values := range []*map[string]string{&j.Input, &j.Env, &j.Labels, &j.Identifiers} {
+		*values = editValues(*values, s.text)
+	}
+	for _, steps := range []*[]contract.Step{&j.Setup, &j.Steps, &j.Checks} {
+		*steps = editEach(*steps, s.step)
+	}
+	j.Source = edit(j.Source, func(source *contract.Source) { s.text(&source.Git) })
+	j.Contract = edit(j.Contract, func(c *contract.Contract) {
+		c.Input = editValues(c.Input, func(rule *contract.InputRule) {
+			rule.Fixed, rule.Default, rule.Enum = edit(rule.Fixed, s.text), edit(rule.Default, s.text), editEach(rule.Enum, s.text)
+		})
+	})
+}
+
+func (s scrubber) step(step *contract.Step) {
+	s.text(&step.Run.Shell)
+	s.text(&step.Approval)
+	step.Run.Args, step.Env = editEach(step.Run.Args, s.text), editValues(step.Env, s.text)
+}
+
+func (s scrubber) action(a *events.Action) {
+	s.text(&a.Detail)
+	s.document(&a.Reply)
+	a.Intent = edit(a.Intent, func(i *events.Intent) { s.text(&i.Target); s.text(&i.Branch) })
+}

@@ -1,0 +1,93 @@
+package executor
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway"
+)
+
+// online puts a command's network policy in force while it runs, and stores each decision.
+func (a *assignment) online(order *work.Order, run *events.Run, command func() error) error {
+	log := &networkLog{redactor: a.redactor, store: func(n int, part []byte) error {
+		_, err := a.files.PutNamed(work.NetworkPart(run.Name, run.Try, n), part)
+		return err
+	}}
+	step := gateway.Step{Name: run.Name, Try: run.Try, Network: order.Step.Network, Granted: order.Granted}
+	if err := a.box.network.Begin(step, log); err != nil {
+		return err
+	}
+	commandErr := command()
+	blocked, endErr := a.box.network.End()
+	for _, b := range blocked {
+		if host := a.redactor.String(b.Host); host != b.Host {
+			b.Host, b.Allow = host, ""
+		}
+		run.Blocked = append(run.Blocked, b)
+	}
+	var storeErr error
+	run.Network, storeErr = a.files.PutBytes(log.close())
+	return errors.Join(commandErr, endErr, storeErr)
+}
+
+// networkLog redacts decisions, and stores them in parts as they come, so that a command which is lost
+// with its executor has still been recorded. The gateway bounds how many there are.
+type networkLog struct {
+	redactor *redact.Redactor
+	store    func(n int, part []byte) error
+
+	mu sync.Mutex
+	// lines[:stored] are in the first parts.
+	lines         []byte
+	stored, parts int
+	timer         *time.Timer
+	closed        bool
+	err           error
+}
+
+const storeAfter = 500 * time.Millisecond
+
+// Write takes whole lines. Once a part could not be stored it fails, which closes the gateway.
+func (l *networkLog) Write(p []byte) (int, error) {
+	var redacted bytes.Buffer
+	for line := range bytes.Lines(p) {
+		var d events.Decision
+		if err := json.Unmarshal(line, &d); err != nil {
+			return 0, err
+		}
+		d.Host, d.Claimed, d.Method, d.Path = l.redactor.String(d.Host), l.redactor.String(d.Claimed), l.redactor.String(d.Method), l.redactor.String(d.Path)
+		if err := json.NewEncoder(&redacted).Encode(d); err != nil {
+			return 0, err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lines = append(l.lines, redacted.Bytes()...)
+	if l.timer == nil {
+		l.timer = time.AfterFunc(storeAfter, l.flush)
+	}
+	return len(p), l.err
+}
+
+func (l *networkLog) flush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed || l.err != nil {
+		return
+	}
+	l.err = l.store(l.parts, l.lines[l.stored:])
+	l.stored, l.parts, l.timer = len(l.lines), l.parts+1, nil
+}
+
+func (l *networkLog) close() []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	return l.lines
+}

@@ -1,0 +1,142 @@
+// Package action makes a job's writes to other systems. Each write is logged before it is made, made only
+// by the handler whose intent was logged, and reconciled before it is tried again.
+package action
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	// prepareTimeout allows for fetching the base of a large repository.
+	prepareTimeout = 15 * time.Minute
+	// margin is between the end of a try and the first moment that another handler may ask about it.
+	margin = 2 * time.Second
+)
+
+// Actor handles the turns of jobs that have an action in hand.
+type Actor struct {
+	Config  *config.Config
+	Archive blob.Archive
+	// Ask gets the scheduler's verdict on a report.
+	Ask func(context.Context, events.Ref, work.Report) (work.Verdict, error)
+}
+
+// write is one kind of action, prepared for one job. Preparing it again gives the same intent.
+type write interface {
+	// intent says what would be written.
+	intent() events.Intent
+	// send makes the write. If it does not learn how that went, the outcome is Unknown.
+	send(context.Context) result
+	// reconcile asks the other system about a write whose outcome is Unknown.
+	reconcile(context.Context, result) result
+	close()
+}
+
+// result is what became of a try.
+type result struct {
+	outcome events.ActionOutcome
+	detail  string
+	reply   json.RawMessage
+	retryAt time.Time
+	// unsure is a Retry that is safe although the write, or a part of it, may be there.
+	unsure bool
+	// over is an Unknown of which the other system has at least said that it is no longer at work.
+	over bool
+}
+
+func outcome(o events.ActionOutcome, format string, args ...any) result {
+	return result{outcome: o, detail: fmt.Sprintf(format, args...)}
+}
+
+// refusal is an error in preparing a write that trying again would not mend.
+type refusal struct{ error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// Act takes one turn: it makes the write, or finds out about one that was begun and never reported.
+func (a *Actor) Act(ctx context.Context, j job.Job) (*work.Report, error) {
+	if time.Now().Before(j.Due) {
+		return nil, nil // the intent's holder may still be at it, and the turn is offered again when it cannot be
+	}
+	record := *j.Acting
+	c := &call{Job: j, config: a.Config, archive: a.Archive.Job(j.Ref), action: a.Config.Actions[record.Name]}
+	timeout := cmp.Or(time.Duration(c.action.Timeout), defaultTimeout)
+	w, err := c.prepare(ctx)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return c.report(record, unprepared(record, err)), nil
+	}
+	defer w.close()
+
+	r := outcome(events.Unknown, "the scheduler that began it was not heard from again")
+	if record.Intent == nil {
+		deadline := time.Now().Add(timeout)
+		record.Intent = new(w.intent())
+		record.Intent.Holder, record.Intent.Until, record.Intent.Evidence = events.NewID(), deadline.Add(margin), c.digest
+		verdict, err := a.Ask(ctx, j.Ref, work.Report{Turn: j.Turn, Action: &record})
+		if err != nil || !verdict.Proceed {
+			return nil, err
+		}
+		r = send(ctx, w, deadline)
+	} else if now := w.intent(); now.Target != record.Intent.Target || now.Branch != record.Intent.Branch {
+		return c.report(record, outcome(events.Unknown, "its config has changed since the write to %s began", record.Intent.Target)), nil
+	}
+	if r.outcome == events.Unknown {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+		defer cancel()
+		r, record.Reconciled = w.reconcile(ctx, r), true
+	}
+	return c.report(record, r), nil
+}
+
+// send finishes a write that has begun even if the service is shutting down, so that its outcome is known.
+func send(ctx context.Context, w write, deadline time.Time) result {
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	defer cancel()
+	if !time.Now().Before(deadline) {
+		return outcome(events.Retry, "its time was over before it could be sent")
+	}
+	return w.send(ctx)
+}
+
+func unprepared(record events.Action, err error) result {
+	_, hopeless := errors.AsType[refusal](err)
+	switch {
+	case record.Intent != nil:
+		return outcome(events.Unknown, "it was begun, and cannot be asked about: %v", err)
+	case hopeless:
+		return outcome(events.Refused, "%v", err)
+	default:
+		return outcome(events.Retry, "%v", err)
+	}
+}
+
+func (c *call) report(record events.Action, r result) *work.Report {
+	// A try that failed says nothing of an earlier one that may have got through.
+	if earlier := c.ActionOf(record.Step); earlier.Unsure && !record.Reconciled {
+		switch r.outcome {
+		case events.Retry:
+			r.unsure = true
+		case events.Refused:
+			r = outcome(events.Unknown, "%s, but an earlier try may have taken effect", r.detail)
+		case events.Done, events.Unknown:
+		}
+	}
+	record.Outcome, record.Unsure, record.RetryAt = r.outcome, r.unsure, r.retryAt
+	record.Detail, record.Reply = c.scrub(r.detail, r.reply)
+	return &work.Report{Action: &record}
+}

@@ -1,0 +1,118 @@
+package action
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/pkg/receipt"
+)
+
+// call is what every kind of action starts from: a job, and the sealed evidence whose bytes are written.
+type call struct {
+	job.Job
+	config  *config.Config
+	action  config.Action
+	archive blob.Bucket
+
+	digest  string
+	sealed  *receipt.Statement[receipt.Run]
+	secrets []redact.Secret
+}
+
+func (c *call) prepare(ctx context.Context) (write, error) {
+	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
+	defer cancel()
+	c.digest = c.Seal.Envelope.Digest
+	if undone, ok := strings.CutPrefix(c.Acting.Step, events.UndoPrefix); ok {
+		c.digest = c.ActionOf(undone).Intent.Evidence
+	}
+	envelope, err := c.archive.Read(c.digest)
+	if err == nil {
+		// The log vouches for the digest, and the store checks the bytes against it.
+		c.sealed, err = receipt.Peek[receipt.Run](envelope)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("read the sealed evidence: %w", err)
+	case c.action.Git != nil:
+		return c.newPush(ctx)
+	case c.action.GitHub != nil:
+		return c.newPullRequest(ctx)
+	case c.action.HTTP != nil:
+		return c.newPost()
+	default:
+		return nil, fmt.Errorf("this scheduler's config has no action named %s", c.Acting.Name)
+	}
+}
+
+// file returns a subject of the seal.
+func (c *call) file(name string) (events.Blob, error) {
+	for _, subject := range c.sealed.Subject {
+		if subject.Name == name {
+			return c.archive.Stat(subject.Digest.String())
+		}
+	}
+	return events.Blob{}, refuse("the sealed evidence has no %s", name)
+}
+
+// key names a write, and is the same for each try at it. An undo shares it with the write that it undoes.
+func (c *call) key() string {
+	step := strings.TrimPrefix(c.Acting.Step, events.UndoPrefix)
+	if step == events.Promotion {
+		return c.ID
+	}
+	return c.ID + "-" + step
+}
+
+func (c *call) expand(template string, escape func(string) string) string {
+	return config.Expand(template, func(name string) string {
+		if input, ok := strings.CutPrefix(name, "input."); ok {
+			return escape(c.Spec().Input[input])
+		}
+		return escape(map[string]string{"job": c.ID, "key": c.key()}[name])
+	})
+}
+
+// secret reads a credential, and remembers to keep it out of the job's log.
+func (c *call) secret(name string) (string, error) {
+	value, err := c.config.Secret(name)
+	if value != "" {
+		c.secrets = append(c.secrets, redact.Secret{Name: name, Value: value})
+	}
+	return value, err
+}
+
+// scrub takes this action's secrets out of what the other system said. A reply is data for later steps,
+// so nothing else in it is changed.
+func (c *call) scrub(detail string, reply json.RawMessage) (string, json.RawMessage) {
+	const longest = 2000
+	masker := redact.NewMasker(c.secrets)
+	if detail = masker.String(detail); len(detail) > longest {
+		detail = detail[:longest] + "…"
+	}
+	if reply != nil {
+		reply = asJSON([]byte(masker.String(string(reply))))
+	}
+	return strings.ToValidUTF8(detail, "\ufffd"), reply
+}
+
+// asJSON returns text if it is JSON, and otherwise a JSON string of it.
+func asJSON(text []byte) json.RawMessage {
+	if events.Embeddable(text) {
+		return text
+	}
+	return marshal(string(text))
+}
+
+// marshal is for plain data, which cannot fail.
+func marshal[T any](v T) json.RawMessage {
+	text, _ := json.Marshal(v)
+	return text
+}

@@ -3,8 +3,11 @@ module github.com/triplane-run/triplane/e2e
 go 1.26.0
 
 require (
+	github.com/creack/pty v1.1.24
+	github.com/opencontainers/runtime-spec v1.3.0
 	github.com/stretchr/testify v1.12.1
 	github.com/triplane-run/triplane v0.0.0
+	golang.org/x/sys v0.50.0
 )
 
 require (
@@ -17,7 +20,6 @@ require (
 	go.yaml.in/yaml/v4 v4.0.0 // indirect
 	golang.org/x/crypto v0.60.0 // indirect
 	golang.org/x/net v0.64.0 // indirect
-	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
 )
 

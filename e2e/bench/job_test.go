@@ -1,0 +1,29 @@
+//go:build tools
+
+package bench
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// BenchmarkWholeJob times a job that runs `true`, from its submission until its receipt is stored.
+func BenchmarkWholeJob(b *testing.B) {
+	w := harness.New(b)
+	w.Up()
+	api := w.Client()
+	job := contract.Job{Steps: []contract.Step{{Run: contract.Command{Args: []string{"true"}}}}}
+	compare(b, 200, contender{"triplane", func() {
+		status, err := api.Submit(b.Context(), job)
+		require.NoError(b, err)
+		status, err = api.Wait(b.Context(), status.ID)
+		require.NoError(b, err)
+		require.Equal(b, events.Succeeded, status.State, status.Message)
+		require.NotEmpty(b, status.ReceiptDigest)
+	}}, runc(b, w, "true"))
+}

@@ -2,6 +2,8 @@ MODULES := . ./e2e
 RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null)
 # The race detector needs a C compiler. Without one the tests still run, and say so.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
+# End-to-end tests often wait for a lease or a timeout, so more of them run at once than there are cores.
+WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 
 .PHONY: build demo test test-tools lint bench generate help
 
@@ -14,10 +16,10 @@ demo: build ## Fix a failing test in a sandbox, and verify the receipt
 test: ## Run the tests that need only Go, git and make
 	$(if $(RACE),,@echo "no C compiler: testing without the race detector")
 	go test $(RACE) ./...
-	go test $(RACE) -count=1 ./e2e/...
+	go test $(RACE) -count=1 -parallel $(WORLDS) -timeout 30m ./e2e/...
 
 test-tools: ## Run the tests that need other programs; .ci/run lists them
-	go test -tags tools -run '^TestTool' -count=1 ./... ./e2e/...
+	go test -tags tools -run '^TestTool' -count=1 -timeout 30m ./... ./e2e/...
 
 lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	go vet -tags tools ./... ./e2e/...
@@ -25,7 +27,7 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	CGO_ENABLED=0 GOWORK=off GOOS=darwin go build ./...
 
 bench: ## Measure beside the peers; needs root and runc
-	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
+	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/bench
 
 generate: ## Write schemas/ from the Go types
 	go run ./schemas/generate

@@ -131,7 +131,7 @@ func (a *assignment) blame(err error) (failure, fault *events.Failure) {
 	if f, ok := errors.AsType[*workspace.Failure](err); ok {
 		return &events.Failure{Reason: events.Reason(f.Reason), Message: a.redactor.String(f.Message)}, nil
 	}
-	if err == nil || a.ctx.Err() != nil {
+	if stopped := a.ctx.Err() != nil; err == nil || stopped {
 		return nil, nil
 	}
 	a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("attempt failed")

@@ -129,11 +129,12 @@ func (a *assignment) workingDir(step contract.Step) string {
 
 // checkpoint stores what a command changed. Of a failed step it keeps the workspace, for the diff.
 func (a *assignment) checkpoint(order *work.Order, run *events.Run) error {
-	if run.Stage == events.StageCheck || run.Stage == events.StageSetup && run.Failure != nil {
+	failed := run.Failure != nil
+	if run.Stage == events.StageCheck || run.Stage == events.StageSetup && failed {
 		return nil
 	}
 	under := []string{sandbox.Workspace}
-	if order.Whole && run.Failure == nil {
+	if order.Whole && !failed {
 		under = nil
 	}
 	stored, err := a.layers.Write(func(w io.Writer) error { return a.box.Changes(a.ctx, w, under...) })
@@ -142,7 +143,7 @@ func (a *assignment) checkpoint(order *work.Order, run *events.Run) error {
 		run.Checkpoint = stored
 	case !errors.Is(err, sandbox.ErrTooLarge):
 		return fmt.Errorf("store a checkpoint: %w", err)
-	case run.Failure == nil:
+	case !failed:
 		run.Failure = failure(events.ReasonOutOfDisk, "what %s wrote cannot be kept within the disk limit of %s: %s", run.Name, a.resources.Disk, a.redactor.String(err.Error()))
 	}
 	return nil

@@ -1,0 +1,85 @@
+package statement
+
+import (
+	"encoding/json"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func submitted(t *testing.T, text string, later ...*events.Entry) job.Job {
+	t.Helper()
+	doc, err := contract.Parse("job.yaml", []byte(text))
+	require.NoError(t, err)
+	spec, err := contract.Resolve(doc.Job, nil)
+	require.NoError(t, err)
+	j := job.Job{}.With(&events.Entry{Request: &events.Request{Submit: &events.Submission{Job: spec}}})
+	for _, e := range later {
+		j = j.With(e)
+	}
+	return j
+}
+
+func TestTestsAndCIFilesAreRecognised(t *testing.T) {
+	for _, path := range []string{"a/b_test.go", "test_x.py", "tests/x.py", "x.spec.ts", "src/PriceTest.java", "test.sh", "a/__tests__/b.js", "conftest.py"} {
+		require.True(t, isTest(path), path)
+	}
+	for _, path := range []string{"", "latest.go", "contest/x.py", "attestation.go", "special.txt", "Latest.java"} {
+		require.False(t, isTest(path), path)
+	}
+	require.True(t, isCI(".github/workflows/ci.yml"))
+	require.True(t, isCI("deploy/Jenkinsfile"))
+	require.False(t, isCI("docs/ci/notes.md"))
+}
+
+func TestNoneHappenedCountsButUnobservedDoesNot(t *testing.T) {
+	const text = `
+steps: [{name: work, run: 'true'}]
+checks: [{name: unit, run: 'true'}]
+agent_compute_contract: {evidence_plane: {required: [git_diff, tests_with_exit_status, denied_network_attempts, redacted_tool_trace]}}`
+	step := &events.Entry{Run: &events.Run{Stage: events.StageStep, Name: "work", ExitCode: new(0)}}
+	noChange := &events.Entry{Result: &events.Result{Patch: events.BlobOf(nil)}}
+	failedCheck := &events.Entry{Run: &events.Run{Stage: events.StageCheck, Name: "unit", ExitCode: new(1)}}
+	require.Empty(t, missing(submitted(t, text, step, noChange, failedCheck), Found{}))
+
+	unread := &events.Entry{Run: &events.Run{Stage: events.StageStep, Name: "work", TraceUnread: "too large"}}
+	require.Equal(t, []string{
+		"network.jsonl, which is gone or damaged",
+		"git_diff: there is no patch",
+		"tests_with_exit_status: the check unit has no exit status",
+		"redacted_tool_trace: the events of work could not be read",
+	}, missing(submitted(t, text, step, noChange, unread), Found{Lost: []string{"network.jsonl"}}))
+}
+
+func TestRedactionCoversWhatCallersWroteAndLeavesTheLogAlone(t *testing.T) {
+	j := submitted(t, `
+name: CUST-1
+input: {who: CUST-2}
+env: {WHO: CUST-3}
+labels: {who: CUST-4}
+steps: [{run: echo CUST-5, env: {WHO: CUST-6}}, {run: [echo, CUST-7]}, {approval: CUST-8}]
+agent_compute_contract: {input: {who: {default: CUST-9, enum: [CUST-2, CUST-9]}}}`,
+		&events.Entry{Request: &events.Request{Signal: &events.Signal{Payload: json.RawMessage(`{"who": "CUST-10"}`)}}},
+		&events.Entry{Action: &events.Action{Detail: "CUST-11", Reply: json.RawMessage(`"CUST-12"`), Intent: &events.Intent{Target: "/CUST-13"}}},
+		&events.Entry{
+			Request:  &events.Request{Cancel: &events.Cancel{Comment: "CUST-14"}},
+			Position: events.Position{Outcome: &events.Outcome{Message: "CUST-14"}},
+		},
+	)
+	customer := regexp.MustCompile(`CUST-\d+`)
+	mentions := func(j job.Job) []string {
+		text, err := json.Marshal(j.Log)
+		require.NoError(t, err)
+		return customer.FindAllString(string(text), -1)
+	}
+	before := mentions(j)
+	require.Len(t, before, 17)
+	require.Empty(t, mentions(Redacted(j, redact.New(nil, []*regexp.Regexp{customer}))))
+	require.Equal(t, before, mentions(j))
+}

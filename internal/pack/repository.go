@@ -40,7 +40,7 @@ func (p *packer) localRepository(ctx context.Context, relativeTo string, src con
 		return contract.Source{}, err
 	}
 	defer os.RemoveAll(repo.Dir)
-	return p.history(ctx, repo, commit, commit)
+	return p.commit(ctx, repo, commit)
 }
 
 // warnOfEdits names what a commit leaves out of a checkout, which home must be the top of.
@@ -79,7 +79,15 @@ func (p *packer) remoteRepository(ctx context.Context, src contract.Source) (con
 	if err != nil {
 		return contract.Source{}, err
 	}
-	return p.history(ctx, repo, commit, commit)
+	return p.commit(ctx, repo, commit)
+}
+
+// commit uploads a git source. It refuses here what the executor would, so that no job is made of it.
+func (p *packer) commit(ctx context.Context, repo git.Repo, id string) (contract.Source, error) {
+	if err := repo.CheckWhole(ctx, id); err != nil {
+		return contract.Source{}, err
+	}
+	return p.history(ctx, repo, id, id)
 }
 
 // checkout uploads the HEAD, index and branch of a dir source. Where they cannot be had, the files

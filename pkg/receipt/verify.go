@@ -29,8 +29,8 @@ type Bundle struct {
 // Verify checks both signatures, and that the folder holds exactly the files that they name.
 func Verify(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) {
 	bundle, err := VerifyUnfinished(dir, key)
-	if err == nil && bundle.Receipt == nil {
-		return nil, ErrNoReceipt
+	if _, missing := fs.Lstat(dir, ReceiptFile); missing != nil || err == nil && bundle.Receipt == nil {
+		return nil, errors.Join(err, ErrNoReceipt)
 	}
 	return bundle, err
 }

@@ -121,8 +121,8 @@ func TestWhatAGitSourceCannotBringIsRefused(t *testing.T) {
 	sh(t, super, "git submodule -q add "+gittest.Repo(t, files{"a": "1"})+" vendor/lib; git commit -qm add")
 	sh(t, long, "git init -q --object-format=sha256; git commit -q --allow-empty -m first")
 
-	assert.Regexp(t, "media/film.*dir source", f.refused(f.origin(contract.Source{Git: lfs}), SourceUnsupported))
-	assert.Regexp(t, "vendor/lib.*dir source", f.refused(f.origin(contract.Source{Git: super}), SourceUnsupported))
+	assert.Regexp(t, "media/film.*dir source", f.refused(Origin{Source: contract.Source{Git: lfs}, Trusted: true}, SourceUnsupported))
+	assert.Regexp(t, "vendor/lib.*dir source", f.refused(Origin{Source: contract.Source{Git: super}, Trusted: true}, SourceUnsupported))
 	assert.Regexp(t, "SHA-256.*dir source", f.refused(Origin{Source: contract.Source{Git: long}, Trusted: true}, SourceUnsupported))
 
 	b := f.base(f.origin(contract.Source{Dir: super}))

@@ -84,7 +84,7 @@ func (b *builder) addCommit(ctx context.Context, commit string) error {
 	ids := make([]string, len(files))
 	for i, f := range files {
 		if f.Mode == git.Submodule {
-			return fail(SourceUnsupported, "%q is a submodule, which a git source cannot bring; check it out and use a dir source", f.Path)
+			return fail(SourceUnsupported, git.SubmoduleRefusal, f.Path)
 		}
 		ids[i] = f.ID
 	}
@@ -120,7 +120,7 @@ func (b *builder) addBlob(f git.File, size int64, content io.Reader) error {
 	case f.Mode == git.Symlink:
 		n.Kind, n.Size, n.Target = layer.Symlink, 0, string(small)
 	case git.IsLFSPointer(small):
-		return fail(SourceUnsupported, "%q is kept in Git LFS, which a git source cannot bring; run `git lfs pull` and use a dir source", f.Path)
+		return fail(SourceUnsupported, git.LFSRefusal, f.Path)
 	}
 	return b.add(n, bytes.NewReader(small))
 }

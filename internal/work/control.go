@@ -8,6 +8,9 @@ import (
 
 // What follows travels on core NATS and is not stored. Whoever needs an answer asks again.
 
+// AliveSubject reaches any process of a service. It takes and answers nothing.
+func AliveSubject(service string) string { return "triplane.alive." + service }
+
 // StopSubject reaches one executor process. It takes the Ref of a job that has ended, to kill what it runs.
 func StopSubject(executor string) string { return "triplane.stop." + executor }
 

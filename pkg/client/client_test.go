@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -65,6 +66,12 @@ func TestAWatchRepeatsNothingAfterACut(t *testing.T) {
 		revisions = append(revisions, status.Revision)
 	}
 	require.Equal(t, []int{2, 5}, revisions)
+}
+
+func TestTextThatIsNotUTF8IsRefusedNotChanged(t *testing.T) {
+	c := serve(t, func(int, http.ResponseWriter, *http.Request) { t.Error("the job was sent") })
+	_, err := c.Submit(t.Context(), contract.Job{Steps: []contract.Step{{Run: contract.Command{Args: []string{"cat", "\xff"}}}}})
+	require.ErrorContains(t, err, "steps[0].run[1]: is not UTF-8")
 }
 
 func TestARequestIsRepeatedUnderOneIDUntilItHasAVerdict(t *testing.T) {

@@ -106,14 +106,22 @@ func (c *Client) Upload(ctx context.Context, r io.Reader) (stored events.Blob, e
 // Submit returns once the job is stored, and will therefore reach a final state. A job with local paths
 // goes through Pack first.
 func (c *Client) Submit(ctx context.Context, job contract.Job) (events.Status, error) {
-	return post(ctx, c, "/v1/jobs", job)
+	return c.postJob(ctx, "/v1/jobs", job)
+}
+
+// postJob checks first, because JSON would quietly change text that is not UTF-8.
+func (c *Client) postJob(ctx context.Context, path string, job contract.Job) (events.Status, error) {
+	if problems, ok := errors.AsType[contract.Problems](job.Check()); ok {
+		return events.Status{}, &events.Error{Code: events.Invalid, Message: problems.Error(), Problems: problems}
+	}
+	return post(ctx, c, path, job)
 }
 
 // Retry submits a job that ended with nothing promoted again, under the same idempotency key. If
 // replacement is not nil, it runs in the old job's place.
 func (c *Client) Retry(ctx context.Context, id string, replacement *contract.Job) (events.Status, error) {
 	if replacement != nil {
-		return post(ctx, c, jobPath(id, "retry"), replacement)
+		return c.postJob(ctx, jobPath(id, "retry"), *replacement)
 	}
 	return decode[events.Status](c.fetch(ctx, http.MethodPost, jobPath(id, "retry"), nil))
 }

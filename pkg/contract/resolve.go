@@ -51,6 +51,13 @@ func Resolve(job Job, registered *Job) (Job, error) {
 	return job, nil
 }
 
+// Check finds what is wrong with the fields of a job that was built in Go, each by itself. The error is Problems.
+func (j Job) Check() error {
+	c, j := newChecker(nil), clone(j)
+	c.job(&j)
+	return c.problems.Err()
+}
+
 func (c *checker) twoContracts() {
 	c.report("contract", "the job names a contract and has one of its own", "remove contract or "+contractField)
 }

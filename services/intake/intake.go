@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
@@ -17,6 +18,7 @@ import (
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
+	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -165,6 +167,13 @@ func (s *Service) ready(w http.ResponseWriter, r *http.Request) error {
 	}
 	if len(executors) == 0 {
 		return events.Refuse(events.Unavailable, "no executor is running")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	for _, service := range []string{"scheduler", "evidence", "cleanup"} {
+		if _, err := bus.Call[struct{}](ctx, s.bus, work.AliveSubject(service), struct{}{}); err != nil {
+			return events.Refuse(events.Unavailable, "no %s answers", service)
+		}
 	}
 	return writeJSON(w, "ready")
 }

@@ -44,6 +44,7 @@ func Job(job contract.Job, c *config.Config, executors []fleet.Profile) (*events
 	a.source()
 	a.grants()
 	a.actions()
+	a.replies()
 	if len(a.problems) == 0 {
 		a.placement(executors)
 	}
@@ -112,6 +113,23 @@ func (a *admission) grants() {
 		if strings.HasPrefix(resource, config.LoanPrefix) && terms.Authority[resource] == contract.Write && terms.Network.CredentialMode == contract.HostBrokered {
 			a.Grants = append(a.Grants, resource)
 		}
+	}
+}
+
+// replies keeps what a job's steps receive, which travels in one message, within a message's size.
+func (a *admission) replies() {
+	const mostActions, mostSignals = 16, 32
+	actions, signals := 0, 0
+	for _, step := range a.Job.Steps {
+		switch {
+		case step.Action != "":
+			actions++
+		case step.WaitFor != "":
+			signals++
+		}
+	}
+	if actions > mostActions || signals > mostSignals {
+		a.refuse("steps", fmt.Sprintf("a job may have %d action steps and %d wait_for steps", mostActions, mostSignals), "split it into several jobs")
 	}
 }
 

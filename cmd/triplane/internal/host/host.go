@@ -19,6 +19,7 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/cleanup"
 	"github.com/triplane-run/triplane/services/evidence"
@@ -60,10 +61,14 @@ type (
 // the others ready.
 var Services = []string{"scheduler", "evidence", "cleanup", "executor", "intake"}
 
-func (h *Host) starter(service string) starter {
-	return map[string]starter{
+func (h *Host) start(ctx context.Context, service string, b *bus.Bus) (runner, error) {
+	run, err := map[string]starter{
 		"scheduler": h.scheduler, "evidence": h.evidence, "cleanup": h.cleanup, "executor": h.executor, "intake": h.intake,
-	}[service]
+	}[service](ctx, b)
+	if err == nil {
+		err = bus.Serve(b, work.AliveSubject(service), func(struct{}) struct{} { return struct{}{} })
+	}
+	return run, err
 }
 
 func (h *Host) blobs() blob.Store     { return blob.Store(h.Data.Path(datadir.Blobs)) }

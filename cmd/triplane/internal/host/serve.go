@@ -37,7 +37,7 @@ func (h *Host) Serve(ctx context.Context, service string) error {
 		return err
 	}
 	defer b.Close()
-	run, err := h.starter(service)(ctx, b)
+	run, err := h.start(ctx, service, b)
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func (h *Host) Up(ctx context.Context) error {
 			h.idler = newIdler(h.Data, b, quit)
 			runners["idler"] = h.idler.run
 		}
-		run, err := h.starter(name)(ctx, b)
+		run, err := h.start(ctx, name, b)
 		switch {
 		case err == nil:
 			runners[name] = run

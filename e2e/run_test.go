@@ -38,7 +38,7 @@ func TestRunPassesBytesThroughUnchanged(t *testing.T) {
 
 // withoutWarnings drops what a machine without cgroup delegation adds to stderr.
 func withoutWarnings(stderr string) string {
-	if strings.HasPrefix(stderr, "triplane: no limit on") {
+	for strings.HasPrefix(stderr, "triplane: no limit on") {
 		_, stderr, _ = strings.Cut(stderr, "\n")
 	}
 	return stderr

@@ -5,7 +5,6 @@
 package cgroup
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,7 +61,7 @@ func Find() *Tree {
 	}
 	for controller, resource := range resources {
 		if t.parents[controller] == "" {
-			t.Gaps[resource] = fmt.Sprintf("no cgroup with the %s controller is delegated to this process: %s", controller, remedy)
+			t.Gaps[resource] = "no cgroup for that is delegated to this process: " + remedy
 		}
 	}
 	if dir := t.parents[memory]; t.unified && dir != "" && !isRoot(dir) && !exists(dir, "memory.swap.max") && hasSwap() {

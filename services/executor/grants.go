@@ -81,7 +81,7 @@ type loans struct {
 // Lend lets a job whose contract names the loan send a secret to one host, until end is called. The guest
 // finds a placeholder in the variable.
 func (e *Executor) Lend(name, variable, host, secret string) (end func(), err error) {
-	grant := &gateway.Grant{Name: variable, Secret: secret, Host: host, GuestEnv: variable}
+	grant := &gateway.Grant{Name: variable, Secret: secret, Host: host, GuestEnv: variable, AnyHeader: true}
 	if err := grant.Validate(); err != nil {
 		return nil, err
 	}

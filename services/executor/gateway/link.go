@@ -110,7 +110,8 @@ func (l *link) record(d events.Decision) bool {
 
 // entry returns what network.allow lacks, if that is all that stands in the way.
 func (l *link) entry(reason events.NetworkReason) string {
-	if reason != events.NetNotAllowed {
+	// For an address that the guest wrote itself, one entry both lists it and vouches for it.
+	if reason != events.NetNotAllowed && (reason != events.NetPrivateAddress || !policy.WorthListing(l.host)) {
 		return ""
 	}
 	if addr, ok := l.knownAddress(); ok && l.gateway.isOwn(addr) {

@@ -117,7 +117,7 @@ func (b *Broker) Apply(r Request, now time.Time) Outcome {
 	for i, g := range slices.Concat(asked, others) {
 		switch objection := g.objection(r); {
 		case objection == "":
-			if !slices.ContainsFunc(chosen, func(c *grant) bool { return c.header == g.header }) {
+			if len(g.substitutes(r.Header)) > 0 || !slices.ContainsFunc(chosen, func(c *grant) bool { return c.header == g.header }) {
 				chosen = append(chosen, g)
 			}
 		case refused.Refusal == "" && (i < len(asked) || objection == events.NetCredentialReadOnly):
@@ -139,7 +139,7 @@ func (b *Broker) spend(chosen []*grant, header http.Header, now time.Time) Outco
 	outcome := Outcome{Guard: b.guard}
 	for _, g := range chosen {
 		g.uses = append(g.uses, now)
-		header.Set(g.header, g.value)
+		g.addTo(header)
 		outcome.Credentials = append(outcome.Credentials, g.Name)
 	}
 	return outcome

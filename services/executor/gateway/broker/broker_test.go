@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"encoding/base64"
 	"io"
 	"net/http"
 	"strings"
@@ -53,6 +54,35 @@ func TestRateHoldsInEveryPeriod(t *testing.T) {
 		assert.Equal(t, c[1] > 0, outcome.Refusal == events.NetCredentialRate)
 		assert.Equal(t, c[1] > 0, r.Header.Get("Authorization") == "")
 	}
+}
+
+func TestAnyHeaderFollowsThePlaceholder(t *testing.T) {
+	b, err := New([]Grant{
+		{Secret: "one", Host: "api.test", GuestEnv: "A", AnyHeader: true},
+		{Secret: "two", Host: "api.test", GuestEnv: "B", AnyHeader: true},
+		{Secret: "three", Host: "other.test", GuestEnv: "C", AnyHeader: true},
+	})
+	require.NoError(t, err)
+	env := b.Env()
+	basic := func(pair string) []string {
+		return []string{"Basic " + base64.StdEncoding.EncodeToString([]byte(pair))}
+	}
+	for _, c := range [][2]http.Header{
+		{{}, {"Authorization": {"Bearer one"}}},
+		{{"X-Api-Key": {env["B"]}}, {"X-Api-Key": {"two"}}},
+		{{"Authorization": {"token " + env["B"]}}, {"Authorization": {"token two"}}},
+		{{"Authorization": basic("me:" + env["A"])}, {"Authorization": basic("me:one")}},
+		{{"X-Pair": {env["A"] + ":" + env["B"], "plain"}}, {"X-Pair": {"one:two", "plain"}}},
+		{{"X-Api-Key": {env["C"]}}, {"X-Api-Key": {env["C"]}, "Authorization": {"Bearer one"}}},
+	} {
+		assert.Empty(t, b.Apply(request(c[0]), time.Now()).Refusal)
+		assert.Equal(t, c[1], c[0])
+	}
+
+	plain := request(http.Header{"X-Api-Key": {env["A"]}})
+	plain.TLS = false
+	assert.Equal(t, events.NetCredentialPlainHTTP, b.Apply(plain, time.Now()).Refusal)
+	assert.Equal(t, env["A"], plain.Header.Get("X-Api-Key"))
 }
 
 func TestSeveralGrantsForOneHost(t *testing.T) {

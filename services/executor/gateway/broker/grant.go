@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -30,6 +31,9 @@ type Grant struct {
 	Header string
 	// BasicUser, in place of Header, sends the secret as this user's password.
 	BasicUser string
+	// AnyHeader puts the secret in place of the placeholder, in whichever headers carry that. Header
+	// serves only a request in which none does.
+	AnyHeader bool
 	// GuestEnv, if set, is a variable that holds a placeholder in the guest.
 	GuestEnv string
 	// Rate, unless zero, bounds the requests that get the secret.
@@ -127,6 +131,34 @@ func (g *grant) readHeader() error {
 
 func (g *grant) basicToken() string {
 	return base64.StdEncoding.EncodeToString([]byte(g.BasicUser + ":" + g.Secret))
+}
+
+// substitutes returns the headers that carry the placeholder, with the secret in its place.
+func (g *grant) substitutes(header http.Header) http.Header {
+	if !g.AnyHeader {
+		return nil
+	}
+	swap := func(text string) string { return strings.ReplaceAll(text, g.placeholder, g.Secret) }
+	changed := &http.Request{Header: http.Header{}}
+	for name, values := range header {
+		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, g.placeholder) }) {
+			for _, value := range values {
+				changed.Header.Add(name, swap(value))
+			}
+		}
+	}
+	if user, password, _ := (&http.Request{Header: header}).BasicAuth(); strings.Contains(user+":"+password, g.placeholder) {
+		changed.SetBasicAuth(swap(user), swap(password))
+	}
+	return changed.Header
+}
+
+func (g *grant) addTo(header http.Header) {
+	if changed := g.substitutes(header); len(changed) > 0 {
+		maps.Copy(header, changed)
+		return
+	}
+	header.Set(g.header, g.value)
 }
 
 // wait returns how long it is until the rate allows another request.

@@ -63,6 +63,17 @@ func classify(addr netip.Addr) (netip.Prefix, class) {
 	return netip.PrefixFrom(addr, addr.BitLen()), reserved
 }
 
+// WorthListing reports whether a host is an address to suggest for network.allow: one that an entry of its
+// own would open, and that is no cloud's metadata service.
+func WorthListing(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	if err != nil {
+		return false
+	}
+	block, class := classify(addr)
+	return class > reserved || class == reserved && !block.IsSingleIP()
+}
+
 // Unwrap returns the IPv4 address that a mapped or NAT64 address leads to, and any other without its zone.
 func Unwrap(addr netip.Addr) netip.Addr {
 	nat64 := [12]byte{0, 0x64, 0xff, 0x9b}

@@ -233,3 +233,12 @@ func FuzzPaths(f *testing.F) {
 		require.False(t, notDenied && strings.HasPrefix(served, "/admin/"), served)
 	})
 }
+
+func TestOnlyHarmlessAddressesAreSuggested(t *testing.T) {
+	for host, want := range map[string]bool{
+		"10.1.2.3": true, "192.0.2.7": true, "fd12::1": true,
+		"db.test": false, "169.254.169.254": false, "fd00:ec2::254": false, "64:ff9b::a9fe:a9fe": false, "224.0.0.1": false,
+	} {
+		assert.Equal(t, want, policy.WorthListing(host), host)
+	}
+}

@@ -1,0 +1,9 @@
+credentials:
+  model-key:
+    from_env: MODEL_KEY       # the real key, which only the executor reads
+    authority: {model: write}
+    host: api.openai.com
+    methods: [POST]
+    paths: ["/v1/responses", "/v1/responses/**"]
+    guest_env: MODEL_KEY      # the agent finds a placeholder here
+    rate: 60/m

@@ -137,6 +137,8 @@ func (b *Bus) Each(ctx context.Context, stream Stream, subject string, after uin
 
 // End returns the sequence of a stream's last message.
 func (b *Bus) End(ctx context.Context, stream Stream) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	s, err := b.js.Stream(ctx, string(stream))
 	if err != nil {
 		return 0, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -60,11 +61,9 @@ func Decoded[T any](handle func(context.Context, T) error) Handler {
 
 // Consume handles a queue's messages, so many at a time, until ctx ends and the handlers have returned.
 func (b *Bus) Consume(ctx context.Context, queue Queue, slots int, handle Handler) error {
-	consumer, err := b.js.CreateOrUpdateConsumer(ctx, string(queue.Stream), jetstream.ConsumerConfig{
-		Durable: queue.Name, FilterSubject: queue.Filter, AckWait: AckWait, MaxAckPending: -1,
-	})
-	if err != nil {
-		return fmt.Errorf("open the consumer %s of %s: %w", queue.Name, queue.Stream, err)
+	consumer, err := b.open(ctx, queue)
+	if consumer == nil {
+		return err
 	}
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
@@ -84,6 +83,27 @@ func (b *Bus) Consume(ctx context.Context, queue Queue, slots int, handle Handle
 			defer func() { <-busy }()
 			b.deliver(ctx, msg, handle)
 		})
+	}
+}
+
+// open waits for a server that is away. It returns no consumer if the server refuses, or ctx ends first.
+func (b *Bus) open(ctx context.Context, queue Queue) (jetstream.Consumer, error) {
+	for {
+		call, cancel := context.WithTimeout(ctx, callTimeout)
+		consumer, err := b.js.CreateOrUpdateConsumer(call, string(queue.Stream), jetstream.ConsumerConfig{
+			Durable: queue.Name, FilterSubject: queue.Filter, AckWait: AckWait, MaxAckPending: -1,
+		})
+		cancel()
+		if err == nil {
+			return consumer, nil
+		}
+		if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.Code < http.StatusInternalServerError {
+			return nil, fmt.Errorf("open the consumer %s of %s: %w", queue.Name, queue.Stream, err)
+		}
+		if !Pause(ctx, 200*time.Millisecond) {
+			return nil, nil
+		}
+		b.Log.Warn().Err(err).Str("consumer", queue.Name).Msg("will try again")
 	}
 }
 

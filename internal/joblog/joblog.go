@@ -28,6 +28,8 @@ type Log struct {
 type Head struct {
 	job.Job
 	sequence uint64
+	// reconnects is the connection's count when the log was read from its start.
+	reconnects uint64
 }
 
 // New returns the logs on a bus.
@@ -39,6 +41,10 @@ func New(b *bus.Bus) *Log {
 // Load returns a job as it is now. It always asks the server whether there is more than it remembers.
 func (l *Log) Load(ctx context.Context, ref events.Ref) (Head, error) {
 	head, _ := l.known.Get(ref)
+	// A server that comes back may lack an entry that it showed, but had not got onto its disk.
+	if now := l.bus.Conn.Stats().Reconnects; head.reconnects != now {
+		head = Head{reconnects: now}
+	}
 	head.Ref = ref
 	var unreadable error
 	err := l.bus.Each(ctx, bus.JobLog, ref.LogSubject(), head.sequence, func(msg *jetstream.RawStreamMsg) bool {
@@ -47,7 +53,7 @@ func (l *Log) Load(ctx context.Context, ref events.Ref) (Head, error) {
 			err = fmt.Errorf("entry %d is missing", head.Revision()+1)
 		}
 		if unreadable = err; err == nil {
-			head = Head{Job: head.With(&entry), sequence: msg.Sequence}
+			head.Job, head.sequence = head.With(&entry), msg.Sequence
 		}
 		return err == nil
 	})
@@ -66,7 +72,7 @@ func (l *Log) Append(ctx context.Context, head Head, entry *events.Entry) (Head,
 	if err != nil {
 		return Head{}, err
 	}
-	head = Head{Job: head.With(entry), sequence: sequence}
+	head.Job, head.sequence = head.With(entry), sequence
 	l.known.Add(head.Ref, head)
 	return head, nil
 }

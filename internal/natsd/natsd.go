@@ -2,10 +2,13 @@
 package natsd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -25,14 +28,40 @@ type Options struct {
 	Log          zerolog.Logger
 }
 
-// Server is a running NATS server with JetStream.
+// Server is a running NATS server with JetStream. One that could not write to its disk is replaced, at the
+// same address, once there is room.
 type Server struct {
-	server *server.Server
-	token  string
+	options      Options
+	url, address string
+	current      atomic.Pointer[life]
+	unwatch      func()
+	watching     sync.WaitGroup
+}
+
+// life is one run of the server.
+type life struct {
+	*server.Server
+	log *logger
 }
 
 // Start returns once the server takes connections.
 func Start(o Options) (*Server, error) {
+	s := &Server{options: o}
+	if err := s.start(); err != nil {
+		return nil, fmt.Errorf("start NATS: %w", err)
+	}
+	if first := s.current.Load(); o.Listen != "" {
+		s.url, s.address = first.ClientURL(), first.Addr().String()
+		s.options.Listen = s.address
+	}
+	ctx, unwatch := context.WithCancel(context.Background())
+	s.unwatch = unwatch
+	s.watching.Go(func() { s.watch(ctx) })
+	return s, nil
+}
+
+func (s *Server) start() error {
+	o := s.options
 	options := &server.Options{
 		JetStream: true, StoreDir: o.Dir, SyncAlways: o.SyncInterval == 0, SyncInterval: o.SyncInterval,
 		DontListen: o.Listen == "", Authorization: o.Token, MaxPayload: 8 << 20, NoSigs: true,
@@ -42,28 +71,37 @@ func Start(o Options) (*Server, error) {
 	if o.Listen != "" {
 		var err error
 		if options.Host, options.Port, err = hostPort(o.Listen); err != nil {
-			return nil, fmt.Errorf("the NATS address %q is not host:port", o.Listen)
+			return fmt.Errorf("the address %q is not host:port", o.Listen)
 		}
 	}
-	s, err := server.NewServer(options)
-	if err != nil {
-		return nil, err
+	if err := checkRoom(o.Dir); err != nil {
+		return err
 	}
-	log := &logger{log: o.Log, fatal: make(chan error, 1)}
-	s.SetLogger(log, false, false)
-	s.Start()
+	started, err := server.NewServer(options)
+	if err != nil {
+		return err
+	}
+	l := &life{Server: started, log: newLogger(o.Log)}
+	l.SetLogger(l.log, false, false)
+	l.Start()
 	select {
-	case err = <-log.fatal:
+	case err = <-l.log.fatal:
 	default:
-		if !s.ReadyForConnections(time.Minute) {
-			err = errors.New("it did not become ready")
+		if err = errors.New("it did not become ready"); l.ReadyForConnections(time.Minute) {
+			err = l.checkStreams()
 		}
 	}
 	if err != nil {
-		s.Shutdown()
-		return nil, fmt.Errorf("start NATS: %w", err)
+		l.end()
+		return err
 	}
-	return &Server{server: s, token: o.Token}, nil
+	s.current.Store(l)
+	return nil
+}
+
+func (l *life) end() {
+	l.Shutdown()
+	l.WaitForShutdown()
 }
 
 func hostPort(address string) (string, int, error) {
@@ -78,39 +116,29 @@ func hostPort(address string) (string, int, error) {
 	return host, port, err
 }
 
-// URL is where other processes connect.
-func (s *Server) URL() string { return s.server.ClientURL() }
+// URL is where other processes connect, if the server listens.
+func (s *Server) URL() string { return s.url }
 
 // Address is the host:port of URL.
-func (s *Server) Address() string { return s.server.Addr().String() }
+func (s *Server) Address() string { return s.address }
 
 // InProcess gives the options of a connection that needs no socket.
 func (s *Server) InProcess() []nats.Option {
-	return []nats.Option{nats.InProcessServer(s.server), nats.Token(s.token)}
+	return []nats.Option{nats.InProcessServer(s), nats.Token(s.options.Token)}
+}
+
+// InProcessConn implements [nats.InProcessConnProvider].
+func (s *Server) InProcessConn() (net.Conn, error) {
+	current := s.current.Load()
+	if !current.Running() {
+		return nil, errors.New("NATS is not running")
+	}
+	return current.InProcessConn()
 }
 
 // Stop returns once everything is on disk.
 func (s *Server) Stop() {
-	s.server.Shutdown()
-	s.server.WaitForShutdown()
-}
-
-// logger passes on the server's complaints. Its notices are of no use to somebody who did not ask for NATS.
-type logger struct {
-	log   zerolog.Logger
-	fatal chan error
-}
-
-func (l *logger) Noticef(format string, v ...any) { l.log.Debug().Msgf(format, v...) }
-func (l *logger) Debugf(format string, v ...any)  { l.log.Trace().Msgf(format, v...) }
-func (l *logger) Tracef(format string, v ...any)  { l.log.Trace().Msgf(format, v...) }
-func (l *logger) Warnf(format string, v ...any)   { l.log.Warn().Msgf(format, v...) }
-func (l *logger) Errorf(format string, v ...any)  { l.log.Error().Msgf(format, v...) }
-
-func (l *logger) Fatalf(format string, v ...any) {
-	l.Errorf(format, v...)
-	select {
-	case l.fatal <- fmt.Errorf(format, v...):
-	default:
-	}
+	s.unwatch()
+	s.watching.Wait()
+	s.current.Load().end()
 }

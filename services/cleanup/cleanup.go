@@ -65,12 +65,12 @@ func (s *service) clean(ctx context.Context, j job.Job) (*work.Report, error) {
 		result.Workspace, result.KeptUntil = "kept", j.Updated().Add(keepFor).UTC()
 		result.Checkpoints = slices.Concat(j.Checkpoints(events.StageSetup), j.Checkpoints(events.StageStep))
 	}
-	return &work.Report{Cleanup: result}, s.remove(j.Ref, result)
+	return &work.Report{Cleanup: result}, s.remove(j.Ref, result, time.Now())
 }
 
 // remove deletes a job's working files. All that matters of them is in the archive by now.
-func (s *service) remove(job events.Ref, c *events.Cleanup) error {
-	if err := s.blobs.Job(job).Remove(); err != nil || c != nil && time.Now().Before(c.KeptUntil) {
+func (s *service) remove(job events.Ref, c *events.Cleanup, now time.Time) error {
+	if err := s.blobs.Job(job).Remove(); err != nil || c != nil && now.Before(c.KeptUntil) {
 		return err
 	}
 	return s.blobs.Checkpoints(job).Remove()

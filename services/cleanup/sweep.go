@@ -33,7 +33,7 @@ func (s *service) sweep(ctx context.Context, now time.Time) error {
 	for _, ref := range idle {
 		j, failure := s.logs.Load(ctx, ref)
 		if failure == nil && (!j.Exists() || j.Phase == events.PhaseDone) {
-			failure = s.remove(ref, j.Cleanup)
+			failure = s.remove(ref, j.Cleanup, now)
 		}
 		err = errors.Join(err, failure)
 	}

@@ -1,0 +1,95 @@
+// Package bustest gives a test an embedded NATS server.
+package bustest
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/natsd"
+)
+
+// Patience bounds each wait. It is there to end a hung test, not to judge speed.
+const Patience = time.Minute
+
+// Server listens on loopback until the test ends.
+type Server struct {
+	// Dir is its store.
+	Dir string
+
+	t       testing.TB
+	running *natsd.Server
+}
+
+// Start starts a server with an empty store.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	s := &Server{Dir: t.TempDir(), t: t}
+	s.start("127.0.0.1:0")
+	t.Cleanup(s.Stop)
+	return s
+}
+
+func (s *Server) start(address string) {
+	s.t.Helper()
+	running, err := natsd.Start(natsd.Options{Dir: s.Dir, Listen: address, Log: zerolog.Nop()})
+	require.NoError(s.t, err)
+	s.running = running
+}
+
+// Stop takes the server away.
+func (s *Server) Stop() { s.running.Stop() }
+
+// Resume brings it back, at the same address.
+func (s *Server) Resume() {
+	s.t.Helper()
+	s.start(s.running.Address())
+}
+
+// Connect returns a new connection.
+func (s *Server) Connect() *bus.Bus {
+	s.t.Helper()
+	b, err := bus.Connect(s.t.Context(), zerolog.Nop(), s.running.URL())
+	require.NoError(s.t, err)
+	s.t.Cleanup(b.Close)
+	return b
+}
+
+// Go runs a service until stop is called or the test ends.
+func Go(t testing.TB, run func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, run(ctx)) })
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// Receive returns the next value from a channel.
+func Receive[T any](t testing.TB, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(Patience):
+		t.Fatalf("waited in vain for a %T", value)
+	}
+	return value
+}
+
+// AwaitEmpty waits until every message of a work queue has been acknowledged.
+func AwaitEmpty(t testing.TB, b *bus.Bus, stream bus.Stream) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		left, err := b.Next(t.Context(), stream, ">", 0)
+		return left == nil && err == nil
+	}, Patience, 10*time.Millisecond, "%s does not empty", stream)
+}

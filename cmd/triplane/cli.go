@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"io"
 	"net/url"
 	"os"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -83,6 +85,17 @@ func (c *cli) print(document any, text func(*view.Screen)) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(document)
+}
+
+// withBytes moves each field that JSON could not carry unchanged to <name>_base64.
+func withBytes(fields map[string]string) map[string]string {
+	for name, value := range fields {
+		if !utf8.ValidString(value) {
+			delete(fields, name)
+			fields[name+"_base64"] = base64.StdEncoding.EncodeToString([]byte(value))
+		}
+	}
+	return fields
 }
 
 // answer prints a job's state after a request about it.

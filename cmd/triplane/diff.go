@@ -21,7 +21,7 @@ func (c *cli) diff() *cobra.Command {
 			case err != nil:
 				return err
 			case c.json:
-				return c.print(map[string]string{"digest": events.BlobOf(patch).Digest, "patch": string(patch)}, nil)
+				return c.print(withBytes(map[string]string{"digest": events.BlobOf(patch).Digest, "patch": string(patch)}), nil)
 			default:
 				return view.NewScreen(c.stdout).Patch(patch)
 			}

@@ -89,7 +89,7 @@ func (c *cli) finish(err error) int {
 		}{refusal}, nil)
 	}
 	switch {
-	case refusal.Code != events.Unavailable:
+	case refusal.Code != events.Unavailable && refusal.Code != events.Damaged:
 		return int(exitRefused)
 	case c.waits:
 		return int(exitOurFault)

@@ -15,6 +15,9 @@ func (c *cli) list() *cobra.Command {
 	state := command.Flags().String("state", "", "only jobs in this `state`")
 	limit := command.Flags().Int("limit", 50, "at most this many")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
+		if *limit < 1 {
+			return invalid("--limit must be at least 1")
+		}
 		jobs, err := api.List(ctx, client.Filter{State: events.State(*state), Limit: *limit})
 		switch {
 		case err != nil:

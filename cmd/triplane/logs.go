@@ -43,7 +43,7 @@ func (c *cli) logs() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.print(map[string]string{"stdout": stdout.String(), "stderr": stderr.String()}, func(*view.Screen) {})
+		return c.print(withBytes(map[string]string{"stdout": stdout.String(), "stderr": stderr.String()}), func(*view.Screen) {})
 	})
 	return command
 }

@@ -99,9 +99,13 @@ func (c *cli) attend(ctx context.Context, api *client.Client, file *jobFile, bar
 	return status, err
 }
 
-// onInterrupt returns a context that the first SIGINT or SIGTERM ends. The second ends the process.
+// onInterrupt returns a context that the first SIGINT, SIGTERM or SIGHUP ends. The second ends the process.
 func onInterrupt(ctx context.Context) context.Context {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(ctx, signals...)
 	context.AfterFunc(ctx, stop)
 	return ctx
 }

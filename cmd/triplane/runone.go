@@ -21,7 +21,7 @@ import (
 // oneCommand is the flags of `run -- COMMAND`, which stand in for a job file.
 type oneCommand struct {
 	flags                               *pflag.FlagSet
-	dir, timeout                        string
+	dir, timeout, logSize               string
 	setup, include, env, allow, secrets []string
 }
 
@@ -34,6 +34,7 @@ func oneCommandFlags(command *cobra.Command) *oneCommand {
 	o.flags.StringArrayVar(&o.allow, "allow", nil, "let the command reach this `host`, host:port, *.host or CIDR")
 	o.flags.StringArrayVar(&o.secrets, "secret", nil, "as `NAME@HOST`: allow HOST, and send it your $NAME, which the command never sees")
 	o.flags.StringVar(&o.timeout, "timeout", "", "stop the command after this `duration` (default 1h)")
+	o.flags.StringVar(&o.logSize, "log-size", "", "pass on and keep this `size` of each stream (default 64MiB)")
 	command.Flags().AddFlagSet(o.flags)
 	return o
 }
@@ -50,10 +51,13 @@ func (o *oneCommand) changed() (name string) {
 
 func (o *oneCommand) job(argv, inputs []string) (job contract.Job, err error) {
 	job = contract.Job{Steps: []contract.Step{{Name: "command", Run: contract.Command{Args: argv}}}, Contract: &contract.Contract{}}
-	job.Labels = map[string]string{"command": fmt.Sprintf("%.60s", view.Text(filepath.Base(argv[0])))}
-	if o.dir != "" {
+	job.Name = fmt.Sprintf("%.60s", view.Text(filepath.Base(argv[0])))
+	switch {
+	case o.dir != "":
 		job.Source = &contract.Source{Dir: o.dir, Include: o.include}
-	} else if len(o.include) > 0 {
+	case o.flags.Changed("dir"):
+		return job, invalid("--dir is empty: name a folder, or leave the flag out")
+	case len(o.include) > 0:
 		return job, invalid("--include goes with --dir")
 	}
 	for _, line := range o.setup {
@@ -72,6 +76,11 @@ func (o *oneCommand) job(argv, inputs []string) (job contract.Job, err error) {
 			return job, invalid("--timeout: %v", err)
 		}
 		terms.SessionTimeoutSeconds = int((time.Duration(job.Steps[0].Timeout) + time.Hour).Seconds())
+	}
+	if o.logSize != "" {
+		if terms.Limits.LogSize, err = contract.ParseSize(o.logSize); err != nil {
+			return job, invalid("--log-size: %v", err)
+		}
 	}
 	if job.Env, err = withPairs(nil, "--env", o.env); err != nil {
 		return job, err
@@ -140,7 +149,7 @@ func (c *cli) runOne(ctx context.Context, o *oneCommand, argv, inputs []string) 
 
 func commandExit(status events.Status) error {
 	switch code := status.Steps[0].ExitCode; {
-	case status.State == events.Succeeded:
+	case status.State == events.Succeeded && status.Steps[0].StdoutCut == 0:
 		return nil
 	case status.State == events.TimedOut:
 		return exitTimeout

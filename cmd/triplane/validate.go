@@ -58,7 +58,7 @@ func (c *cli) examineJob(path string, inputs []string, settings *config.Config) 
 		}
 	}
 	for _, problem := range file.Locate(admit.Unsupported(job)) {
-		c.screen.Warn(problem.Error())
+		c.screen.Warn("warning: " + problem.Error())
 	}
 	return file, job, nil
 }

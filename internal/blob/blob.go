@@ -65,6 +65,17 @@ func (b Bucket) Read(digest string) ([]byte, error) {
 	return io.ReadAll(r)
 }
 
+// Verify reads a blob to its end, for a caller that must know before it passes any of it on.
+func (b Bucket) Verify(digest string) error {
+	r, err := b.Open(digest)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.Copy(io.Discard, r)
+	return err
+}
+
 // Stat returns the blob that has a digest.
 func (b Bucket) Stat(digest string) (events.Blob, error) {
 	if digest == Empty.Digest {

@@ -17,7 +17,7 @@ func (j Job) Status() events.Status {
 	s := events.Status{
 		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
 		State: j.state(), Phase: j.Phase, Wait: j.Wait,
-		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(),
+		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(), Warnings: j.warnings(),
 		Setup:     j.stepStatuses(spec.Setup, j.Step),
 		Steps:     j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
 		Checks:    j.stepStatuses(spec.Checks, j.Check),
@@ -30,7 +30,7 @@ func (j Job) Status() events.Status {
 		s.WaitingFor, s.Message = j.Wait.For, j.Wait.Why
 	}
 	if j.Attempt != nil {
-		s.Region, s.Driver, s.Warnings = j.Attempt.Region, j.Attempt.Driver, j.Attempt.Gaps
+		s.Region, s.Driver = j.Attempt.Region, j.Attempt.Driver
 		s.Attempt = j.attempts()
 	}
 	if j.Result != nil && j.Result == j.Collected() && j.Result.Patch.Digest != "" {
@@ -38,9 +38,6 @@ func (j Job) Status() events.Status {
 	}
 	if j.Seal != nil {
 		s.EvidenceDigest = j.Seal.Envelope.Digest
-	}
-	if j.Cleanup != nil {
-		s.Warnings = slices.Concat(s.Warnings, j.Cleanup.Unconfirmed)
 	}
 	if j.Receipt != nil {
 		s.ReceiptDigest = j.Receipt.Digest
@@ -137,6 +134,7 @@ func (j Job) describeCommand(s *events.StepStatus) {
 		return
 	}
 	s.State, s.Tries, s.ExitCode, s.ElapsedMS = events.Succeeded, run.Try, run.ExitCode, run.Usage.ElapsedMS
+	s.StdoutCut = run.Stdout.Cut
 	if f := run.Failure; f != nil {
 		s.State, s.Reason, s.Message = f.Reason.State(), f.Reason, f.Message
 	}

@@ -26,6 +26,12 @@ const (
 	ExcludeComment = "triplane: exclude\n"
 )
 
+// PrivateMarker is a file that keeps the folder which holds it out of every source, whatever include says.
+// The folders of a data directory have one.
+const PrivateMarker = ".triplane-private"
+
+func private(dir string) bool { return exists(filepath.Join(dir, PrivateMarker)) }
+
 func (p *packer) folder(ctx context.Context, relativeTo string, src contract.Source) (contract.Source, error) {
 	dir, err := locate(relativeTo, src.Dir)
 	if err != nil {
@@ -33,6 +39,11 @@ func (p *packer) folder(ctx context.Context, relativeTo string, src contract.Sou
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return contract.Source{}, errors.New("it is not a folder")
+	}
+	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
+		if private(above) {
+			return contract.Source{}, errors.New("it is part of a Triplane data directory, which no job may see")
+		}
 	}
 	rules, err := rulesFor(ctx, dir)
 	if err != nil {

@@ -86,7 +86,7 @@ func (l *lister) read(folders []file) (level []file, err error) {
 			return nil, err
 		}
 		for _, entry := range entries {
-			if entry.Name() != ".git" {
+			if entry.Name() != ".git" && (!entry.IsDir() || !private(filepath.Join(l.dir, folder.path, entry.Name()))) {
 				level = append(level, file{path: path.Join(folder.path, entry.Name()), kind: entry.Type(), ignored: folder.ignored})
 			}
 		}

@@ -103,6 +103,11 @@ func (c *Client) Export(ctx context.Context, id, dir string) error {
 			err = create(root, header.Name, files)
 		}
 		if err != nil {
+			// The folder was empty, and half a bundle would only stand in the way of the next try.
+			entries, _ := os.ReadDir(dir)
+			for _, entry := range entries {
+				err = errors.Join(err, root.RemoveAll(entry.Name()))
+			}
 			return fmt.Errorf("export the evidence: %w", err)
 		}
 	}

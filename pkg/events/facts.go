@@ -52,8 +52,10 @@ type Run struct {
 	ExitCode *int     `json:"exit_code,omitempty"`
 	Failure  *Failure `json:"failure,omitempty"`
 	Usage    Usage    `json:"usage"`
-	Stdout   Log      `json:"stdout,omitzero"`
-	Stderr   Log      `json:"stderr,omitzero"`
+	// Reached names the limits that the command ran into, whether or not it failed: memory, disk, processes.
+	Reached []string `json:"reached,omitempty"`
+	Stdout  Log      `json:"stdout,omitzero"`
+	Stderr  Log      `json:"stderr,omitzero"`
 
 	// Output, Trace and Risks are the command's own words.
 	Output json.RawMessage `json:"output,omitempty"`

@@ -106,6 +106,8 @@ const (
 	StaleEvidence Code = "stale_evidence"
 	// Withheld is a file that holds a secret.
 	Withheld Code = "withheld"
+	// Damaged is a stored file that is gone, or no longer matches its digest.
+	Damaged  Code = "damaged"
 	TooLarge Code = "too_large"
 	// Unavailable is no verdict: the request may yet take effect, and is safe to send again.
 	Unavailable Code = "unavailable"

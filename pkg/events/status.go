@@ -37,7 +37,7 @@ type Status struct {
 	// Actions has the latest try of each write to another system.
 	Actions []Action  `json:"actions,omitempty"`
 	Blocked []Blocked `json:"blocked,omitempty"`
-	// Warnings names limits that the executor cannot enforce, and cleanup that was not confirmed.
+	// Warnings names limits that were not enforced or were reached, and cleanup that was not confirmed.
 	Warnings []string `json:"warnings,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
@@ -58,6 +58,8 @@ type StepStatus struct {
 	Reason    Reason `json:"reason,omitempty"`
 	Message   string `json:"message,omitempty"`
 	ElapsedMS int64  `json:"elapsed_ms,omitempty"`
+	// StdoutCut counts the bytes of stdout that were over log_size.
+	StdoutCut int64 `json:"stdout_cut,omitempty"`
 	// Optional marks a check that the job may fail.
 	Optional bool `json:"optional,omitempty"`
 }

@@ -62,7 +62,11 @@ func (a *assignment) close() {
 	a.cancel(errStopped)
 	a.destroyBox()
 	a.streams.close()
-	if a.base != nil {
+	switch source := a.submission.Job.Source; {
+	case a.base == nil:
+	case source != nil && source.Archive != "":
+		a.base.Discard() // a folder is seldom sent twice unchanged, and may hold private files
+	default:
 		a.base.Release()
 	}
 	close(a.done)

@@ -33,7 +33,7 @@ func (a *assignment) hear(run *events.Run) error {
 			refusal = "it is not one JSON document in UTF-8"
 		}
 	}
-	if refusal != "" && run.Failure == nil {
+	if refusal != "" && run.Failure == nil && run.Stage != events.StageCheck {
 		run.Failure = failure(events.ReasonInvalidOutput, "what %s wrote to $TRIPLANE_OUTPUT cannot be used: %s", run.Name, refusal)
 	}
 

@@ -64,6 +64,12 @@ func (a *assignment) execute(order *work.Order, run *events.Run) error {
 		Argv: step.Run.Argv(), Env: a.environment(step), Dir: a.workingDir(step), Stdout: redactedOut, Stderr: redactedErr,
 	})
 	run.Usage = events.Usage{ElapsedMS: time.Since(run.Started).Milliseconds(), CPUMS: result.CPU.Milliseconds(), PeakMemoryBytes: result.PeakMemory}
+	for limit, reached := range map[string]bool{"memory": result.OutOfMemory, "disk": result.OutOfDisk, "processes": result.OutOfProcesses} {
+		if reached {
+			run.Reached = append(run.Reached, limit)
+		}
+	}
+	slices.Sort(run.Reached)
 	switch {
 	case err != nil:
 	case result.Killed:

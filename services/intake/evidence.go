@@ -2,7 +2,7 @@ package intake
 
 import (
 	"archive/tar"
-	"fmt"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -47,7 +47,7 @@ func (s *Service) sealed(r *http.Request) (*sealed, error) {
 	}
 	if b.receipt != nil {
 		if _, err := addSubjects[receipt.Receipt](b.files, b.receipt); err != nil {
-			return nil, err
+			return nil, damaged(receipt.ReceiptFile, blob.ErrCorrupt)
 		}
 	} else {
 		j, err := s.job(r)
@@ -61,7 +61,7 @@ func (s *Service) sealed(r *http.Request) (*sealed, error) {
 	}
 	envelope, err := b.archive.Read(b.files[receipt.RunFile])
 	if err != nil {
-		return nil, err
+		return nil, damaged(receipt.RunFile, err)
 	}
 	run, err := addSubjects[receipt.Run](b.files, envelope)
 	b.withheld = run.Withheld
@@ -79,18 +79,20 @@ func addSubjects[P receipt.Predicate](files map[string]string, envelope []byte) 
 	return statement.Predicate, nil
 }
 
-func (b *sealed) size(name string) (int64, error) {
-	if name == receipt.ReceiptFile && b.receipt != nil {
-		return int64(len(b.receipt)), nil
-	}
+// check makes sure that a file can be sent whole, and returns its size.
+func (b *sealed) check(name string) (int64, error) {
 	switch digest, ok := b.files[name]; {
+	case name == receipt.ReceiptFile && b.receipt != nil:
+		return int64(len(b.receipt)), nil
 	case slices.Contains(b.withheld, name):
 		return 0, events.Refuse(events.Withheld, "%s holds a secret, so it is withheld; the evidence has its digest", name)
+	case !ok && name == receipt.PatchFile:
+		return 0, events.Refuse(events.NotFound, "the job has no patch: it was stopped, or failed, before its diff could be taken")
 	case !ok:
 		return 0, events.Refuse(events.NotFound, "the job's evidence has no file %s", name)
 	default:
 		stored, err := b.archive.Stat(digest)
-		return stored.Size, err
+		return stored.Size, damaged(name, errors.Join(err, b.archive.Verify(digest)))
 	}
 }
 
@@ -108,18 +110,16 @@ func (b *sealed) copy(w io.Writer, name string) error {
 	return err
 }
 
-// file sends no length, so that a file which fails its digest at the last byte is still seen to be cut.
 func (s *Service) file(w http.ResponseWriter, r *http.Request) error {
 	b, err := s.sealed(r)
 	if err != nil {
 		return err
 	}
-	if _, err := b.size(r.PathValue("file")); err != nil {
+	if _, err := b.check(r.PathValue("file")); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
-	s.abort(r.Context(), b.copy(w, r.PathValue("file")))
-	return nil
+	return b.copy(w, r.PathValue("file"))
 }
 
 // bundle sends all the files as a tar.
@@ -129,8 +129,7 @@ func (s *Service) bundle(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/x-tar")
-	s.abort(r.Context(), b.writeTar(tar.NewWriter(w)))
-	return nil
+	return b.writeTar(tar.NewWriter(w))
 }
 
 func (b *sealed) writeTar(w *tar.Writer) error {
@@ -138,16 +137,20 @@ func (b *sealed) writeTar(w *tar.Writer) error {
 	if b.receipt != nil {
 		names = append(names, receipt.ReceiptFile)
 	}
+	var headers []*tar.Header
 	for _, name := range names {
-		size, err := b.size(name)
-		if err == nil {
-			err = w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: size})
-		}
-		if err == nil {
-			err = b.copy(w, name)
-		}
+		size, err := b.check(name)
 		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+			return err
+		}
+		headers = append(headers, &tar.Header{Name: name, Mode: 0o644, Size: size})
+	}
+	for _, header := range headers {
+		if err := w.WriteHeader(header); err != nil {
+			return err
+		}
+		if err := b.copy(w, header.Name); err != nil {
+			return err
 		}
 	}
 	return w.Close()

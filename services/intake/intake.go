@@ -5,9 +5,6 @@ package intake
 import (
 	"context"
 	"crypto/subtle"
-	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -19,7 +16,6 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/work"
-	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -40,7 +36,8 @@ type Service struct {
 	logs *joblog.Log
 }
 
-// A route's error is the answer. It must return none once it has begun to write another.
+// A route's error is the answer. If it has begun another, the connection is cut instead, so that the
+// caller cannot take what it got for all of it.
 type route func(http.ResponseWriter, *http.Request) error
 
 // New returns the service.
@@ -74,8 +71,13 @@ func New(b *bus.Bus, o Options) *Service {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Content-Type-Options", "nosniff")
-			if err := serve(w, r); err != nil {
-				writeProblem(w, s.refusal(r.Context(), err))
+			answer := &response{ResponseWriter: w}
+			if err := serve(answer, r); err != nil {
+				refusal := s.refusal(r.Context(), err)
+				if answer.begun {
+					panic(http.ErrAbortHandler)
+				}
+				writeProblem(w, refusal)
 			}
 		})
 	}
@@ -93,61 +95,6 @@ func RequireToken(token string, next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-// refusal chooses what a caller is told. The cause of our own failures goes to the log.
-func (s *Service) refusal(ctx context.Context, err error) *events.Error {
-	if refusal, ok := errors.AsType[*events.Error](err); ok {
-		return refusal
-	}
-	if problems, ok := errors.AsType[contract.Problems](err); ok {
-		return &events.Error{Code: events.Invalid, Message: problems.Error(), Problems: problems}
-	}
-	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return events.Refuse(events.TooLarge, "the request is larger than %s", contract.Size(large.Limit))
-	}
-	if ctx.Err() == nil {
-		s.bus.Log.Error().Err(err).Msg("request failed")
-	}
-	return events.Refuse(events.Unavailable, "the server could not do that just now, and its log says why")
-}
-
-func writeProblem(w http.ResponseWriter, refusal *events.Error) {
-	status := map[events.Code]int{
-		events.Invalid: http.StatusBadRequest, events.Unauthorized: http.StatusUnauthorized, events.NotFound: http.StatusNotFound,
-		events.Conflict: http.StatusConflict, events.StaleEvidence: http.StatusConflict, events.Withheld: http.StatusForbidden,
-		events.TooLarge: http.StatusRequestEntityTooLarge, events.Unavailable: http.StatusServiceUnavailable,
-	}[refusal.Code]
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(struct { // fails only if the caller has gone
-		Title  string `json:"title"`
-		Status int    `json:"status"`
-		*events.Error
-	}{http.StatusText(status), status, refusal})
-}
-
-func writeJSON[T any](w http.ResponseWriter, body T) error {
-	text, err := json.Marshal(body)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(append(text, '\n')) // fails only if the caller has gone
-	return nil
-}
-
-// abort cuts the connection after a failure in the middle of an answer, so that the caller cannot take
-// what it got for all of it.
-func (s *Service) abort(ctx context.Context, err error) {
-	if err != nil {
-		_ = s.refusal(ctx, err)
-		panic(http.ErrAbortHandler)
-	}
-}
-
-func readBody(w http.ResponseWriter, r *http.Request, limit contract.Size) ([]byte, error) {
-	return io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
 }
 
 // job returns the job that a request's path names.

@@ -37,8 +37,7 @@ func (s *Service) log(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	reader := &logReader{Service: s, tail: tail, out: flushing{w}}
-	s.abort(r.Context(), s.follow(r.Context(), j.Ref, func(j job.Job) (verdict, error) { return reader.send(r.Context(), j) }))
-	return nil
+	return s.follow(r.Context(), j.Ref, func(j job.Job) (again, error) { return reader.send(r.Context(), j) })
 }
 
 func latestTry(j job.Job, name string) int {
@@ -58,7 +57,7 @@ type logReader struct {
 }
 
 // send passes on what there is just now.
-func (l *logReader) send(ctx context.Context, j job.Job) (verdict, error) {
+func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 	if i := slices.IndexFunc(j.Runs, func(r *events.Run) bool { return r.Name == l.tail.Name && r.Try == l.tail.Try }); i >= 0 {
 		return enough, l.stored(j.Runs[i])
 	}
@@ -93,19 +92,26 @@ func (l *logReader) stored(run *events.Run) error {
 	if l.tail.Stream == "stderr" {
 		log = run.Stderr.Blob
 	}
-	if log.Size <= l.tail.Offset {
+	if log.Size == 0 {
 		return nil
 	}
 	// Cleanup removes a job's own copy only after the archive has one.
-	r, err := l.Blobs.Job(l.tail.Job).Open(log.Digest)
+	r, err := openVerified(l.Blobs.Job(l.tail.Job), log.Digest)
 	if blob.Lost(err) {
-		r, err = l.Archive.Job(l.tail.Job).Open(log.Digest)
+		r, err = openVerified(l.Archive.Job(l.tail.Job), log.Digest)
 	}
 	if err != nil {
-		return err
+		return damaged(l.tail.Name+"."+l.tail.Stream, err)
 	}
 	defer r.Close()
-	_, skipErr := io.CopyN(io.Discard, r, l.tail.Offset)
+	_, skipErr := io.CopyN(io.Discard, r, min(l.tail.Offset, log.Size))
 	_, err = io.Copy(l.out, r)
 	return errors.Join(skipErr, err)
+}
+
+func openVerified(bucket blob.Bucket, digest string) (io.ReadCloser, error) {
+	if err := bucket.Verify(digest); err != nil {
+		return nil, err
+	}
+	return bucket.Open(digest)
 }

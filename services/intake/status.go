@@ -40,7 +40,7 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	sent := 0
-	s.abort(r.Context(), s.follow(r.Context(), j.Ref, func(j job.Job) (verdict, error) {
+	return s.follow(r.Context(), j.Ref, func(j job.Job) (again, error) {
 		if j.Revision() > sent {
 			sent = j.Revision()
 			if err := json.NewEncoder(flushing{w}).Encode(j.Status()); err != nil {
@@ -51,21 +51,20 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request) error {
 			return enough, nil
 		}
 		return afterChange, nil
-	}))
-	return nil
+	})
 }
 
-// verdict is when a follower wants to see a job again.
-type verdict int
+// again is when a follower wants to see a job again.
+type again int
 
 const (
-	enough verdict = iota
+	enough again = iota
 	afterChange
 	atOnce
 )
 
 // follow shows a job to see, again and again.
-func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) (verdict, error)) error {
+func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) (again, error)) error {
 	// A status is only the sign to read the log again. One can be missed while NATS is away.
 	const recheck = 2 * time.Second
 	changed := make(chan struct{}, 1)
@@ -97,17 +96,6 @@ func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) 
 			}
 		}
 	}
-}
-
-// flushing sends each write on its way at once.
-type flushing struct{ w http.ResponseWriter }
-
-func (f flushing) Write(p []byte) (int, error) {
-	n, err := f.w.Write(p)
-	if err != nil {
-		return n, err
-	}
-	return n, http.NewResponseController(f.w).Flush()
 }
 
 // number reads a query parameter that cannot be negative.

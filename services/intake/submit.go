@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/fleet"
@@ -28,6 +32,7 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, stored)
 }
 
+// store is a pack.Upload.
 func (s *Service) store(_ context.Context, r io.Reader) (events.Blob, error) {
 	return s.Blobs.Uploads(events.DefaultTenant).Put(r)
 }
@@ -142,13 +147,31 @@ func (s *Service) start(w http.ResponseWriter, r *http.Request, ref events.Ref, 
 	}
 	request.Submit.RetryOf = retryOf
 	known, err := s.logs.Load(r.Context(), ref)
-	if err == nil && !known.Exists() {
+	switch {
+	case err != nil:
+	case !known.Exists():
 		err = shareInputs(resolved, s.Blobs.Uploads(ref.Tenant), s.Blobs.Job(ref))
+	case known.Submission.Fingerprint != request.Submit.Fingerprint:
+		// The scheduler settles races. Here there is none, and the caller can be told more.
+		err = events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",
+			ref.ID, strings.Join(differences(*known.Spec(), request.Submit.Job), ", "))
 	}
 	if err != nil {
 		return err
 	}
 	return s.ask(w, r, ref, request)
+}
+
+// differences names the top-level fields in which two jobs differ.
+func differences(a, b contract.Job) []string {
+	var fields [2]map[string]json.RawMessage
+	for i, j := range []contract.Job{a, b} {
+		text, _ := json.Marshal(j) // admission has marshalled both
+		_ = json.Unmarshal(text, &fields[i])
+	}
+	both := maps.Clone(fields[0])
+	maps.Copy(both, fields[1])
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(name string) bool { return bytes.Equal(fields[0][name], fields[1][name]) })
 }
 
 // shareInputs makes a job's uploads its own, so that they last as long as it does.

@@ -28,6 +28,7 @@ func risks(j job.Job, found Found) []events.Risk {
 	list.ofSandbox(j)
 	list.ofNetwork(j)
 	list.ofCommands(j)
+	list = append(list, j.Overruns()...)
 	list.ofChanges(found.Manifest.Changes)
 	if result := j.Collected(); result != nil {
 		list = append(list, result.Risks...)
@@ -68,15 +69,14 @@ func (l *riskList) ofNetwork(j job.Job) {
 
 func (l *riskList) ofCommands(j job.Job) {
 	for _, run := range j.Runs {
-		if cut := run.Stdout.Cut + run.Stderr.Cut; cut > 0 {
-			l.add("output_cut", "%d bytes of the output of %s were over log_size, and are not kept", cut, run.Name)
-		}
 		if run.TraceUnread != "" {
 			l.add("trace_unread", "the events that %s reported are not kept: %s", run.Name, run.TraceUnread)
 		}
 		step, _ := j.Named(run.Name)
 		switch last := j.LastRun(run.Name); {
 		case run.Failure == nil:
+		case run.Failure.Reason == events.ReasonPlatformFault:
+			l.add("interrupted", "the platform failed at try %d of %s: %s", run.Try, run.Name, run.Failure.Message)
 		case run.Stdout.Blob.Digest == "":
 			l.add("interrupted", "try %d of %s was lost with its executor, and so were its output and its last second of network decisions", run.Try, run.Name)
 		case run == last && step.Optional():

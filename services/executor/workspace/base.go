@@ -59,17 +59,20 @@ type Base struct {
 	objects []string
 	// rules has a work tree only if the base has ignore rules.
 	rules   git.Repo
-	release func()
+	release func(keep bool)
 }
 
 // Release lets the cache drop the base, which must not be used again. A second call does nothing.
-func (b *Base) Release() { b.release() }
+func (b *Base) Release() { b.release(true) }
+
+// Discard is Release for a base that is not worth keeping. It goes as soon as no job uses it.
+func (b *Base) Discard() { b.release(false) }
 
 // Base returns the workspace for a source, building it unless the tenant has it already.
 func (c *Cache) Base(ctx context.Context, tenant string, o Origin) (*Base, error) {
 	src := o.Source
 	if src.Git == "" && src.Dir == "" && src.Archive == "" && src.Pack == "" {
-		return &Base{Tree: git.EmptyTree, cache: c, files: func() (*tree, error) { return newTree(), nil }, release: func() {}}, nil
+		return &Base{Tree: git.EmptyTree, cache: c, files: func() (*tree, error) { return newTree(), nil }, release: func(bool) {}}, nil
 	}
 	o.MaxSize = cmp.Or(o.MaxSize, defaultMaxSize)
 	if err := o.check(); err != nil {
@@ -86,14 +89,15 @@ func (c *Cache) Base(ctx context.Context, tenant string, o Origin) (*Base, error
 		return nil, err
 	}
 	if e.manifest.Unpacked > o.MaxSize {
-		c.release(e)
+		c.release(e, true)
 		return nil, o.tooLarge()
 	}
+	var once sync.Once
 	b := &Base{
 		Commit: e.manifest.Commit, Tree: e.manifest.Tree,
 		Layer: func() (io.ReadCloser, error) { return os.Open(filepath.Join(e.dir, layerFile)) },
 		cache: c, files: e.files, objects: []string{filepath.Join(e.dir, repoDir, "objects")},
-		release: sync.OnceFunc(func() { c.release(e) }),
+		release: func(keep bool) { once.Do(func() { c.release(e, keep) }) },
 	}
 	if e.manifest.HasRules {
 		b.rules = git.Repo{Dir: filepath.Join(e.dir, repoDir), WorkTree: filepath.Join(e.dir, rulesDir)}

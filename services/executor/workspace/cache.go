@@ -35,7 +35,8 @@ type entry struct {
 	// These change under the cache's lock. The manifest is nil until the entry is built, and then fixed.
 	manifest *manifest
 	users    int
-	used     time.Time
+	// used is zero for a base that is not to be kept.
+	used time.Time
 }
 
 // NewCache opens the cache in dir, which no other process may use.
@@ -99,7 +100,7 @@ func (c *Cache) acquire(ctx context.Context, key string, build func(dir string) 
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		c.release(e)
+		c.release(e, true)
 		return nil, err
 	}
 	_ = os.Chtimes(e.dir, time.Time{}, time.Now()) // only the order of eviction after a restart depends on it
@@ -129,9 +130,12 @@ func (c *Cache) fill(e *entry, build func(dir string) error) error {
 	return nil
 }
 
-func (c *Cache) release(e *entry) {
+func (c *Cache) release(e *entry, keep bool) {
 	c.mu.Lock()
 	e.users, e.used = e.users-1, time.Now()
+	if !keep {
+		e.used = time.Time{}
+	}
 	if e.users == 0 && e.manifest == nil {
 		delete(c.entries, filepath.Base(e.dir))
 	}
@@ -160,7 +164,7 @@ func (c *Cache) evict() (trash string) {
 			oldest = e
 		}
 	}
-	if oldest == nil || total <= c.maxBytes && len(c.entries) <= c.maxBases {
+	if oldest == nil || !oldest.used.IsZero() && total <= c.maxBytes && len(c.entries) <= c.maxBases {
 		return ""
 	}
 	trash = filepath.Join(c.temp, "evicted-"+rand.Text())

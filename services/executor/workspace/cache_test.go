@@ -90,3 +90,12 @@ func TestTheLeastRecentlyUsedBaseGoesButNeverOneInUse(t *testing.T) {
 	held.Release()
 	assert.Empty(t, gittest.Read(t, f.dir))
 }
+
+func TestADiscardedBaseGoesWithItsLastUser(t *testing.T) {
+	f := setup(t)
+	first, second := f.base(f.folder("1")), f.base(f.folder("1"))
+	first.Discard()
+	assert.Equal(t, files{"a": "1"}, gittest.Read(t, unpack(t, second.Layer)))
+	second.Discard()
+	assert.Empty(t, gittest.Read(t, f.dir))
+}

@@ -13,7 +13,7 @@ func Unsupported(job contract.Job) contract.Problems {
 	var problems contract.Problems
 	refuse := func(used bool, field, feature string) {
 		if used {
-			problems.Add(contract.Problem{Field: field, Message: "this release does not support " + feature + ", so it refuses the job"})
+			problems.Add(contract.Problem{Field: field, Message: "this release does not support " + feature + ", and refuses a job that asks for it"})
 		}
 	}
 	terms := cmp.Or(job.Contract, &contract.Contract{})

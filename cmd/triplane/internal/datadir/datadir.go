@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/pack"
 )
 
 // format is the version of the layout.
@@ -57,6 +58,12 @@ func (d Dir) Prepare() error {
 	if err == nil && strings.TrimSpace(string(found)) != format {
 		return fmt.Errorf("the data directory %s has the format %.20q, and this release reads %s: upgrade triplane", d, strings.TrimSpace(string(found)), format)
 	}
+	// A folder that was there already may hold the user's own files too, and is not marked as ours.
+	if _, missing := os.Stat(string(d)); missing != nil {
+		if err := private(string(d)); err != nil {
+			return fmt.Errorf("the data directory: %w", err)
+		}
+	}
 	for _, name := range []string{NATS, Blobs, Evidence, Keys, Executors, Run} {
 		if err := private(d.Path(name)); err != nil {
 			return fmt.Errorf("the data directory: %w", err)
@@ -75,7 +82,9 @@ func private(dir string) error {
 			return err
 		}
 		// A data directory inside a checkout must not be committed, nor packed into a job's source.
-		return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
+		return errors.Join(
+			os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600),
+			os.WriteFile(filepath.Join(dir, pack.PrivateMarker), nil, 0o600))
 	}
 	if err != nil {
 		return err

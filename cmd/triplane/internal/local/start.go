@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
@@ -37,6 +38,13 @@ func (s *Session) start() error {
 	server := exec.Command(program, "up", "--background", "--data-dir", string(s.Data), "--config", s.configPath())
 	server.Dir, server.Stdout, server.Stderr, server.ExtraFiles = "/", log, log, []*os.File{w}
 	server.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that Ctrl-C reaches only the command
+	// The server outlives this command, and must not hold on to a lock or a pipe that the command was given.
+	inherited, _ := os.ReadDir("/dev/fd")
+	for _, entry := range inherited {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
 	err = server.Start()
 	w.Close()
 	if err != nil {

@@ -36,6 +36,8 @@ type Screen struct {
 	mu sync.Mutex
 	// midLine is set while a job's output has not ended its line.
 	midLine bool
+	// still turns the live line off.
+	still bool
 	// doing is the live line, if any, and drawn says that it is on the screen.
 	doing string
 	since time.Time
@@ -94,7 +96,7 @@ func (s *Screen) Warn(text string) { s.Say(Yellow, "triplane: %s", text) }
 func (s *Screen) Doing(text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.terminal || text == s.doing {
+	if !s.terminal || s.still || text == s.doing {
 		return
 	}
 	s.erase()
@@ -135,6 +137,15 @@ func (s *Screen) erase() {
 
 // Through returns a writer that passes a job's output to w unchanged.
 func (s *Screen) Through(w io.Writer) io.Writer {
+	if file, ok := w.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+			// The pipe's reader may print to the terminal too, in the middle of the live line.
+			s.Doing("")
+			s.mu.Lock()
+			s.still = true
+			s.mu.Unlock()
+		}
+	}
 	return through{screen: s, w: w, shared: sameFile(w, s.out)}
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -73,7 +74,9 @@ func Headline(status events.Status) string {
 	if status.Reason != "" && string(status.Reason) != string(status.State) {
 		line += ", " + string(status.Reason)
 	}
-	if status.Message != "" {
+	if rest, repeats := strings.CutPrefix(status.Message, string(status.State)+" "); repeats {
+		line += " " + rest
+	} else if status.Message != "" {
 		line += ": " + status.Message
 	}
 	return line

@@ -1,0 +1,38 @@
+package job
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Overruns lists the limits that commands ran into without failing for it, which nothing else would show.
+func (j Job) Overruns() []events.Risk {
+	var risks []events.Risk
+	for _, run := range j.Runs {
+		if cut := run.Stdout.Cut + run.Stderr.Cut; cut > 0 {
+			message := fmt.Sprintf("%d bytes of the output of %s were over log_size, and are not kept", cut, run.Name)
+			risks = append(risks, events.Risk{Code: "output_cut", Message: message})
+		}
+		if len(run.Reached) > 0 && run.Failure == nil {
+			message := fmt.Sprintf("%s succeeded, but ran into its limit on %s, so a part of it may not have", run.Name, strings.Join(run.Reached, " and "))
+			risks = append(risks, events.Risk{Code: "limit_reached", Message: message})
+		}
+	}
+	return risks
+}
+
+func (j Job) warnings() []string {
+	var warnings []string
+	if j.Attempt != nil {
+		warnings = append(warnings, j.Attempt.Gaps...)
+	}
+	for _, overrun := range j.Overruns() {
+		warnings = append(warnings, overrun.Message)
+	}
+	if j.Cleanup != nil {
+		warnings = append(warnings, j.Cleanup.Unconfirmed...)
+	}
+	return warnings
+}

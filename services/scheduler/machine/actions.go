@@ -2,6 +2,7 @@ package machine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -116,7 +117,7 @@ func (d *decision) settle(a events.Action, kind string) {
 		d.unseal()
 		d.nextStep()
 	case a.Outcome == events.Unknown && d.Outcome == nil:
-		d.Turn, d.Acting = d.entry.Revision, &a
+		d.Turn, d.Due, d.Acting = d.entry.Revision, time.Time{}, &a
 		why := "it is not known whether the action " + a.Name + " took effect: " + a.Detail
 		d.wait(events.Wait{For: events.ForResolution, Step: a.Step, Why: why}, 0)
 		return

@@ -1,0 +1,68 @@
+package fleet
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/bus/bustest"
+)
+
+func heldUntil(t *testing.T, b *bus.Bus, executor string) time.Time {
+	t.Helper()
+	until, err := HeldUntil(t.Context(), b, executor)
+	require.NoError(t, err)
+	return until
+}
+
+func live(t *testing.T, b *bus.Bus) []Profile {
+	t.Helper()
+	profiles, err := Live(t.Context(), b)
+	require.NoError(t, err)
+	return profiles
+}
+
+func TestALeaseHoldsFromItsRenewalUntilItLapses(t *testing.T) {
+	t.Parallel()
+	b := bustest.Start(t).Connect()
+	lease := Lease{Executor: "one", Profile: Profile{Driver: "native"}}
+	for range 2 {
+		before := time.Now()
+		require.NoError(t, Renew(t.Context(), b, lease))
+		assert.WithinRange(t, heldUntil(t, b, "one").Add(-LeaseTime), before, time.Now())
+	}
+	assert.Equal(t, []Profile{lease.Profile}, live(t, b))
+
+	<-time.After(time.Until(heldUntil(t, b, "one")))
+	assert.Empty(t, live(t, b))
+}
+
+func TestALeaseThatIsEndedUnreadableOrMissingDoesNotHold(t *testing.T) {
+	t.Parallel()
+	b := bustest.Start(t).Connect()
+	require.NoError(t, Renew(t.Context(), b, Lease{Executor: "ended"}))
+	require.NoError(t, Renew(t.Context(), b, Lease{Executor: "ended", Ended: true}))
+	_, err := bus.Publish(t.Context(), b, leasePrefix+"unreadable", "no lease")
+	require.NoError(t, err)
+	for _, executor := range []string{"ended", "unreadable", "missing"} {
+		assert.Zero(t, heldUntil(t, b, executor), executor)
+	}
+	assert.Empty(t, live(t, b))
+}
+
+// A scheduler that took silence for a lapse would give jobs away each time that NATS restarts.
+func TestAServerThatIsAwayIsNoLapse(t *testing.T) {
+	t.Parallel()
+	server := bustest.Start(t)
+	b := server.Connect()
+	require.NoError(t, Renew(t.Context(), b, Lease{Executor: "one"}))
+	until := heldUntil(t, b, "one")
+	server.Stop()
+	_, err := HeldUntil(t.Context(), b, "one")
+	require.Error(t, err)
+	server.Resume()
+	assert.Equal(t, until, heldUntil(t, server.Connect(), "one"))
+}

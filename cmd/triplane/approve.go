@@ -31,7 +31,7 @@ With --digest it approves only the evidence that you reviewed earlier, and does 
 		if *digest != "" && !strings.HasPrefix(*digest, "sha256:") {
 			*digest = "sha256:" + *digest
 		}
-		review := events.Review{Digest: cmp.Or(*digest, status.EvidenceDigest), Comment: *comment}
+		review := events.Review{Digest: cmp.Or(*digest, status.EvidenceDigest), Turn: turnOf(status), Comment: *comment}
 		// In any other case the server refuses, and says why.
 		if status.WaitingFor == events.ForApproval && review.Digest == status.EvidenceDigest {
 			if err := c.showReview(ctx, api, status); err != nil {
@@ -45,6 +45,9 @@ With --digest it approves only the evidence that you reviewed earlier, and does 
 	})
 	return command
 }
+
+// turnOf binds an answer to the wait that was seen, in case somebody else answers it first.
+func turnOf(status events.Status) int { return cmp.Or(status.Wait, &events.Wait{}).Turn }
 
 // showReview shows the sealed statement itself, so that what is read is what is approved.
 func (c *cli) showReview(ctx context.Context, api *client.Client, status events.Status) error {

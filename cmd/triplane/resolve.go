@@ -18,7 +18,11 @@ func (c *cli) resolve() *cobra.Command {
 		if *done == *retry {
 			return invalid("give --done or --retry")
 		}
-		return c.answer(api.Resolve(ctx, args[0], events.Resolution{Done: *done, Comment: *comment}))
+		status, err := api.Status(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return c.answer(api.Resolve(ctx, args[0], events.Resolution{Done: *done, Turn: turnOf(status), Comment: *comment}))
 	})
 	return command
 }

@@ -123,6 +123,8 @@ const (
 // Wait describes a job that holds nothing and waits.
 type Wait struct {
 	For WaitKind `json:"for"`
+	// Turn tells this wait from the job's others.
+	Turn int `json:"turn"`
 	// Step is the step that waits. It is empty for the review before promotion.
 	Step string `json:"step,omitempty"`
 	Why  string `json:"why"`

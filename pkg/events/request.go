@@ -60,7 +60,9 @@ type Cancel struct {
 // Review approves or rejects what a job waits with.
 type Review struct {
 	// Digest is that of the sealed evidence which the reviewer saw. An approval must have it.
-	Digest  string `json:"digest,omitempty"`
+	Digest string `json:"digest,omitempty"`
+	// Turn, if it is set, is that of the Wait which the reviewer saw. Two waits in a row may share a digest.
+	Turn    int    `json:"turn,omitempty"`
 	Comment string `json:"comment,omitempty"`
 }
 
@@ -78,7 +80,9 @@ type Signal struct {
 // Resolution is a person's word on an action whose outcome is unknown.
 type Resolution struct {
 	// Done says that the write took place. Otherwise it is sent again.
-	Done    bool   `json:"done"`
+	Done bool `json:"done"`
+	// Turn, if it is set, is that of the Wait which the person saw, so that their word settles no later try.
+	Turn    int    `json:"turn,omitempty"`
 	Comment string `json:"comment,omitempty"`
 }
 

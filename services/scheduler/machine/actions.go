@@ -92,6 +92,9 @@ func (d *decision) resolve(by string, r *events.Resolution) *events.Error {
 	if !d.awaits(events.ForResolution) {
 		return events.Refuse(events.Conflict, "the job has no action whose outcome is unknown")
 	}
+	if refusal := d.outdated(r.Turn); refusal != nil {
+		return refusal
+	}
 	a := *d.Acting
 	a.Outcome, a.Detail = events.Retry, said("to be sent again, as resolved", by, r.Comment)
 	if r.Done {

@@ -172,6 +172,7 @@ func (d *decision) wait(w events.Wait, limit contract.Duration) bool {
 	if limit > 0 {
 		w.Until = d.now.Add(time.Duration(limit))
 	}
+	w.Turn = d.Turn
 	d.Phase, d.Wait = events.PhaseWait, &w
 	return true
 }

@@ -64,9 +64,17 @@ func (d *decision) submit(s *events.Submission) *events.Error {
 
 func (d *decision) awaits(kind events.WaitKind) bool { return d.Wait != nil && d.Wait.For == kind }
 
+// outdated refuses an answer that was meant for an earlier wait.
+func (d *decision) outdated(turn int) *events.Error {
+	if turn != 0 && turn != d.Wait.Turn {
+		return events.Refuse(events.Conflict, "that was answered already, and the job now waits for something else: look at it again")
+	}
+	return nil
+}
+
 // reviewable refuses a review that comes at the wrong time, or is about other evidence than the latest.
-func (d *decision) reviewable(digest string) *events.Error {
-	switch {
+func (d *decision) reviewable(r *events.Review) *events.Error {
+	switch digest := r.Digest; {
 	case d.Seal != nil && digest != "" && (digest != d.Seal.Envelope.Digest || !d.Sealed):
 		return events.Refuse(events.StaleEvidence, "%s is not the job's latest evidence: look at the job again", digest)
 	case !d.awaits(events.ForApproval):
@@ -74,12 +82,12 @@ func (d *decision) reviewable(digest string) *events.Error {
 	case passed(d.Wait.Until, d.now):
 		return events.Refuse(events.Conflict, "the time for a review is over")
 	default:
-		return nil
+		return d.outdated(r.Turn)
 	}
 }
 
 func (d *decision) approve(r *events.Review) *events.Error {
-	if refusal := d.reviewable(r.Digest); refusal != nil {
+	if refusal := d.reviewable(r); refusal != nil {
 		return refusal
 	}
 	if r.Digest == "" {
@@ -103,7 +111,7 @@ func (d *decision) approve(r *events.Review) *events.Error {
 }
 
 func (d *decision) reject(by string, r *events.Review) *events.Error {
-	if refusal := d.reviewable(r.Digest); refusal != nil {
+	if refusal := d.reviewable(r); refusal != nil {
 		return refusal
 	}
 	d.record("reject_requested")

@@ -123,7 +123,7 @@ func (s *script) request(c command) *events.Request {
 		if !given && s.Seal != nil {
 			digest = s.Seal.Envelope.Digest
 		}
-		r.Approve = &events.Review{Digest: digest}
+		r.Approve = &events.Review{Digest: digest, Turn: c.number("turn", 0)}
 	case "reject":
 		r.Reject = &events.Review{Digest: digest, Comment: strings.Join(c.list("comment"), ", ")}
 	case "rerun":
@@ -131,7 +131,7 @@ func (s *script) request(c command) *events.Request {
 	case "signal":
 		r.Signal = &events.Signal{Name: c.object, Payload: c.json("payload")}
 	case "resolve":
-		r.Resolve = &events.Resolution{Done: c.object == "done"}
+		r.Resolve = &events.Resolution{Done: c.object == "done", Turn: c.number("turn", 0)}
 	case "nothing":
 	default:
 		return nil

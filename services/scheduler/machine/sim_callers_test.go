@@ -13,11 +13,11 @@ import (
 // callers submit the job, perhaps twice at once.
 func (w *world) callers() {
 	for range 1 + w.IntN(2) {
-		w.request("submit", events.Request{Submit: &events.Submission{Job: w.spec, Actions: actions}}, nil)
+		w.request("submit", events.Request{Submit: &events.Submission{Job: w.spec, Actions: actions}})
 	}
 }
 
-func (w *world) request(kind string, r events.Request, outdated func() bool) {
+func (w *world) request(kind string, r events.Request) {
 	r.ID = w.name(kind)
 	answer := func(v work.Verdict) {
 		switch {
@@ -28,7 +28,7 @@ func (w *world) request(kind string, r events.Request, outdated func() bool) {
 			w.fail("a cancel was accepted, and the job goes on")
 		}
 	}
-	w.ask(message{event: machine.Event{Request: &r}, answer: answer, outdated: outdated}, never)
+	w.ask(message{event: machine.Event{Request: &r}, answer: answer}, never)
 }
 
 // react is people and producers who watch the job. They answer each wait, and now and then they meddle.
@@ -46,11 +46,9 @@ func (w *world) react(j job.Job) {
 	w.after(w.upTo(pick(w.dice, time.Second, 20*time.Second, 20*time.Second, time.Hour)), func() {
 		switch step, _ := j.Named(j.Wait.Step); j.Wait.For {
 		case events.ForSignal:
-			w.request("signal", events.Request{Signal: &events.Signal{Name: step.WaitFor}}, nil)
+			w.request("signal", events.Request{Signal: &events.Signal{Name: step.WaitFor}})
 		case events.ForResolution:
-			// A resolution does not name its try, so it is only right during the wait that it was given for.
-			w.request("resolve", events.Request{Resolve: &events.Resolution{Done: w.writes[j.Wait.Step] > 0}},
-				func() bool { return w.log.Turn != j.Turn })
+			w.request("resolve", events.Request{Resolve: &events.Resolution{Done: w.writes[j.Wait.Step] > 0, Turn: j.Wait.Turn}})
 		case events.ForApproval:
 			w.review(j)
 		}
@@ -60,12 +58,12 @@ func (w *world) react(j job.Job) {
 func (w *world) review(j job.Job) {
 	review := &events.Review{Digest: j.Seal.Envelope.Digest}
 	if w.chance(0.1) {
-		w.request("reject", events.Request{Reject: review}, nil)
+		w.request("reject", events.Request{Reject: review})
 		return
 	}
-	w.request("approve", events.Request{Approve: review}, nil)
+	w.request("approve", events.Request{Approve: review})
 	if failed := j.FailedChecks(); len(failed) > 0 {
-		w.request("rerun", events.Request{Rerun: &events.Rerun{Check: failed[0]}}, nil)
+		w.request("rerun", events.Request{Rerun: &events.Rerun{Check: failed[0]}})
 	}
 }
 
@@ -87,5 +85,5 @@ func (w *world) meddle(j job.Job) {
 	default:
 		r.Submit = &events.Submission{Job: w.spec, Fingerprint: pick(w.dice, "", "other")}
 	}
-	w.request(kind, r, nil)
+	w.request(kind, r)
 }

@@ -123,8 +123,6 @@ type message struct {
 	event machine.Event
 	// answer takes the verdict, if the sender waits for one.
 	answer func(work.Verdict)
-	// outdated, if it is set and true, keeps the message from being handled.
-	outdated func() bool
 }
 
 func (w *world) store(m message) {
@@ -145,7 +143,7 @@ func (w *world) ask(m message, gone func() bool) {
 	}
 	var send func(patience time.Duration)
 	send = func(patience time.Duration) {
-		if answered || gone() || m.outdated != nil && m.outdated() {
+		if answered || gone() {
 			return
 		}
 		if !w.fault(0.5) {
@@ -176,9 +174,6 @@ func (w *world) handle(m message) {
 
 	var decide func()
 	decide = func() {
-		if m.outdated != nil && m.outdated() {
-			return
-		}
 		loaded := w.log
 		if event.Tick != nil && loaded.Assignment != nil {
 			event.Tick = &machine.Tick{LeaseUntil: w.leaseOf(loaded.Assignment.Executor)}

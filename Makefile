@@ -26,8 +26,8 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	CGO_ENABLED=0 GOWORK=off GOOS=darwin go build ./...
 
-bench: ## Measure beside the peers; needs root and runc
-	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/bench
+bench: ## Measure beside the peers; needs root, runc and Squid
+	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
 
 generate: ## Write schemas/ from the Go types
 	go run ./schemas/generate

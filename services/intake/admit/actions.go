@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -16,15 +17,15 @@ import (
 func (a *admission) actions() {
 	for i, step := range a.Job.Steps {
 		if step.Action != "" {
-			a.action(fmt.Sprintf("steps[%d].action", i), step.Action, a.Job.Steps[:i])
+			a.action(fmt.Sprintf("steps[%d].action", i), step.Action, a.Job.Steps[:i], step)
 		}
 	}
 	if a.Job.Promote != nil {
-		a.action("promote.action", a.Job.Promote.Action, a.Job.Steps)
+		a.action("promote.action", a.Job.Promote.Action, a.Job.Steps, contract.Step{})
 	}
 }
 
-func (a *admission) action(field, name string, earlier []contract.Step) {
+func (a *admission) action(field, name string, earlier []contract.Step, caller contract.Step) {
 	action, ok := a.config.Actions[name]
 	if !ok {
 		fix := "name the operator's config with --config"
@@ -45,7 +46,7 @@ func (a *admission) action(field, name string, earlier []contract.Step) {
 	a.Actions[name] = terms
 	a.needs(field, name, earlier)
 	if action.Undo != "" {
-		a.needs(field, action.Undo, earlier)
+		a.needs(field, action.Undo, append(slices.Clip(earlier), caller)) // an undo may send back what the write was answered
 	}
 }
 
@@ -58,6 +59,15 @@ func (a *admission) push(field, name string, push config.GitAction) {
 		a.refuse(field, "the action "+name+" pushes to the job's repository, and the operator lists none for it", "give the input repository")
 	case push.URL != "" && named && push.URL != listed.URL:
 		a.refuse(field, "the action "+name+" pushes to another repository than "+a.Repository, "use an action for that one")
+	}
+	branch := config.Expand(push.Branch, func(placeholder string) string {
+		if input, ok := strings.CutPrefix(placeholder, "input."); ok && a.Job.Input[input] != "" {
+			return a.Job.Input[input]
+		}
+		return placeholder
+	})
+	if branch != "" && !git.ValidRef(branch) {
+		a.refuse(field, "git does not allow the action "+name+" a branch named "+strictyaml.Quote(branch), "change the input that it is made from")
 	}
 }
 

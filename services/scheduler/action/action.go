@@ -60,6 +60,16 @@ func outcome(o events.ActionOutcome, format string, args ...any) result {
 	return result{outcome: o, detail: fmt.Sprintf(format, args...)}
 }
 
+// after makes r the answer to a question about a try, and keeps why that had to be asked.
+func (r result) after(try result) result {
+	r.detail = try.detail + "; asked afterwards, " + r.detail
+	return r
+}
+
+func unsureRetry(format string, args ...any) result {
+	return result{outcome: events.Retry, unsure: true, detail: fmt.Sprintf(format, args...)}
+}
+
 // refusal is an error in preparing a write that trying again would not mend.
 type refusal struct{ error }
 
@@ -100,6 +110,7 @@ func (a *Actor) Act(ctx context.Context, j job.Job) (*work.Report, error) {
 		defer cancel()
 		r, record.Reconciled = w.reconcile(ctx, r), true
 	}
+	c.sweep()
 	return c.report(record, r), nil
 }
 
@@ -116,6 +127,8 @@ func send(ctx context.Context, w write, deadline time.Time) result {
 func unprepared(record events.Action, err error) result {
 	_, hopeless := errors.AsType[refusal](err)
 	switch {
+	case record.Intent != nil && record.Intent.Commit != "" && !hopeless:
+		return unsureRetry("it was begun, and cannot be asked about yet: %v", err) // pushing twice is pushing once
 	case record.Intent != nil:
 		return outcome(events.Unknown, "it was begun, and cannot be asked about: %v", err)
 	case hopeless:
@@ -126,16 +139,6 @@ func unprepared(record events.Action, err error) result {
 }
 
 func (c *call) report(record events.Action, r result) *work.Report {
-	// A try that failed says nothing of an earlier one that may have got through.
-	if earlier := c.ActionOf(record.Step); earlier.Unsure && !record.Reconciled {
-		switch r.outcome {
-		case events.Retry:
-			r.unsure = true
-		case events.Refused:
-			r = outcome(events.Unknown, "%s, but an earlier try may have taken effect", r.detail)
-		case events.Done, events.Unknown:
-		}
-	}
 	record.Outcome, record.Unsure, record.RetryAt = r.outcome, r.unsure, r.retryAt
 	record.Detail, record.Reply = c.scrub(r.detail, r.reply)
 	return &work.Report{Action: &record}

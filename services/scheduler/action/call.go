@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/blob"
@@ -29,10 +30,7 @@ type call struct {
 func (c *call) prepare(ctx context.Context) (write, error) {
 	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
-	c.digest = c.Seal.Envelope.Digest
-	if undone, ok := strings.CutPrefix(c.Acting.Step, events.UndoPrefix); ok {
-		c.digest = c.ActionOf(undone).Intent.Evidence
-	}
+	c.digest = c.evidence()
 	envelope, err := c.archive.Read(c.digest)
 	if err == nil {
 		// The log vouches for the digest, and the store checks the bytes against it.
@@ -52,6 +50,30 @@ func (c *call) prepare(ctx context.Context) (write, error) {
 	}
 }
 
+// step is the one whose write this call makes, or undoes.
+func (c *call) step() string { return strings.TrimPrefix(c.Acting.Step, events.UndoPrefix) }
+
+// evidence names the seal to write from. The first intent fixes it for later tries and for an undo, although
+// the job may have been sealed again since.
+func (c *call) evidence() string {
+	for _, e := range c.Log {
+		if a := e.Action; a != nil && a.Step == c.step() && a.Intent != nil {
+			return a.Intent.Evidence
+		}
+	}
+	return c.Seal.Envelope.Digest
+}
+
+// inDoubt reports whether an earlier try may have taken effect, or may yet.
+func (c *call) inDoubt() bool {
+	for _, e := range slices.Backward(c.Log) {
+		if a := e.Action; a != nil && a.Step == c.Acting.Step && a.Outcome != "" {
+			return a.Unsure
+		}
+	}
+	return false
+}
+
 // file returns a subject of the seal.
 func (c *call) file(name string) (events.Blob, error) {
 	for _, subject := range c.sealed.Subject {
@@ -64,11 +86,10 @@ func (c *call) file(name string) (events.Blob, error) {
 
 // key names a write, and is the same for each try at it. An undo shares it with the write that it undoes.
 func (c *call) key() string {
-	step := strings.TrimPrefix(c.Acting.Step, events.UndoPrefix)
-	if step == events.Promotion {
+	if c.step() == events.Promotion {
 		return c.ID
 	}
-	return c.ID + "-" + step
+	return c.ID + "-" + c.step()
 }
 
 func (c *call) expand(template string, escape func(string) string) string {

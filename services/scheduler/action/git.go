@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
@@ -39,18 +41,32 @@ func (c *call) newPush(ctx context.Context) (*push, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "triplane-push-")
+	dir, err := os.MkdirTemp("", c.scratch())
 	if err != nil {
 		return nil, err
 	}
 	if p.repo, err = git.Init(dir); err == nil {
 		p.commit, err = p.build(ctx)
 	}
-	if err != nil {
-		os.RemoveAll(dir)
-		return nil, err
+	if err == nil {
+		return p, nil
 	}
-	return p, nil
+	os.RemoveAll(dir)
+	if errors.Is(err, git.ErrRejected) || errors.Is(err, git.ErrUnsupported) {
+		return nil, refusal{err}
+	}
+	return nil, err
+}
+
+// scratch is the pattern of the temporary folders in which the job's commits are made.
+func (c *call) scratch() string { return "triplane-push-" + c.ID + "-*" }
+
+// sweep removes those that a killed scheduler left. It is for the one handler that has the turn.
+func (c *call) sweep() {
+	left, _ := fs.Glob(os.DirFS(os.TempDir()), c.scratch()) // the pattern is well formed
+	for _, name := range left {
+		os.RemoveAll(filepath.Join(os.TempDir(), name))
+	}
 }
 
 // build takes the base from the target itself. So a push carries the reviewed diff and nothing else: no
@@ -90,10 +106,12 @@ func (p *push) build(ctx context.Context) (string, error) {
 	return p.repo.Run(ctx, git.Command{Args: []string{"hash-object", "-t", "commit", "-w", "--stdin"}, Stdin: strings.NewReader(commit)})
 }
 
-// title is one line, so that a job's name cannot add a trailer.
+// title is one line, and short enough for a pull request.
 func title(run receipt.Run) string {
-	return strings.Join(strings.Fields(cmp.Or(run.Name, run.Contract.JobType, "Apply the job "+run.Job.ID)), " ")
+	return fmt.Sprintf("%.200s", cmp.Or(oneLine(run.Name), oneLine(run.Contract.JobType), "Apply the job "+run.Job.ID))
 }
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func (p *push) intent() events.Intent {
 	return events.Intent{Target: p.remote.URL, Branch: p.branch, Commit: p.commit}
@@ -141,16 +159,15 @@ func (p *push) reconcile(ctx context.Context, r result) result {
 	tip, ours, err := p.look(ctx)
 	switch {
 	case err != nil:
-		r.outcome, r.unsure, r.detail = events.Retry, true, fmt.Sprintf("%s; asked afterwards: %v", r.detail, err)
-		return r
+		return unsureRetry("%s; asked afterwards: %v", r.detail, err)
 	case ours:
-		return p.done()
+		return p.done().after(r)
 	case tip != "":
 		return outcome(events.Refused, "the branch %s is already there, at %s, and a push only creates", p.branch, tip)
 	case r.over:
 		return outcome(events.Refused, "the push was turned down: %s", r.detail)
 	default:
-		return outcome(events.Retry, "%s; the branch %s is not there", r.detail, p.branch)
+		return unsureRetry("%s; the branch %s is not there yet", r.detail, p.branch) // the server may still be at it
 	}
 }
 

@@ -115,8 +115,11 @@ func (p *pullRequest) send(ctx context.Context) result {
 		return p.opened(created)
 	}
 	if a.status == http.StatusUnprocessableEntity {
-		if found, _ := p.find(ctx); found != nil {
+		// That is the answer to a second pull request for the branch, among other things.
+		if found, asked := p.find(ctx); found != nil {
 			return p.opened(*found)
+		} else if !asked.ok() {
+			a = asked
 		}
 	}
 	if r = judgeGitHub(a); r.outcome == events.Retry && r.retryAt.IsZero() {
@@ -129,12 +132,13 @@ func (p *pullRequest) send(ctx context.Context) result {
 func (p *pullRequest) reconcile(ctx context.Context, r result) result {
 	found, a := p.find(ctx)
 	if found != nil && p.made(*found) {
-		return p.opened(*found)
+		return p.opened(*found).after(r)
 	}
 	branch := p.push.reconcile(ctx, r)
 	if branch.outcome == events.Done || !a.ok() {
 		// Half of the write is there, or may be, and the next try finishes it.
-		branch = result{outcome: events.Retry, unsure: true, retryAt: judgeGitHub(a).retryAt, detail: r.detail + "; no pull request was found"}
+		branch = unsureRetry("%s; no pull request was found", r.detail)
+		branch.retryAt = judgeGitHub(a).retryAt
 	}
 	return branch
 }

@@ -34,7 +34,7 @@ type post struct {
 func (c *call) newPost() (write, error) {
 	p := &post{call: c, settings: *c.action.HTTP, url: c.expand(c.action.HTTP.URL, escapeInURL), key: c.key(), kind: "application/json"}
 	if c.Acting.Undoes() {
-		p.key += "-undo"
+		p.key = "undo-" + p.key // at the end, it could be the key of another step
 	}
 	var err error
 	if p.secret, err = c.secret(p.settings.Credential); err != nil {
@@ -173,11 +173,10 @@ func (p *post) reconcile(ctx context.Context, r result) result {
 		}
 		switch asked = "asked afterwards, " + a.String(); {
 		case a.status == http.StatusOK:
-			found := done(a)
-			found.detail = r.detail + "; asked afterwards, " + found.detail
-			return found
+			return done(a).after(r)
 		case a.status == http.StatusNotFound && (r.over || p.settings.Deduplicates):
 			r.outcome, r.detail = events.Retry, r.detail+"; the receiver says that it does not have the write"
+			r.unsure = !r.over || p.inDoubt() // a request that was cut off may still land
 			return r
 		case a.status == http.StatusNotFound:
 			asked = "the receiver does not have the write yet, but it may still arrive"

@@ -20,9 +20,9 @@ func summary(run receipt.Run, digest string) string {
 		switch {
 		case c.Stage != events.StageCheck:
 		case c.Failure == nil:
-			checks = append(checks, fmt.Sprintf("passed  %s, try %d", c.Name, c.Try))
+			checks = append(checks, fmt.Sprintf("passed %s, try %d", c.Name, c.Try))
 		default:
-			checks = append(checks, fmt.Sprintf("FAILED  %s, try %d: %s", c.Name, c.Try, c.Failure.Message))
+			checks = append(checks, fmt.Sprintf("FAILED %s, try %d: %s", c.Name, c.Try, c.Failure.Message))
 		}
 	}
 	for _, denial := range run.Blocked {
@@ -52,6 +52,6 @@ func section(b *strings.Builder, heading string, lines []string) {
 		b.WriteString("None.\n")
 	}
 	for _, line := range lines {
-		fmt.Fprintf(b, "    %.300s\n", strings.Join(strings.Fields(line), " "))
+		fmt.Fprintf(b, "    %.300s\n", oneLine(line))
 	}
 }

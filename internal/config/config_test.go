@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -89,4 +91,14 @@ func TestAJobIsGrantedOnlyWhatItsAuthorityCovers(t *testing.T) {
 	require.Equal(t, []string{"fetch"}, grants(contract.HostBrokered, needs{"repository": contract.Read, "model": contract.Read}))
 	require.Equal(t, []string{"both", "fetch", "push"}, grants(contract.HostBrokered, needs{"repository": contract.Write, "model": contract.Write}))
 	require.Empty(t, grants(contract.NoCredentials, needs{"repository": contract.Write}))
+}
+
+func TestServicesTakeTheOperatorsRoute(t *testing.T) {
+	const proxy = "http://proxy.test:3128"
+	fixed := netip.MustParseAddr("127.0.0.2")
+	g := Gateway{Hosts: map[string]Address{"git.test": {fixed}}, Proxy: proxy, NoProxy: []string{"*.corp.test"}}
+	require.Equal(t, git.Route{Address: fixed, Direct: true}, g.Route("https://GIT.test/a.git"))
+	require.Equal(t, git.Route{Direct: true}, g.Route("https://erp.corp.test/"))
+	require.Equal(t, git.Route{Proxy: proxy}, g.Route("https://erp.test/"))
+	require.Zero(t, Gateway{}.Route("https://erp.test/"))
 }

@@ -2,8 +2,13 @@ package config
 
 import (
 	"net/netip"
+	"net/url"
 	"regexp"
+	"strings"
 
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 )
 
@@ -18,6 +23,25 @@ type Gateway struct {
 	// Proxy is the URL of a company proxy, and NoProxy lists what is reached without it.
 	Proxy   string   `json:"proxy"`
 	NoProxy []string `json:"no_proxy"`
+}
+
+// Route is how a service itself reaches a URL, for a source or an action.
+func (g Gateway) Route(address string) git.Route {
+	route := git.Route{CAFile: g.ExtraCAFile}
+	u, err := url.Parse(address)
+	if err != nil {
+		return route
+	}
+	route.Address = g.Hosts[strings.ToLower(u.Hostname())].IP
+	route.Direct = route.Address.IsValid()
+	if g.Proxy != "" && !route.Direct {
+		settings := httpproxy.Config{HTTPProxy: g.Proxy, HTTPSProxy: g.Proxy, NoProxy: strings.Join(g.NoProxy, ",")}
+		if proxy, _ := settings.ProxyFunc()(u); proxy != nil {
+			route.Proxy = g.Proxy
+		}
+		route.Direct = route.Proxy == ""
+	}
+	return route
 }
 
 // Address is an IP address.

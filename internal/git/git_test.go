@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -160,4 +161,19 @@ func TestValidPathAgreesWithGit(t *testing.T) {
 			assert.Equal(t, err == nil, git.ValidPath(path, mode == git.Symlink), "%q as %s: %v", path, mode, err)
 		}
 	}
+}
+
+func TestARouteIsFollowed(t *testing.T) {
+	served := serve(t, gittest.Handler(t, gittest.Repo(t, nil), ""))
+	reach := func(url string, route git.Route) error {
+		_, err := private(t).Resolve(t.Context(), git.Remote{URL: url, Route: route}, "")
+		return err
+	}
+	// Nothing listens on 127.0.0.2.
+	named := strings.Replace(served, "127.0.0.1", "localhost", 1)
+	require.NoError(t, reach(named, git.Route{Direct: true}))
+	require.Error(t, reach(named, git.Route{Direct: true, Address: netip.MustParseAddr("127.0.0.2")}))
+
+	// The server stands in for a proxy, as it answers a request for any host.
+	require.NoError(t, reach(strings.Replace(served, "127.0.0.1", "127.0.0.2", 1), git.Route{Proxy: strings.TrimSuffix(served, "/.git")}))
 }

@@ -1,8 +1,10 @@
 package git
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -15,13 +17,23 @@ type Remote struct {
 	URL string
 	// Secret is "user:password" or a bare token, for HTTP. Git gets it in its environment alone.
 	Secret string
-	// CAFile holds certificates to trust beside the system's.
-	CAFile string
+	Route
 	// Trusted lets URL be a path, file:// or ssh. Otherwise it must be http or https.
 	Trusted bool
 	// AsUser reaches URL with the user's own settings, keys and terminal in place of all the above.
 	// It is for the client alone.
 	AsUser bool
+}
+
+// Route is the operator's way to an HTTP server. Its zero value is the machine's own.
+type Route struct {
+	// CAFile holds certificates to trust beside the system's.
+	CAFile string
+	// Address is a fixed answer for the server's name.
+	Address netip.Addr
+	// Proxy is the URL of a proxy. Direct means none, whatever the environment says.
+	Proxy  string
+	Direct bool
 }
 
 // IsHTTP reports whether a repository's address is an http or https URL.
@@ -65,13 +77,9 @@ func (m Remote) env(gitDir string) ([]string, error) {
 		return append(inherit("SSH_AUTH_SOCK"), "GIT_ALLOW_PROTOCOL=file:ssh", "GIT_CONFIG_GLOBAL="+global),
 			os.WriteFile(global, []byte("[safe]\n\tdirectory = *\n"), 0o600)
 	}
-	env := append(inherit("http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"),
-		"GIT_ALLOW_PROTOCOL=http:https", "GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
-	if m.Secret != "" {
-		// Git would send the header to wherever a redirect led.
-		env = append(env, "GIT_CONFIG_COUNT=2",
-			"GIT_CONFIG_KEY_0=http.extraHeader", "GIT_CONFIG_VALUE_0=Authorization: Basic "+m.basic(),
-			"GIT_CONFIG_KEY_1=http.followRedirects", "GIT_CONFIG_VALUE_1=false")
+	env := append(m.settings(), "GIT_ALLOW_PROTOCOL=http:https", "GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
+	if m.Proxy == "" && !m.Direct {
+		env = append(env, inherit("http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY")...)
 	}
 	if m.CAFile == "" {
 		return env, nil
@@ -82,6 +90,27 @@ func (m Remote) env(gitDir string) ([]string, error) {
 	}
 	bundle := filepath.Join(gitDir, "ca.pem")
 	return append(env, "GIT_SSL_CAINFO="+bundle), os.WriteFile(bundle, slices.Concat(systemRoots(), []byte("\n"), extra), 0o600)
+}
+
+// settings gives git's config as variables, which keeps a secret out of its arguments and off the disk.
+func (m Remote) settings() []string {
+	var env []string
+	set := func(key, value string) {
+		n := len(env) / 2
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", n, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", n, value))
+	}
+	if m.Secret != "" {
+		set("http.extraHeader", "Authorization: Basic "+m.basic())
+		set("http.followRedirects", "false") // git would send the header to wherever a redirect led
+	}
+	if m.Proxy != "" {
+		set("http.proxy", m.Proxy)
+	}
+	if u, err := url.Parse(m.URL); err == nil && m.Address.IsValid() {
+		port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+		set("http.curloptResolve", fmt.Sprintf("%s:%s:%s", u.Hostname(), port, m.Address))
+	}
+	return append(env, fmt.Sprintf("GIT_CONFIG_COUNT=%d", len(env)/2))
 }
 
 // systemRoots returns the machine's CA bundle, which git drops when it is given another.

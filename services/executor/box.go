@@ -111,9 +111,9 @@ func (a *assignment) fetchBase(order *work.Order) (err error) {
 	if a.base != nil {
 		return nil
 	}
-	origin := workspace.Origin{Open: a.files.Open, CAFile: a.Config.Gateway.ExtraCAFile, MaxSize: int64(a.resources.Disk)}
+	origin := workspace.Origin{Open: a.files.Open, MaxSize: int64(a.resources.Disk)}
 	if source := a.submission.Job.Source; source != nil {
-		origin.Source = *source
+		origin.Source, origin.Route = *source, a.Config.Gateway.Route(source.Git)
 		if source.Git != "" && order.Base != nil {
 			origin.Source.Commit = order.Base.Commit // the branch may have moved since the first attempt
 		}

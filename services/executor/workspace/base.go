@@ -28,14 +28,13 @@ type Origin struct {
 	Secret string
 	// Trusted says that the URL came from the operator, and so may be a path, file:// or ssh.
 	Trusted bool
-	// CAFile holds certificates to trust beside the system's.
-	CAFile string
+	Route   git.Route
 	// MaxSize is the most bytes that the workspace may have, its .git included. Zero means 8 GiB.
 	MaxSize int64
 }
 
 func (o Origin) remote() git.Remote {
-	return git.Remote{URL: o.Source.Git, Secret: o.Secret, CAFile: o.CAFile, Trusted: o.Trusted}
+	return git.Remote{URL: o.Source.Git, Secret: o.Secret, Route: o.Route, Trusted: o.Trusted}
 }
 
 func (o Origin) depth() int {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -22,7 +23,17 @@ import (
 // connection, on which net/http would repeat a request that has an Idempotency-Key.
 func newClient(settings config.Gateway) (*http.Client, error) {
 	transport := &http.Transport{
-		DisableKeepAlives: true, Proxy: http.ProxyFromEnvironment,
+		DisableKeepAlives: true,
+		Proxy: func(r *http.Request) (*url.URL, error) {
+			switch route := settings.Route(r.URL.String()); {
+			case route.Direct:
+				return nil, nil
+			case route.Proxy != "":
+				return url.Parse(route.Proxy)
+			default:
+				return http.ProxyFromEnvironment(r)
+			}
+		},
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			if host, port, err := net.SplitHostPort(address); err == nil && settings.Hosts[host].IP.IsValid() {
 				address = net.JoinHostPort(settings.Hosts[host].IP.String(), port)

@@ -28,9 +28,8 @@ type push struct {
 func (c *call) newPush(ctx context.Context) (*push, error) {
 	settings := c.action.Push()
 	p := &push{call: c, branch: c.expand(cmp.Or(settings.Branch, "triplane/{job}"), func(s string) string { return s })}
-	p.remote = git.Remote{
-		URL: cmp.Or(settings.URL, c.config.Repositories[c.Submission.Repository].URL), CAFile: c.config.Gateway.ExtraCAFile, Trusted: true,
-	}
+	target := cmp.Or(settings.URL, c.config.Repositories[c.Submission.Repository].URL)
+	p.remote = git.Remote{URL: target, Route: c.config.Gateway.Route(target), Trusted: true}
 	if !git.ValidRef(p.branch) {
 		return nil, refuse("git does not allow a branch named %q", p.branch)
 	}

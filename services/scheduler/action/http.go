@@ -61,7 +61,7 @@ func (p *post) chooseBody() (err error) {
 		if p.body, err = p.file(receipt.ArtifactsDir + path.Clean(body.Artifact)); err != nil {
 			return err
 		}
-		return p.verifyArtifact()
+		return p.archive.Verify(p.body.Digest) // damage would otherwise show only after it was sent
 	case body.Output:
 		p.data = p.sealed.Predicate.Output
 	case body.Reply != "":
@@ -76,17 +76,6 @@ func (p *post) chooseBody() (err error) {
 	}
 	p.body = events.BlobOf(p.data)
 	return nil
-}
-
-// verifyArtifact reads it once beforehand, since damage would otherwise show only after it was sent.
-func (p *post) verifyArtifact() error {
-	r, err := p.archive.Open(p.body.Digest)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = io.Copy(io.Discard, r)
-	return err
 }
 
 func (p *post) intent() events.Intent {

@@ -96,6 +96,7 @@ func (d *decision) resolve(by string, r *events.Resolution) *events.Error {
 		return refusal
 	}
 	a := *d.Acting
+	a.Reconciled = false // this is a person's word, not the other system's
 	a.Outcome, a.Detail = events.Retry, said("to be sent again, as resolved", by, r.Comment)
 	if r.Done {
 		a.Outcome, a.Detail = events.Done, said("done, as resolved", by, r.Comment)

@@ -23,6 +23,8 @@ type Attempt struct {
 	// Resources are the limits in force, and Gaps says which could not be, and why.
 	Resources contract.Resources `json:"resources"`
 	Gaps      []string           `json:"gaps,omitempty"`
+	// Redacted is the job file for the evidence, if its own text holds a granted secret.
+	Redacted *contract.Job `json:"redacted,omitempty"`
 }
 
 // Release is the end of an assignment.

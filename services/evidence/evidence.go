@@ -16,6 +16,7 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/scrub"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
@@ -75,7 +76,7 @@ func (s *Service) Run(ctx context.Context) error {
 
 // seal copies a job's files to the archive, and signs the run.
 func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
-	j = statement.Redacted(j, s.Redactor)
+	j = scrub.Log(j, s.Redactor)
 	g := &gathering{Job: j, from: s.Blobs.Job(j.Ref), to: s.Archive.Job(j.Ref), files: map[string]string{}}
 	if err := g.gather(); err != nil {
 		return nil, err
@@ -91,7 +92,7 @@ func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
 
 // receipt signs the job's last word. It is stored by name, so that it can be found without the log.
 func (s *Service) receipt(_ context.Context, j job.Job) (*work.Report, error) {
-	j = statement.Redacted(j, s.Redactor)
+	j = scrub.Log(j, s.Redactor)
 	archive := s.Archive.Job(j.Ref)
 	log, err := archive.Write(func(w io.Writer) error { return writeLines(w, j.Log...) })
 	if err != nil {

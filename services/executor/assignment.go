@@ -7,6 +7,7 @@ import (
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/scrub"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -35,7 +36,8 @@ type assignment struct {
 	files      blob.Bucket
 	layers     blob.Bucket
 	streams    *streams
-	// grants and redactor are set by the first task.
+	// unread says why some of the grants could not be had. The first task reports it.
+	unread   error
 	grants   []gateway.Grant
 	redactor *redact.Redactor
 
@@ -81,6 +83,10 @@ func (a *assignment) serve() error {
 	}
 	a.resources, claim.Gaps = profile.Envelope(a.terms.Resources)
 	claim.Resources = a.resources
+	a.unread = a.readSecrets()
+	if len(a.grants) > 0 {
+		claim.Redacted = scrub.Spec(a.submission.Job, a.redactor)
+	}
 
 	order, err := a.report(work.Report{Turn: a.turn, Claim: claim})
 	for order != nil {
@@ -101,7 +107,7 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 		a.cancel(errStopped)
 	}
 	p := &work.Progress{Executor: a.name}
-	err := a.readSecrets()
+	err := a.unread
 	switch problems := a.Driver.Profile().Unenforceable(a.terms); {
 	case err != nil || a.ctx.Err() != nil:
 	case len(problems) > 0:

@@ -68,7 +68,7 @@ func (c *collection) apply(wanted bool, fill func(io.Writer) error) error {
 func (c *collection) diff() error {
 	var diff workspace.Diff
 	patch, err := c.files.Write(func(patch io.Writer) error {
-		return c.apply(len(c.grants) > 0, func(applied io.Writer) (err error) {
+		return c.apply(true, func(applied io.Writer) (err error) {
 			diff, err = c.base.Diff(c.ctx, workspace.DiffInput{
 				Setup: open(c.layers, c.order.Setup), Steps: open(c.layers, c.order.Steps),
 				Patch: patch, Applied: applied, Limit: int64(c.terms.Limits.DiffSize),
@@ -90,7 +90,7 @@ func (c *collection) diff() error {
 	for _, breach := range outOfScope(c.submission.Job.Scopes(), diff.Changes, c.result.Diff) {
 		c.result.OutOfScope = append(c.result.OutOfScope, c.redactor.String(breach))
 	}
-	return c.screenPatch()
+	return c.screenPatch(diff.Changes)
 }
 
 // outOfScope judges both names of a renamed file, since a rename also takes one away.

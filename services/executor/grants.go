@@ -43,11 +43,8 @@ func grantOf(name string, c config.Credential, secret string) gateway.Grant {
 	}
 }
 
-// readSecrets finds the values of the job's grants, once. Whatever happens, there is a redactor afterwards.
+// readSecrets finds the values of the job's grants. Whatever happens, there is a redactor afterwards.
 func (a *assignment) readSecrets() error {
-	if a.redactor != nil {
-		return nil
-	}
 	var secrets []redact.Secret
 	defer func() { a.redactor = redact.New(secrets, a.Config.Patterns()) }()
 	// What intake granted must hold under this executor's own config too.

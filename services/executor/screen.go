@@ -1,51 +1,60 @@
 package executor
 
 import (
+	"errors"
+	"io"
+	"path"
 	"slices"
 	"strings"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // screen looks for secrets in a patch or an artifact. Rewriting one would make it something that no
 // check ran on, so one with a granted secret is withheld, and one that merely looks so is named as a risk.
 func (c *collection) screen(name string, file events.Blob) error {
-	found, err := c.scan(c.files, file)
+	if file.Size == 0 {
+		return nil
+	}
+	r, err := c.files.Open(file.Digest)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	found, err := c.redactor.Scan(r)
+	c.judgeFindings(name, found)
+	return err
+}
+
+func (c *collection) judgeFindings(name string, found redact.Findings) {
 	if suspect := slices.Concat(found.Shapes, found.Patterns); len(suspect) > 0 && len(found.Secrets) == 0 {
 		c.risk("possible_secret", "%s holds something that looks like a secret or customer data: %s", name, strings.Join(suspect, ", "))
 	}
 	c.withhold(name, found.Secrets)
-	return err
 }
 
-// screenPatch also reads the changed files themselves, because a patch holds binary ones compressed.
-func (c *collection) screenPatch() error {
-	if err := c.screen(receipt.PatchFile, c.result.Patch); err != nil || len(c.grants) == 0 {
-		return err
+// screenPatch also reads the changed binary files themselves, because a patch holds those compressed.
+func (c *collection) screenPatch(changes []events.Change) error {
+	binary := map[string]bool{}
+	for _, change := range changes {
+		binary[path.Join(sandbox.Workspace, change.Path)] = change.Binary
 	}
-	for _, applied := range c.result.Applied {
-		found, err := c.scan(c.layers, applied)
-		if err != nil {
+	err := c.screen(receipt.PatchFile, c.result.Patch)
+	for _, applied := range open(c.layers, c.result.Applied) {
+		err = errors.Join(err, applied.Walk(func(e layer.Entry, content io.Reader) error {
+			if !binary[e.Path] {
+				return nil
+			}
+			found, err := c.redactor.Scan(content)
+			c.judgeFindings(receipt.PatchFile, found)
 			return err
-		}
-		c.withhold(receipt.PatchFile, found.Secrets)
+		}))
 	}
-	return nil
-}
-
-func (c *collection) scan(bucket blob.Bucket, file events.Blob) (redact.Findings, error) {
-	if file.Size == 0 {
-		return redact.Findings{}, nil
-	}
-	r, err := bucket.Open(file.Digest)
-	if err != nil {
-		return redact.Findings{}, err
-	}
-	defer r.Close()
-	return c.redactor.Scan(r)
+	return err
 }
 
 func (c *collection) withhold(name string, secrets []string) {

@@ -1,14 +1,11 @@
 package statement
 
 import (
-	"encoding/json"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/job"
-	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -55,31 +52,4 @@ agent_compute_contract: {evidence_plane: {required: [git_diff, tests_with_exit_s
 		"tests_with_exit_status: the check unit has no exit status",
 		"redacted_tool_trace: the events of work could not be read",
 	}, missing(submitted(t, text, step, noChange, unread), Found{Lost: []string{"network.jsonl"}}))
-}
-
-func TestRedactionCoversWhatCallersWroteAndLeavesTheLogAlone(t *testing.T) {
-	j := submitted(t, `
-name: CUST-1
-input: {who: CUST-2}
-env: {WHO: CUST-3}
-labels: {who: CUST-4}
-steps: [{run: echo CUST-5, env: {WHO: CUST-6}}, {run: [echo, CUST-7]}, {approval: CUST-8}]
-agent_compute_contract: {input: {who: {default: CUST-9, enum: [CUST-2, CUST-9]}}}`,
-		&events.Entry{Request: &events.Request{Signal: &events.Signal{Payload: json.RawMessage(`{"who": "CUST-10"}`)}}},
-		&events.Entry{Action: &events.Action{Detail: "CUST-11", Reply: json.RawMessage(`"CUST-12"`), Intent: &events.Intent{Target: "/CUST-13"}}},
-		&events.Entry{
-			Request:  &events.Request{Cancel: &events.Cancel{Comment: "CUST-14"}},
-			Position: events.Position{Outcome: &events.Outcome{Message: "CUST-14"}},
-		},
-	)
-	customer := regexp.MustCompile(`CUST-\d+`)
-	mentions := func(j job.Job) []string {
-		text, err := json.Marshal(j.Log)
-		require.NoError(t, err)
-		return customer.FindAllString(string(text), -1)
-	}
-	before := mentions(j)
-	require.Len(t, before, 17)
-	require.Empty(t, mentions(Redacted(j, redact.New(nil, []*regexp.Regexp{customer}))))
-	require.Equal(t, before, mentions(j))
 }

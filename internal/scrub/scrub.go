@@ -1,6 +1,10 @@
-package statement
+// Package scrub takes secrets and customer data out of what callers and other systems put in a job's log,
+// before that becomes evidence. Names and digests stay, since evidence is found and verified by them.
+package scrub
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 
 	"github.com/triplane-run/triplane/internal/job"
@@ -9,15 +13,34 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Redacted returns the job with tokens and customer data taken out of what callers and other systems
-// wrote. The executor has done the same for what commands wrote. Names and digests stay, since evidence
-// is found and verified by them.
-func Redacted(j job.Job, r *redact.Redactor) job.Job {
+// Spec returns a job file redacted, or nil if it holds nothing to take out.
+func Spec(spec contract.Job, r *redact.Redactor) *contract.Job {
+	before, _ := json.Marshal(spec) // plain data, which intake has marshalled before
+	scrubber{r}.job(&spec)
+	if after, _ := json.Marshal(spec); bytes.Equal(before, after) {
+		return nil
+	}
+	return &spec
+}
+
+// Log returns the job with its log redacted. Only an executor knows the granted secrets, so if one found
+// any in the job file, its version is the one to start from.
+func Log(j job.Job, r *redact.Redactor) job.Job {
+	spec := *j.Spec()
+	for _, t := range j.Tenures() {
+		spec = *cmp.Or(t.Attempt.Redacted, &spec)
+	}
+	s := scrubber{r}
+	s.job(&spec)
+
 	redacted := job.Job{Ref: j.Ref}
 	for _, original := range j.Log {
 		e := *original
-		s := scrubber{r}
-		e.Request = edit(e.Request, s.request)
+		e.Request = edit(e.Request, func(r *events.Request) {
+			r.Submit = edit(r.Submit, func(submission *events.Submission) { submission.Job = spec })
+			s.request(r)
+		})
+		e.Attempt = edit(e.Attempt, func(a *events.Attempt) { a.Redacted = nil })
 		e.Action = edit(e.Action, s.action)
 		e.Position.Acting = edit(e.Position.Acting, s.action)
 		e.Position.Outcome = edit(e.Position.Outcome, func(o *events.Outcome) { s.text(&o.Message) })
@@ -69,7 +92,6 @@ func (s scrubber) document(doc *json.RawMessage) {
 func (s scrubber) request(r *events.Request) {
 	review := func(r *events.Review) { s.text(&r.Comment) }
 	r.Approve, r.Reject = edit(r.Approve, review), edit(r.Reject, review)
-	r.Submit = edit(r.Submit, func(submission *events.Submission) { s.job(&submission.Job) })
 	r.Cancel = edit(r.Cancel, func(c *events.Cancel) { s.text(&c.Comment) })
 	r.Resolve = edit(r.Resolve, func(r *events.Resolution) { s.text(&r.Comment) })
 	r.Signal = edit(r.Signal, func(signal *events.Signal) { s.document(&signal.Payload) })

@@ -195,7 +195,7 @@ func (a *audit) report() {
 		found := a.findings[f]
 		a.t.Logf("%5d %s", len(found), f)
 		for _, example := range found[:min(len(found), examples)] {
-			a.t.Errorf("      %s", example)
+			a.t.Errorf("      %.600s", example)
 		}
 	}
 	a.t.Logf("the faults caused %d resumed attempts, %d reconciliations, %d resolutions, %d unconfirmed teardowns and %d complaints of a full disk",

@@ -126,3 +126,15 @@ func TestRunNeedsNoConfigToAllowAHostAndLendASecret(t *testing.T) {
 		lacks(t, "the data directory", readAll(t, s.Data), secret)
 	})
 }
+
+func TestRetriesAndChecksShareOneRate(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	api := s.servers.HTTPS("api.test", upstream.Text("hello"))
+	s.configure("credentials:\n" + s.credential("key", api.Host, "authority: {model: write}, rate: 2/h"))
+	ask := "client get " + api.URL
+	o := s.succeed(s.job(granted+allow(api.Host), fmt.Sprintf("steps: [{retries: 2, %s}]\nchecks: [{name: main, network: [%q], %s}]",
+		sh(ask+" | grep 429"), api.Host, sh(ask))))
+	o.prints("429 credential_rate")
+	assert.Len(t, api.Requests(), 2)
+}

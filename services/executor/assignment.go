@@ -43,6 +43,8 @@ type assignment struct {
 
 	base *workspace.Base
 	box  *box
+	// lastSession is that of the newest box, which may be gone. The next box carries on from it.
+	lastSession *gateway.Session
 	// littered is set once a box could not be removed.
 	littered bool
 }

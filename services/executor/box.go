@@ -48,10 +48,13 @@ func (a *assignment) openBox(order *work.Order) error {
 	if err != nil {
 		return err
 	}
-	network, err := a.gateway.Open(gateway.Job{Network: a.terms.Network, Grants: a.grants, Held: a.term.held})
+	network, err := a.gateway.Open(gateway.Job{
+		Network: a.terms.Network, Grants: a.grants, Held: a.term.held, Follows: a.lastSession,
+	})
 	if err != nil {
 		return err
 	}
+	a.lastSession = network
 	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
 		Name:   fmt.Sprintf("%s-%d", a.job.ID, order.Turn),
 		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources,

@@ -211,3 +211,21 @@ func TestGrantsEndWithTheSession(t *testing.T) {
 	assert.Empty(t, w.session.Env())
 	require.Error(t, w.session.Begin(gateway.Step{Name: "late"}, io.Discard))
 }
+
+func TestTheNextSandboxKeepsRatePlaceholderAndCA(t *testing.T) {
+	w := newWorld(t)
+	port := w.web(https, showAuthorization)
+	w.grant(port, func(g *gateway.Grant) { g.Rate = gateway.Rate{N: 2, Per: time.Hour} })
+	w.start("api.test:" + port)
+	env, ca := w.session.Env(), w.session.CA()
+	for _, want := range []int{http.StatusOK, http.StatusOK, http.StatusTooManyRequests} {
+		assert.Equal(t, want, w.get(https, "api.test:"+port).status)
+		last := w.session
+		last.Close()
+		w.job.Follows = last
+		w.start()
+		assert.Empty(t, last.Env())
+		assert.Equal(t, env, w.session.Env())
+		assert.Equal(t, ca, w.session.CA())
+	}
+}

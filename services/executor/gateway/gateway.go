@@ -2,7 +2,7 @@
 // packets, judges each by the contract, records the decision, and makes the connections itself.
 //
 // It knows nothing of how the traffic was caught. A Gateway holds the operator's settings, a Session
-// one job's CA, names and grants, and a step the policy and log of the command that is running.
+// one sandbox's CA, names and grants, and a step the policy and log of the command that is running.
 package gateway
 
 import (

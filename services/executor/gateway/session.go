@@ -33,6 +33,9 @@ type Job struct {
 	// Held reports whether the executor still holds its lease. It is required, and is called before
 	// every write from many goroutines, so it must be quick. Once it is false, nothing is forwarded.
 	Held func() bool
+	// Follows, if set, is the closed session of the assignment's last sandbox, which had the same grants.
+	// The new one keeps its CA, its placeholders and what it used of each rate.
+	Follows *Session
 }
 
 // Step is one try of one command.
@@ -45,7 +48,7 @@ type Step struct {
 	Granted []string
 }
 
-// Session is one assignment's gateway. Outside a step it denies everything. It is safe for concurrent use.
+// Session is one sandbox's gateway. Outside a step it denies everything. It is safe for concurrent use.
 type Session struct {
 	gateway *Gateway
 	network contract.Network
@@ -73,7 +76,12 @@ func (g *Gateway) Open(job Job) (*Session, error) {
 	if s.broker, err = broker.New(job.Grants); err != nil {
 		return nil, err
 	}
-	if s.ca, err = ca.New(); err != nil {
+	if last := job.Follows; last != nil {
+		s.ca, err = last.ca, s.broker.Follow(last.broker)
+	} else {
+		s.ca, err = ca.New()
+	}
+	if err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -279,7 +279,8 @@ func (w *world) dial(hostPort string) *net.TCPConn {
 	require.NoError(w, err)
 	caught, err := w.trap.Accept()
 	require.NoError(w, err)
-	w.serving.Go(func() { w.session.ServeTCP(caught, dst) })
+	session := w.session
+	w.serving.Go(func() { session.ServeTCP(caught, dst) })
 	w.Cleanup(func() { _ = guest.Close() })
 	require.NoError(w, guest.SetDeadline(time.Now().Add(deadline)))
 	return guest.(*net.TCPConn)

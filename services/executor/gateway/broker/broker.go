@@ -2,6 +2,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -19,6 +20,8 @@ type Broker struct {
 	mu     sync.Mutex
 	grants []*grant
 	guard  *Guard
+	// accounts has one for each grant, and is kept when they are revoked.
+	accounts []*account
 }
 
 // New checks the grants, and makes a placeholder for each.
@@ -36,7 +39,7 @@ func New(grants []Grant) (*Broker, error) {
 			}
 			g.placeholder = b.grants[i].placeholder // One secret, granted for several hosts.
 		}
-		b.grants = append(b.grants, g)
+		b.grants, b.accounts = append(b.grants, g), append(b.accounts, g.account)
 		secrets = append(secrets, redact.Secret{Name: g.Name, Value: g.Secret})
 		if g.BasicUser != "" {
 			secrets = append(secrets, redact.Secret{Name: g.Name, Value: g.basicToken()})
@@ -44,6 +47,21 @@ func New(grants []Grant) (*Broker, error) {
 	}
 	b.guard = NewGuard(secrets)
 	return b, nil
+}
+
+// Follow takes over the placeholders, and what has been used of each rate, from a revoked broker that had
+// the same grants. It must come before any other use of b.
+func (b *Broker) Follow(last *Broker) error {
+	last.mu.Lock()
+	defer last.mu.Unlock()
+	if last.grants != nil || len(last.accounts) != len(b.grants) {
+		return errors.New("the last sandbox's credentials are still in force, or were other ones")
+	}
+	b.accounts = last.accounts
+	for i, g := range b.grants {
+		g.account = b.accounts[i]
+	}
+	return nil
 }
 
 // Env returns the guest's variables, each set to a placeholder.

@@ -64,13 +64,18 @@ type grant struct {
 	host          string
 	ports         []uint16
 	header, value string
-	placeholder   string
+	*account
+}
+
+// account is the part of a grant that outlives it. It holds no secret.
+type account struct {
+	placeholder string
 	// uses are the times of the requests that count against the rate, oldest first.
 	uses []time.Time
 }
 
 func prepare(from Grant) (*grant, error) {
-	g := &grant{Grant: from, placeholder: "triplane-placeholder-" + rand.Text()}
+	g := &grant{Grant: from, account: &account{placeholder: "triplane-placeholder-" + rand.Text()}}
 	g.Secret = strings.TrimSpace(g.Secret)
 	if err := cmp.Or(g.readScope(), g.readHeader()); err != nil {
 		return nil, fmt.Errorf("credential %q: %w", g.Name, err)

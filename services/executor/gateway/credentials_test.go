@@ -229,3 +229,19 @@ func TestTheNextSandboxKeepsRatePlaceholderAndCA(t *testing.T) {
 		assert.Equal(t, ca, w.session.CA())
 	}
 }
+
+func TestShortSecretIsMaskedInTheBasicTokenMadeForIt(t *testing.T) {
+	w, seen := newWorld(t), make(chan string, 1)
+	port := w.web(https, func(rw http.ResponseWriter, r *http.Request) {
+		seen <- r.Header.Get("Authorization")
+		showAuthorization(rw, r)
+	})
+	w.grant(port, func(g *gateway.Grant) { g.Secret, g.AnyHeader = "pin42", true })
+	w.start("api.test:" + port)
+	basic := func(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
+	for user := range 20 {
+		got := w.get(https, "api.test:"+port, "Authorization", basic(fmt.Sprint(user, ":", w.session.Env()["KEY"])))
+		assert.Equal(t, basic(fmt.Sprint(user, ":pin42")), receive(t, seen))
+		assert.Regexp(t, `^Basic \*+$`, got.body)
+	}
+}

@@ -20,6 +20,8 @@ type Broker struct {
 	mu     sync.Mutex
 	grants []*grant
 	guard  *Guard
+	// The guard looks for secrets, and for the latest Basic tokens that were made from a guest's own.
+	secrets, tokens []redact.Secret
 	// accounts has one for each grant, and is kept when they are revoked.
 	accounts []*account
 }
@@ -27,7 +29,6 @@ type Broker struct {
 // New checks the grants, and makes a placeholder for each.
 func New(grants []Grant) (*Broker, error) {
 	b := &Broker{}
-	var secrets []redact.Secret
 	for _, from := range grants {
 		g, err := prepare(from)
 		if err != nil {
@@ -40,12 +41,12 @@ func New(grants []Grant) (*Broker, error) {
 			g.placeholder = b.grants[i].placeholder // One secret, granted for several hosts.
 		}
 		b.grants, b.accounts = append(b.grants, g), append(b.accounts, g.account)
-		secrets = append(secrets, redact.Secret{Name: g.Name, Value: g.Secret})
+		b.secrets = append(b.secrets, redact.Secret{Name: g.Name, Value: g.Secret})
 		if g.BasicUser != "" {
-			secrets = append(secrets, redact.Secret{Name: g.Name, Value: g.basicToken()})
+			b.secrets = append(b.secrets, redact.Secret{Name: g.Name, Value: g.basicToken()})
 		}
 	}
-	b.guard = NewGuard(secrets)
+	b.guard = NewGuard(b.secrets)
 	return b, nil
 }
 
@@ -88,7 +89,7 @@ func (b *Broker) Guards(host string) bool {
 func (b *Broker) Revoke() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.grants, b.guard = nil, nil
+	b.grants, b.guard, b.secrets, b.tokens = nil, nil, nil, nil
 }
 
 // Request is an allowed request on its way out.
@@ -154,13 +155,31 @@ func (b *Broker) spend(chosen []*grant, header http.Header, now time.Time) Outco
 			return Outcome{Refusal: events.NetCredentialRate, RetryAfter: wait, Credentials: []string{g.Name}}
 		}
 	}
-	outcome := Outcome{Guard: b.guard}
+	var outcome Outcome
+	written := header.Get("Authorization")
 	for _, g := range chosen {
 		g.uses = append(g.uses, now)
 		g.addTo(header)
 		outcome.Credentials = append(outcome.Credentials, g.Name)
 	}
+	if sent := header.Get("Authorization"); sent != written {
+		b.guardBasic(sent)
+	}
+	outcome.Guard = b.guard
 	return outcome
+}
+
+// guardBasic adds a Basic token to the guard, which does not know a short secret by its base64.
+func (b *Broker) guardBasic(authorization string) {
+	const mostTokens = 16 // The guest chooses the user name, and so how many there are.
+	value, basic := strings.CutPrefix(authorization, "Basic ")
+	known := func(s redact.Secret) bool { return s.Value == value }
+	if !basic || slices.ContainsFunc(b.secrets, known) || slices.ContainsFunc(b.tokens, known) {
+		return
+	}
+	b.tokens = append(b.tokens, redact.Secret{Value: value})
+	b.tokens = b.tokens[max(0, len(b.tokens)-mostTokens):]
+	b.guard = NewGuard(slices.Concat(b.secrets, b.tokens))
 }
 
 // objection returns why the grant does not cover a request to its host, or nothing if it does.

@@ -5,7 +5,7 @@ RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 # End-to-end tests often wait for a lease or a timeout, so more of them run at once than there are cores.
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 
-.PHONY: build demo test test-tools lint bench generate help
+.PHONY: build demo test test-tools lint bench chaos simulate generate help
 
 build: ## Build bin/triplane
 	CGO_ENABLED=0 GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
@@ -28,6 +28,12 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 
 bench: ## Measure beside the peers; needs root, runc and Squid
 	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
+
+chaos: ## Run 1,000 jobs while processes are killed and paused, and the disk fills
+	go test -tags tools -run '^TestToolChaos$$' -count=1 -v -timeout 2h ./e2e/chaos -jobs 1000
+
+simulate: ## Drive the scheduler's core through 100,000 schedules of faults
+	go test -run '^TestSimulation$$' -count=1 -v ./services/scheduler/machine -schedules 100000
 
 generate: ## Write schemas/ from the Go types
 	go run ./schemas/generate

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -93,11 +94,15 @@ func (s *scheduler) handler(read reader) bus.Handler {
 		}
 		event, unreadable := read(m.Data)
 		verdict, err := s.handle(ctx, ref, event)
+		if errors.Is(err, errUndecidable) {
+			unreadable = err
+			verdict, err = s.handle(ctx, ref, machine.Event{Unreadable: errUndecidable.Error()})
+		}
 		if err != nil {
 			return err
 		}
 		if unreadable != nil {
-			verdict.Refusal = events.Refuse(events.Invalid, "the scheduler could not read the message: %v", unreadable)
+			verdict.Refusal = events.Refuse(events.Invalid, "the scheduler could not handle the message, which is now a dead letter")
 			return bus.Hopeless(errors.Join(unreadable, s.bus.Answer(m, verdict)))
 		}
 		return s.bus.Answer(m, verdict)
@@ -135,11 +140,24 @@ func (s *scheduler) decide(ctx context.Context, ref events.Ref, event machine.Ev
 			return job.Job{}, work.Verdict{}, fmt.Errorf("read a lease: %w", err)
 		}
 	}
-	entry, verdict := machine.Decide(head.Job, event)
+	entry, verdict, err := decideSafely(head.Job, event)
 	if entry != nil {
 		if head, err = s.logs.Append(ctx, head, entry); err == nil {
 			s.bus.Log.Debug().Str("job", ref.ID).Int("revision", entry.Revision).Msg(entry.Type)
 		}
 	}
 	return head.Job, verdict, err
+}
+
+var errUndecidable = errors.New("the scheduler could not make sense of it")
+
+// decideSafely lets a fault in the core end one job visibly, where a bare dead letter would leave it standing.
+func decideSafely(j job.Job, event machine.Event) (entry *events.Entry, verdict work.Verdict, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v\n%s", errUndecidable, cause, debug.Stack())
+		}
+	}()
+	entry, verdict = machine.Decide(j, event)
+	return entry, verdict, nil
 }

@@ -21,7 +21,7 @@ type Event struct {
 	Request *events.Request
 	Report  *work.Report
 	Tick    *Tick
-	// Unreadable says why a report about the job could not be read.
+	// Unreadable says why another event of the job could not be handled.
 	Unreadable string
 }
 
@@ -66,7 +66,7 @@ func (d *decision) take(event Event) *events.Error {
 		d.tick(event.Tick)
 	case event.Unreadable != "" && d.Outcome == nil:
 		d.record("dead_letter")
-		d.interrupt(events.ReasonDeadLetter, "a report could not be read: %s", event.Unreadable)
+		d.interrupt(events.ReasonDeadLetter, "an event could not be handled: %s", event.Unreadable)
 	}
 	return nil
 }

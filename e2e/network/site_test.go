@@ -155,8 +155,10 @@ func (o outcome) prints(lines ...string) outcome {
 	return o
 }
 
+// decisions leaves out early dials, since whether there is one depends on how soon the guest speaks.
 func (o outcome) decisions() []events.Decision {
-	return harness.Lines[events.Decision](o.Evidence, receipt.NetworkFile)
+	all := harness.Lines[events.Decision](o.Evidence, receipt.NetworkFile)
+	return slices.DeleteFunc(all, func(d events.Decision) bool { return d.Protocol == "connect" })
 }
 
 // verdicts returns each different decision once, sorted, as "deny https a.test not_allowed".

@@ -16,7 +16,8 @@ type Decision struct {
 	Method string        `json:"method"`
 	Path   string        `json:"path"`
 	Reason NetworkReason `json:"reason"`
-	// Protocol is dns, http, https, tls for a connection left unopened, or tcp.
+	// Protocol is dns, http, https, tls for a connection left unopened, tcp, or connect for a server that
+	// was dialled before the guest had spoken.
 	Protocol string `json:"protocol,omitempty"`
 	// Address is what Host resolved to or, for a lookup, the resolver that the guest meant to ask.
 	Address string `json:"address,omitempty"`

@@ -2,15 +2,18 @@ package gateway_test
 
 import (
 	"crypto/tls"
+	"encoding/json"
 	"io"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway"
 )
 
 func greeter(conn net.Conn) {
@@ -31,6 +34,39 @@ func TestServerThatSpeaksFirst(t *testing.T) {
 	decisions, _ := w.end()
 	require.Len(t, decisions, 2)
 	assert.Equal(t, "tcp", decisions[0].Protocol)
+}
+
+func TestASilentConnectionIsRecordedWhileItIsOpen(t *testing.T) {
+	w := newWorld(t)
+	port := w.tcp(echo)
+	w.open("api.test:" + port)
+	lines, log := net.Pipe()
+	defer lines.Close()
+	require.NoError(t, lines.SetDeadline(time.Now().Add(deadline)))
+	require.NoError(t, w.session.Begin(gateway.Step{}, log))
+	w.dial("api.test:" + port)
+	var d events.Decision
+	require.NoError(t, json.NewDecoder(lines).Decode(&d))
+	assert.Equal(t, []string{"allow", "connect", "api.test", "127.0.0.1"}, []string{string(d.Verdict), d.Protocol, d.Host, d.Address})
+}
+
+func TestNothingIsDialledEarlyWithoutTheLog(t *testing.T) {
+	w := newWorld(t)
+	server := w.listen()
+	w.open("api.test:" + portOf(server))
+	from, broken := io.Pipe()
+	require.NoError(t, from.Close())
+	require.NoError(t, w.session.Begin(gateway.Step{}, broken))
+	w.expectEnd(w.dial("api.test:" + portOf(server)))
+
+	// Had the gateway dialled, its connection would be ahead of this one.
+	own, err := net.Dial("tcp", server.Addr().String())
+	require.NoError(t, err)
+	defer own.Close()
+	first, err := server.Accept()
+	require.NoError(t, err)
+	defer first.Close()
+	assert.Equal(t, own.LocalAddr().String(), first.RemoteAddr().String())
 }
 
 // Postgres does this. The TLS that follows is the server's own.

@@ -85,10 +85,12 @@ func (l *link) listen(guest *stream, agreed string) (speaks protocol, server *st
 }
 
 // dialEarly returns nil on any failure, which is met again and reported once the guest has spoken.
+// Its line stands for the dial alone: whatever the guest then sends gets a line of its own.
 func (l *link) dialEarly(agreed string) *stream {
 	v, done := l.admit(l.ask(policy.Opaque))
 	defer done()
-	if !v.reason.Allows() {
+	dial := events.Decision{Host: l.host, Port: l.port, Reason: v.reason, Address: v.address, Protocol: "connect"}
+	if !v.reason.Allows() || l.step.journal.Record(dial, "") != nil {
 		return nil
 	}
 	server, _ := l.dialOpaque(agreed)

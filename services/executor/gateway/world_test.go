@@ -105,6 +105,7 @@ func (w *world) start(allow ...string) {
 	require.NoError(w, w.session.Begin(gateway.Step{Name: "agent", Try: 1}, &w.log))
 }
 
+// end leaves out early dials, since whether there is one depends on how soon the guest speaks.
 func (w *world) end() ([]events.Decision, []events.Blocked) {
 	blocked, err := w.session.End()
 	require.NoError(w, err)
@@ -112,7 +113,9 @@ func (w *world) end() ([]events.Decision, []events.Blocked) {
 	for line := range strings.Lines(w.log.String()) {
 		var d events.Decision
 		require.NoError(w, json.Unmarshal([]byte(line), &d))
-		decisions = append(decisions, d)
+		if d.Protocol != "connect" {
+			decisions = append(decisions, d)
+		}
 	}
 	return decisions, blocked
 }

@@ -56,6 +56,7 @@ const (
 	NetMethod              NetworkReason = "method_not_allowed"
 	NetPath                NetworkReason = "path_not_allowed"
 	NetAmbiguousPath       NetworkReason = "ambiguous_path"
+	NetBadRequest          NetworkReason = "bad_request"
 	NetNotHTTP             NetworkReason = "not_http"
 	NetTunnel              NetworkReason = "tunnel"
 	NetHostMismatch        NetworkReason = "host_mismatch"
@@ -98,6 +99,7 @@ var explanations = [...]struct {
 	{NetMethod, "no rule for this host allows the method"},
 	{NetPath, "no rule for this host allows the path"},
 	{NetAmbiguousPath, "servers could read the path in more than one way"},
+	{NetBadRequest, "no valid HTTP request could be read"},
 	{NetNotHTTP, "only HTTP may pass on this port"},
 	{NetTunnel, "CONNECT is never forwarded; connect to the host itself"},
 	{NetHostMismatch, "the name that was looked up, the TLS server name and the Host header must agree"},

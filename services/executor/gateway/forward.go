@@ -86,7 +86,7 @@ func (x *exchange) outgoing(header http.Header, body *requestBody) (*http.Reques
 		// The server fills this same map when the body ends.
 		Trailer: in.Trailer,
 		// An opaque URL is sent as it stands.
-		URL: &url.URL{Scheme: x.scheme(), Host: l.hostPort(), Opaque: x.path, RawQuery: x.query, ForceQuery: x.target != x.path},
+		URL: &url.URL{Scheme: l.scheme(), Host: l.hostPort(), Opaque: x.path, RawQuery: x.query, ForceQuery: x.target != x.path},
 	}
 	if in.ContentLength != 0 {
 		out.Body = body

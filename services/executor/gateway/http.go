@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -21,17 +20,21 @@ func (l *link) serveHTTP(guest *stream, speaks protocol) {
 	const mostStreams = 128
 	up := newUpstream(l, speaks)
 	defer up.close()
+	conn := &lent{stream: guest, link: l, speaks: speaks, returned: make(chan struct{})}
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			conn.answering.Store(true)
 			if !l.enter() {
 				panic(http.ErrAbortHandler)
 			}
 			defer l.handlers.Done()
+			l.recorded.Store(true) // Every exchange writes a line, perhaps after the guest has gone.
 			newExchange(l, up, w, r).serve()
 		}),
 		BaseContext:                  func(net.Listener) context.Context { return l.ctx },
+		ConnState:                    conn.noteState,
 		Protocols:                    new(http.Protocols),
-		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: mostStreams},
+		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: mostStreams, CountError: conn.noteHTTP2Error},
 		MaxHeaderBytes:               longestHeader,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     log.New(io.Discard, "", 0),
@@ -39,42 +42,28 @@ func (l *link) serveHTTP(guest *stream, speaks protocol) {
 	server.Protocols.SetHTTP1(speaks == http1)
 	server.Protocols.SetUnencryptedHTTP2(speaks == http2)
 
-	conn := &lent{stream: guest, returned: make(chan struct{})}
 	_ = server.Serve(&oneConn{conn: conn}) // It returns as soon as the connection is being served.
 	<-conn.returned
-}
-
-// lent is a connection that net/http serves but does not close, so that the link can end it in good order.
-type lent struct {
-	*stream
-	once     sync.Once
-	returned chan struct{}
-}
-
-func (c *lent) Close() error {
-	c.once.Do(func() {
-		interrupt(c)
-		close(c.returned)
-	})
-	return nil
-}
-
-// oneConn is a listener that accepts one connection.
-type oneConn struct {
-	conn  net.Conn
-	taken bool
-}
-
-func (o *oneConn) Accept() (net.Conn, error) {
-	if o.taken {
-		return nil, net.ErrClosed
+	if conn.heard.Load() && !l.recorded.Load() { // The guest began to speak HTTP, and no request came of it.
+		reason := l.judge(l.ask(policy.Connect))
+		if reason.Allows() {
+			reason = events.NetBadRequest
+		}
+		l.recordUnread(reason)
 	}
-	o.taken = true
-	return o.conn, nil
 }
 
-func (o *oneConn) Close() error   { return nil }
-func (o *oneConn) Addr() net.Addr { return o.conn.LocalAddr() }
+// recordUnread records a denial of HTTP whose method and path are not known.
+func (l *link) recordUnread(reason events.NetworkReason) {
+	l.record(events.Decision{Reason: reason, Protocol: l.scheme(), Claimed: l.claimed})
+}
+
+func (l *link) scheme() string {
+	if l.secure {
+		return "https"
+	}
+	return "http"
+}
 
 // exchange is one request and its response.
 type exchange struct {
@@ -94,15 +83,8 @@ func newExchange(l *link, up *upstream, w http.ResponseWriter, r *http.Request) 
 		x.target = r.URL.RequestURI()
 	}
 	x.path, x.query, _ = strings.Cut(x.target, "?")
-	x.decision = events.Decision{Method: r.Method, Path: x.path, Protocol: x.scheme(), Claimed: l.claimed}
+	x.decision = events.Decision{Method: r.Method, Path: x.path, Protocol: l.scheme(), Claimed: l.claimed}
 	return x
-}
-
-func (x *exchange) scheme() string {
-	if x.link.secure {
-		return "https"
-	}
-	return "http"
 }
 
 func (x *exchange) serve() {

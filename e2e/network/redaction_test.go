@@ -31,16 +31,16 @@ const lookalikeHead, lookalikeTail = "ghp_", "0123456789abcdefghijABCDEFGHIJ0123
 
 func TestSecretsAreRedactedFromLiveLogsAndAllEvidence(t *testing.T) {
 	t.Parallel()
-	s := leaky(t, `redact: ['customer-\d{6}']`)
+	s := leaky(t, `redact: ['CUSTOMER-\d{6}']`)
 	s.Write("bin/lookalike", lookalikeHead+lookalikeTail)
 	s.Write("job.yaml", s.job(granted, "steps: [{name: main, "+sh(`
 		cd "$TRIPLANE_FILES"; key=$(cat leak)
 		head -c 9 leak; echo between >&2; tail -c +10 leak; echo
-		base64 leak; cat lookalike; echo " customer-$((123455 + 1))"
+		base64 leak; cat lookalike; echo " CUSTOMER-$((123455 + 1))"
 		echo "$key" >&2
 		echo "{\"key\": \"$key\"}" | tee "$TRIPLANE_OUTPUT" >"$TRIPLANE_TRACE"
 		echo "saw $key" >"$TRIPLANE_RISKS"
-		client get "https://denied.test/$key" "https://customer-$((123455 + 1)).test/"
+		client get "https://denied.test/$key" "https://CUSTOMER-$((123455 + 1)).test/"
 		echo holding; sleep 300 || true`)+"}]"))
 	s.Up()
 	run := s.Start("run", "job.yaml")
@@ -65,7 +65,7 @@ func TestSecretsAreRedactedFromLiveLogsAndAllEvidence(t *testing.T) {
 		"what run printed": ended.Stdout + ended.Stderr, "the evidence": o.text("."), "the sealed statements": string(sealed),
 		"the status": s.Run("status", o.status.ID, "--json").Stdout, "the logs": s.Run("logs", o.status.ID).Stdout,
 	} {
-		lacks(t, what, text, secret, base64.StdEncoding.EncodeToString([]byte(secret))[:24], lookalikeTail, "customer-123456")
+		lacks(t, what, text, secret, base64.StdEncoding.EncodeToString([]byte(secret))[:24], lookalikeTail, "CUSTOMER-123456", "customer-123456")
 	}
 }
 

@@ -49,7 +49,7 @@ func (a *assignment) openBox(order *work.Order) error {
 		return err
 	}
 	network, err := a.gateway.Open(gateway.Job{
-		Network: a.terms.Network, Grants: a.grants, Held: a.term.held, Follows: a.lastSession,
+		Network: a.terms.Network, Grants: a.grants, Redact: a.Config.Patterns(), Held: a.term.held, Follows: a.lastSession,
 	})
 	if err != nil {
 		return err

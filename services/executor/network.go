@@ -1,13 +1,10 @@
 package executor
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"sync"
 	"time"
 
-	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/gateway"
@@ -15,7 +12,7 @@ import (
 
 // online puts a command's network policy in force while it runs, and stores each decision.
 func (a *assignment) online(order *work.Order, run *events.Run, command func() error) error {
-	log := &networkLog{redactor: a.redactor, store: func(n int, part []byte) error {
+	log := &networkLog{store: func(n int, part []byte) error {
 		_, err := a.files.PutNamed(work.NetworkPart(run.Name, run.Try, n), part)
 		return err
 	}}
@@ -24,23 +21,16 @@ func (a *assignment) online(order *work.Order, run *events.Run, command func() e
 		return err
 	}
 	commandErr := command()
-	blocked, endErr := a.box.network.End()
-	for _, b := range blocked {
-		if host := a.redactor.String(b.Host); host != b.Host {
-			b.Host, b.Allow = host, ""
-		}
-		run.Blocked = append(run.Blocked, b)
-	}
-	var storeErr error
+	var endErr, storeErr error
+	run.Blocked, endErr = a.box.network.End()
 	run.Network, storeErr = a.files.PutBytes(log.close())
 	return errors.Join(commandErr, endErr, storeErr)
 }
 
-// networkLog redacts decisions, and stores them in parts as they come, so that a command which is lost
+// networkLog stores decisions in parts as they come, so that a command which is lost
 // with its executor has still been recorded. The gateway bounds how many there are.
 type networkLog struct {
-	redactor *redact.Redactor
-	store    func(n int, part []byte) error
+	store func(n int, part []byte) error
 
 	mu sync.Mutex
 	// lines[:stored] are in the first parts.
@@ -55,20 +45,9 @@ const storeAfter = 500 * time.Millisecond
 
 // Write takes whole lines. Once a part could not be stored it fails, which closes the gateway.
 func (l *networkLog) Write(p []byte) (int, error) {
-	var redacted bytes.Buffer
-	for line := range bytes.Lines(p) {
-		var d events.Decision
-		if err := json.Unmarshal(line, &d); err != nil {
-			return 0, err
-		}
-		d.Host, d.Claimed, d.Method, d.Path = l.redactor.String(d.Host), l.redactor.String(d.Claimed), l.redactor.String(d.Method), l.redactor.String(d.Path)
-		if err := json.NewEncoder(&redacted).Encode(d); err != nil {
-			return 0, err
-		}
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lines = append(l.lines, redacted.Bytes()...)
+	l.lines = append(l.lines, p...)
 	if l.timer == nil {
 		l.timer = time.AfterFunc(storeAfter, l.flush)
 	}

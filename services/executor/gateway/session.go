@@ -6,9 +6,11 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"regexp"
 	"sync"
 	"sync/atomic"
 
+	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/gateway/broker"
@@ -30,6 +32,8 @@ type Job struct {
 	Network contract.Network
 	// Grants need a Network whose CredentialMode is host_brokered.
 	Grants []Grant
+	// Redact are patterns to keep out of the log, as the secrets of Grants and well-known tokens are.
+	Redact []*regexp.Regexp
 	// Held reports whether the executor still holds its lease. It is required, and is called before
 	// every write from many goroutines, so it must be quick. Once it is false, nothing is forwarded.
 	Held func() bool
@@ -58,9 +62,10 @@ type Session struct {
 	names   names.Table
 
 	// turn is held through Begin, Narrow, End and Close, so that each finds the last one finished.
-	turn   sync.Mutex
-	closed bool
-	step   atomic.Pointer[step]
+	turn     sync.Mutex
+	closed   bool
+	redactor *journal.Redactor
+	step     atomic.Pointer[step]
 }
 
 // Open starts a session. It fails if a grant is not valid.
@@ -71,7 +76,11 @@ func (g *Gateway) Open(job Job) (*Session, error) {
 	if len(job.Grants) > 0 && job.Network.CredentialMode != contract.HostBrokered {
 		return nil, fmt.Errorf("credential %q needs network.credential_mode: %s", job.Grants[0].Name, contract.HostBrokered)
 	}
-	s := &Session{gateway: g, network: job.Network, held: job.Held}
+	var secrets []redact.Secret
+	for _, grant := range job.Grants {
+		secrets = append(secrets, redact.Secret{Name: grant.Name, Value: grant.Secret})
+	}
+	s := &Session{gateway: g, network: job.Network, held: job.Held, redactor: journal.NewRedactor(secrets, job.Redact)}
 	var err error
 	if s.broker, err = broker.New(job.Grants); err != nil {
 		return nil, err
@@ -105,7 +114,7 @@ func (s *Session) Begin(st Step, log io.Writer) error {
 	if err != nil {
 		return err
 	}
-	s.step.Store(newStep(s, p, journal.New(log, st.Name, st.Try)))
+	s.step.Store(newStep(s, p, journal.New(log, st.Name, st.Try, s.redactor)))
 	return nil
 }
 
@@ -137,7 +146,7 @@ func (s *Session) Close() {
 	if st := s.step.Swap(nil); st != nil {
 		_, _ = st.end() // A caller who wants the outcome calls End.
 	}
-	s.closed = true
+	s.closed, s.redactor = true, nil
 	s.broker.Revoke()
 }
 

@@ -29,8 +29,9 @@ var errClosed = errors.New("the step has ended")
 
 // Journal is safe for concurrent use.
 type Journal struct {
-	step string
-	try  int
+	step     string
+	try      int
+	redactor *Redactor
 
 	mu      sync.Mutex
 	out     *json.Encoder
@@ -51,18 +52,23 @@ type tally struct {
 }
 
 // New returns a journal that gives w one whole line in each write.
-func New(w io.Writer, step string, try int) *Journal {
+func New(w io.Writer, step string, try int, redactor *Redactor) *Journal {
 	out := json.NewEncoder(w)
 	out.SetEscapeHTML(false)
-	return &Journal{step: step, try: try, out: out, tallies: map[events.Decision]*tally{}}
+	return &Journal{step: step, try: try, redactor: redactor, out: out, tallies: map[events.Decision]*tally{}}
 }
 
-// Record fills in a decision's time, step and verdict, and writes or counts it. For a denial, entry
-// is what would have allowed it. After an error nothing more is recorded, so nothing more may pass.
+// Record fills in a decision's time, step and verdict, redacts it, and writes or counts it. For a denial,
+// entry is what would have allowed it. After an error nothing more is recorded, so nothing more may pass.
 func (j *Journal) Record(d events.Decision, entry string) error {
 	d.Step, d.Try, d.Verdict = j.step, j.try, events.Deny
-	d.Host, d.Claimed = cut(d.Host, longestText), cut(d.Claimed, longestText)
-	d.Method, d.Path = cut(d.Method, longestMethod), cut(d.Path, longestText)
+	host := j.redactor.host(d.Host)
+	if host != d.Host {
+		entry = "" // It would spell the host out.
+	}
+	// Redacting comes first, since a secret that has been cut short is no longer recognised.
+	d.Host, d.Claimed = cut(host, longestText), cut(j.redactor.host(d.Claimed), longestText)
+	d.Method, d.Path = cut(j.redactor.exact.String(d.Method), longestMethod), cut(j.redactor.path(d.Path), longestText)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -101,6 +101,9 @@ func readings(path string) []string {
 	return all
 }
 
+// Unescape undoes percent-escapes, and escapes of those. It leaves a malformed one as it is.
+func Unescape(text string) string { return decode(decode(text, true), true) }
+
 // decode undoes percent-escapes once. Unless slashes is set, an escaped slash stays, as %2F.
 func decode(path string, slashes bool) string {
 	if !strings.Contains(path, "%") {

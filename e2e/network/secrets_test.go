@@ -92,12 +92,27 @@ func TestGitFetchesWithABrokeredPasswordAndCannotPush(t *testing.T) {
 		git fetch -q
 		git push origin HEAD:refs/heads/new || echo refused`)
 	o.prints("42", "refused")
-	assert.Equal(t, []string{"allow https git.test rule", "deny https git.test credential_read_only"}, o.verdicts())
+	assert.Equal(t, []string{"allow https git.test rule", "deny https git.test push_not_allowed"}, o.verdicts())
 	assert.Equal(t, "* main", s.Sh("served/shop.git", "git branch"))
 	assert.NotContains(t, strings.Join(git.Asked(), "\n"), "receive-pack")
 
 	ungranted := s.script(allow(git.Host), "git clone -q "+git.URL+"/shop.git /tmp/shop || echo refused")
 	assert.Empty(t, ungranted.prints("refused").Run.Grants)
+}
+
+func TestStatedAuthorityRefusesAPushWithTheGuestsOwnPassword(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Repo("shop", harness.Files{"price": "42\n"})
+	s.Sh(".", "git clone -q --bare shop served/shop.git")
+	git := s.servers.HTTPS("git.test", upstream.BasicAuth("me", "mine", upstream.Git(t, s.Path("served"))))
+	s.configure("")
+	for authority, want := range map[string]string{"repository: read": "refused", "repository: none": "refused", "repository: write": "pushed", "": "pushed"} {
+		s.script("authority: {"+authority+"}, "+allow(git.Host), `
+			git clone -q https://me:mine@`+git.Host+`/shop.git /tmp/shop; cd /tmp/shop
+			git push -q origin HEAD:refs/heads/$TRIPLANE_JOB && echo pushed || echo refused`).prints(want)
+	}
+	assert.Len(t, strings.Fields(s.Sh("served/shop.git", "git branch --format='%(refname)'")), 3)
 }
 
 func TestRunNeedsNoConfigToAllowAHostAndLendASecret(t *testing.T) {

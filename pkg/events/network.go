@@ -68,6 +68,7 @@ const (
 	NetTooManyConnections  NetworkReason = "too_many_connections"
 	NetHandshake           NetworkReason = "handshake_failed"
 	NetUpstreamCertificate NetworkReason = "upstream_certificate"
+	NetPush                NetworkReason = "push_not_allowed"
 	NetCredentialScope     NetworkReason = "credential_scope"
 	NetCredentialPlainHTTP NetworkReason = "credential_plain_http"
 	NetCredentialReadOnly  NetworkReason = "credential_read_only"
@@ -111,6 +112,7 @@ var explanations = [...]struct {
 	{NetTooManyConnections, "the job has too many connections or requests open"},
 	{NetHandshake, "the client gave up the TLS handshake; it may not trust the job's CA, or may pin a certificate"},
 	{NetUpstreamCertificate, "the server's certificate could not be verified"},
+	{NetPush, "the contract's authority does not let the job write to a repository"},
 	{NetCredentialScope, "the credential is not granted for this port, method and path"},
 	{NetCredentialPlainHTTP, "the credential is not sent without TLS"},
 	{NetCredentialReadOnly, "the credential is granted for reading only"},

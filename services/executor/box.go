@@ -12,6 +12,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/layer"
@@ -48,8 +49,10 @@ func (a *assignment) openBox(order *work.Order) error {
 	if err != nil {
 		return err
 	}
+	repository, stated := a.terms.Authority["repository"]
 	network, err := a.gateway.Open(gateway.Job{
 		Network: a.terms.Network, Grants: a.grants, Redact: a.Config.Patterns(), Held: a.term.held, Follows: a.lastSession,
+		RefusePush: stated && !repository.Covers(contract.Write),
 	})
 	if err != nil {
 		return err

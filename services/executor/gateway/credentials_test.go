@@ -245,3 +245,24 @@ func TestShortSecretIsMaskedInTheBasicTokenMadeForIt(t *testing.T) {
 		assert.Regexp(t, `^Basic \*+$`, got.body)
 	}
 }
+
+func TestAPushIsRefusedWithoutAnyGrant(t *testing.T) {
+	for refuse, want := range map[bool]events.NetworkReason{true: events.NetPush, false: ""} {
+		w := newWorld(t)
+		port := w.web(https, hello)
+		w.job.RefusePush = refuse
+		w.start("api.test:" + port)
+		repo := "api.test:" + port + "/shop.git"
+		for _, push := range [][]string{
+			{"GET", "/info/refs?service=git-receive-pack"}, {"GET", "/info/refs?a=%zz&service=git-receive%2Dpack"},
+			{"POST", "/git-receive-pack"}, {"POST", "/x/../%67it-receive-pack/"}, {"POST", "/x", "X-Original-URL", "/git-receive-pack"},
+		} {
+			assert.Equal(t, want, w.do(https, push[0], repo+push[1], push[2:]...).denied(), push)
+		}
+		for _, other := range [][2]string{
+			{"GET", "/info/refs?service=git-upload-pack"}, {"POST", "/git-upload-pack"}, {"GET", "/docs/git-receive-pack"}, {"POST", "/v1/chat"},
+		} {
+			assert.Equal(t, "hello", w.do(https, other[0], repo+other[1]).body, other)
+		}
+	}
+}

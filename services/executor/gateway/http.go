@@ -101,6 +101,10 @@ func (x *exchange) serve() {
 
 	ask := l.ask(policy.HTTP)
 	ask.Request = policy.ReadRequest(x.in.Method, x.path, x.in.Header)
+	if l.step.session.refusePush && l.judge(ask).Allows() && ask.Request.Pushes(x.target, x.in.Header) {
+		x.refuse(events.NetPush)
+		return
+	}
 	v, done := l.admit(ask)
 	defer done()
 	if x.decision.Address = v.address; !v.reason.Allows() {

@@ -32,6 +32,8 @@ type Job struct {
 	Network contract.Network
 	// Grants need a Network whose CredentialMode is host_brokered.
 	Grants []Grant
+	// RefusePush denies every git push that the gateway can read, whoever's password it carries.
+	RefusePush bool
 	// Redact are patterns to keep out of the log, as the secrets of Grants and well-known tokens are.
 	Redact []*regexp.Regexp
 	// Held reports whether the executor still holds its lease. It is required, and is called before
@@ -54,12 +56,13 @@ type Step struct {
 
 // Session is one sandbox's gateway. Outside a step it denies everything. It is safe for concurrent use.
 type Session struct {
-	gateway *Gateway
-	network contract.Network
-	held    func() bool
-	broker  *broker.Broker
-	ca      *ca.Authority
-	names   names.Table
+	gateway    *Gateway
+	network    contract.Network
+	refusePush bool
+	held       func() bool
+	broker     *broker.Broker
+	ca         *ca.Authority
+	names      names.Table
 
 	// turn is held through Begin, Narrow, End and Close, so that each finds the last one finished.
 	turn     sync.Mutex
@@ -80,7 +83,10 @@ func (g *Gateway) Open(job Job) (*Session, error) {
 	for _, grant := range job.Grants {
 		secrets = append(secrets, redact.Secret{Name: grant.Name, Value: grant.Secret})
 	}
-	s := &Session{gateway: g, network: job.Network, held: job.Held, redactor: journal.NewRedactor(secrets, job.Redact)}
+	s := &Session{
+		gateway: g, network: job.Network, refusePush: job.RefusePush, held: job.Held,
+		redactor: journal.NewRedactor(secrets, job.Redact),
+	}
 	var err error
 	if s.broker, err = broker.New(job.Grants); err != nil {
 		return nil, err

@@ -68,6 +68,10 @@ checks: [{name: check, %[1]s}]`, both, registry.Host, model.Host)))
 	} {
 		assert.Equal(t, want, o.File("logs/"+step+".stdout"), step)
 	}
+	for _, b := range o.status.Blocked {
+		assert.Equal(t, b.Step == "check", b.OfflineCheck, b.Step)
+	}
+	assert.Contains(t, s.Run("status", o.status.ID).Stdout, "checks default to deny_all")
 	assert.Len(t, registry.Requests(), 2)
 	assert.Len(t, model.Requests(), 2)
 }

@@ -83,17 +83,28 @@ func (j Job) labels() map[string]string {
 	return labels
 }
 
+// blocked sums each step's denials over its tries.
 func (j Job) blocked() []events.Blocked {
 	var all []events.Blocked
+	more := 0
 	for _, run := range j.Runs {
 		for _, b := range run.Blocked {
-			i := slices.IndexFunc(all, func(a events.Blocked) bool { a.Count = b.Count; return a == b })
-			if i >= 0 {
+			more, b.More = more+b.More, 0
+			switch i := slices.IndexFunc(all, func(a events.Blocked) bool {
+				a.Count, a.Method, a.Path = b.Count, b.Method, b.Path
+				return a == b
+			}); {
+			case i >= 0:
 				all[i].Count += b.Count
-			} else if len(all) < maxBlocked {
+			case len(all) < maxBlocked:
 				all = append(all, b)
+			default:
+				more += b.Count
 			}
 		}
+	}
+	if more > 0 {
+		all[len(all)-1].More = more
 	}
 	return all
 }

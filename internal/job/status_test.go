@@ -89,5 +89,16 @@ func TestDenialsAreSummedAndCapped(t *testing.T) {
 	blocked := j.Status().Blocked
 	require.Len(t, blocked, 50)
 	assert.Equal(t, []events.Blocked{otherPort, {Host: "host0", Port: 443, Count: 4}}, blocked[:2])
+	assert.Equal(t, 2*11*2, blocked[49].More)
 	assert.Equal(t, 2, many[0].Count, "the log is not changed")
+}
+
+func TestDenialsKeepTheirStepAndFirstSample(t *testing.T) {
+	denied := func(step, path string, more int) events.Run {
+		return events.Run{Blocked: []events.Blocked{{Host: "a.test", Step: step, Path: path, Count: 1, More: more}}}
+	}
+	j := submitted(t, commands, ran(denied("one", "/a", 3)), ran(denied("one", "/b", 4)), ran(denied("two", "/c", 0)))
+	assert.Equal(t, []events.Blocked{
+		{Host: "a.test", Step: "one", Path: "/a", Count: 2}, {Host: "a.test", Step: "two", Path: "/c", Count: 1, More: 7},
+	}, j.Status().Blocked)
 }

@@ -95,6 +95,14 @@ type Blocked struct {
 	Count  int    `json:"count"`
 	// Allow is the entry of network.allow that would let it through, if any would.
 	Allow string `json:"allow,omitempty"`
+	Step  string `json:"step,omitempty"`
+	// Method and Path are those of the first such request, if the gateway read one.
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
+	// OfflineCheck is set if the step is a check whose network is deny_all, as it is by default.
+	OfflineCheck bool `json:"offline_check,omitempty"`
+	// More is set on the last of a list. It counts the denials for which the list had no room.
+	More int `json:"more,omitempty"`
 }
 
 // Result is what the steps left: the diff and the artifacts.

@@ -23,6 +23,9 @@ func (a *assignment) online(order *work.Order, run *events.Run, command func() e
 	commandErr := command()
 	var endErr, storeErr error
 	run.Blocked, endErr = a.box.network.End()
+	for i := range run.Blocked {
+		run.Blocked[i].OfflineCheck = run.Stage == events.StageCheck && step.Network != nil && len(step.Network.Allow) == 0
+	}
 	run.Network, storeErr = a.files.PutBytes(log.close())
 	return errors.Join(commandErr, endErr, storeErr)
 }

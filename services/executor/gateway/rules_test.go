@@ -34,11 +34,11 @@ func TestNoRulesDenyEverything(t *testing.T) {
 
 	decisions, blocked := w.end()
 	assert.Equal(t, []events.Blocked{
-		{Host: "denied.test", Port: 80, Reason: "not_allowed", Count: 2, Allow: "denied.test"},
-		{Host: "denied.test", Port: 443, Reason: "not_allowed", Count: 2, Allow: "denied.test"},
-		{Host: "db.test", Port: 5432, Reason: "not_allowed", Count: 1, Allow: "db.test:5432"},
-		{Host: "silent.test", Port: 3306, Reason: "not_allowed", Count: 1, Allow: "silent.test:3306"},
-		{Host: "c2vjcmv0.lookup.test", Reason: "not_allowed", Count: 1, Allow: "c2vjcmv0.lookup.test"},
+		{Host: "denied.test", Port: 80, Reason: "not_allowed", Count: 2, Allow: "denied.test", Step: "agent", Method: "GET", Path: "/a"},
+		{Host: "denied.test", Port: 443, Reason: "not_allowed", Count: 2, Allow: "denied.test", Step: "agent", Method: "GET", Path: "/a"},
+		{Host: "db.test", Port: 5432, Reason: "not_allowed", Count: 1, Allow: "db.test:5432", Step: "agent"},
+		{Host: "silent.test", Port: 3306, Reason: "not_allowed", Count: 1, Allow: "silent.test:3306", Step: "agent"},
+		{Host: "c2vjcmv0.lookup.test", Reason: "not_allowed", Count: 1, Allow: "c2vjcmv0.lookup.test", Step: "agent"},
 	}, blocked)
 	assert.Equal(t, events.Decision{
 		Time: decisions[1].Time, Step: "agent", Try: 1, Verdict: events.Deny, Host: "denied.test", Port: 80,
@@ -177,10 +177,10 @@ func TestEveryResolverIsTheGateway(t *testing.T) {
 
 	_, blocked := w.end()
 	assert.Equal(t, []events.Blocked{
-		{Host: "denied.test", Reason: "not_allowed", Count: 2, Allow: "denied.test"},
-		{Host: "127.0.0.9", Port: 53, Reason: "bad_name", Count: 1},
-		{Host: "data.denied.test", Reason: "not_allowed", Count: 1},
-		{Host: `\x1b[2J.test`, Reason: "bad_name", Count: 1},
+		{Host: "denied.test", Reason: "not_allowed", Count: 2, Allow: "denied.test", Step: "agent"},
+		{Host: "127.0.0.9", Port: 53, Reason: "bad_name", Count: 1, Step: "agent"},
+		{Host: "data.denied.test", Reason: "not_allowed", Count: 1, Step: "agent"},
+		{Host: `\x1b[2J.test`, Reason: "bad_name", Count: 1, Step: "agent"},
 	}, blocked)
 	assert.Empty(t, w.queries())
 }

@@ -126,7 +126,7 @@ func (j *Journal) Close() ([]events.Blocked, error) {
 	}
 	err := j.err
 	j.err = errClosed
-	return j.blocked, err
+	return j.blocked.summary(), err
 }
 
 func (j *Journal) write(d events.Decision) {

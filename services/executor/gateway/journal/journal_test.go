@@ -57,8 +57,9 @@ func TestConnectionsTakeThePlaceOfLookups(t *testing.T) {
 	blocked, err := j.Close()
 	require.NoError(t, err)
 	require.Len(t, blocked, 20)
-	assert.Equal(t, events.Blocked{Host: "0.test", Port: 22, Reason: "not_allowed", Count: 2, Allow: "entry"}, blocked[0])
+	assert.Equal(t, events.Blocked{Host: "0.test", Port: 22, Reason: "not_allowed", Count: 2, Allow: "entry", Step: "agent"}, blocked[0])
 	assert.Equal(t, "late.test", blocked[19].Host)
+	assert.Equal(t, 11, blocked[19].More, "ten lookups found no room, and one gave way")
 }
 
 func TestRedactionSurvivesCuttingCaseAndEscapes(t *testing.T) {

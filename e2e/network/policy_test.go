@@ -29,26 +29,27 @@ func TestAnEmptyAllowListDeniesEverything(t *testing.T) {
 }
 
 func TestDenialsAreEvidenceUnderDenyAll(t *testing.T) {
-	t.Parallel()
-	harness.EachUser(t, func(t *testing.T, w *harness.World) {
-		s := siteIn(t, w)
-		s.Write("job.yaml", s.job("", fmt.Sprintf("steps: [{name: main, %s}, {name: hasty, %s}, {name: quiet, run: 'true'}]",
-			sh("client get 'https://denied.test/a?password=hunter'$((1+1))"), sh("exec client send tcp 192.0.2.7:5432 hello"))))
-		result := s.Run("run", "job.yaml").Exits(0)
-		assert.Contains(t, result.Stdout+result.Stderr, `execution_plane.network.allow: ["denied.test"]`)
-		assert.Contains(t, result.Stdout+result.Stderr, `execution_plane.network.allow: ["192.0.2.7:5432"]`)
+	isolate(t, func(_ site, _ *nameServer) {
+		harness.EachUser(t, func(t *testing.T, w *harness.World) {
+			s := siteIn(t, w)
+			s.Write("job.yaml", s.job("", fmt.Sprintf("steps: [{name: main, %s}, {name: hasty, %s}, {name: quiet, run: 'true'}]",
+				sh("client get 'https://denied.test/a?password=hunter'$((1+1))"), sh("exec client send tcp 192.0.2.7:5432 hello"))))
+			result := s.Run("run", "job.yaml").Exits(0)
+			assert.Contains(t, result.Stdout+result.Stderr, `execution_plane.network.allow: ["denied.test"]`)
+			assert.Contains(t, result.Stdout+result.Stderr, `execution_plane.network.allow: ["192.0.2.7:5432"]`)
 
-		o := s.onlyJob()
-		var seen []string
-		for _, d := range o.prints("403 not_allowed").decisions() {
-			assert.False(t, d.Time.IsZero())
-			seen = append(seen, fmt.Sprintf("%s %s %s:%d %s %s %s", d.Step, d.Verdict, d.Host, d.Port, d.Method, d.Path, d.Reason))
-		}
-		assert.Equal(t, []string{
-			"main deny denied.test:0   not_allowed", "main deny denied.test:443 GET /a not_allowed", "hasty deny 192.0.2.7:5432   private_address",
-		}, slices.Compact(seen))
-		assert.NotEmpty(t, o.Run.Blocked)
-		lacks(t, "the evidence", o.text("."), "hunter2")
+			o := s.onlyJob()
+			var seen []string
+			for _, d := range o.prints("403 not_allowed").decisions() {
+				assert.False(t, d.Time.IsZero())
+				seen = append(seen, fmt.Sprintf("%s %s %s:%d %s %s %s", d.Step, d.Verdict, d.Host, d.Port, d.Method, d.Path, d.Reason))
+			}
+			assert.Equal(t, []string{
+				"main deny denied.test:0   not_allowed", "main deny denied.test:443 GET /a not_allowed", "hasty deny 192.0.2.7:5432   private_address",
+			}, slices.Compact(seen))
+			assert.NotEmpty(t, o.Run.Blocked)
+			lacks(t, "the evidence", o.text("."), "hunter2")
+		})
 	})
 }
 

@@ -90,28 +90,28 @@ func TestToolDomainFrontingIsRefused(t *testing.T) {
 }
 
 func TestToolLiteralAddressesAndOtherResolversLeadNowhere(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	api := s.servers.HTTPS("api.test", upstream.Text("hello"))
-	s.configure("")
-	o := s.script(allow(api.Host), curl+`
-		ask http://192.0.2.1/; ask https://198.51.100.1/; ask http://3221225985/
-		ask --resolve `+api.Host+`:203.0.113.1 `+api.URL+`
-		client lookup udp 203.0.113.53 stolen.test >/dev/null
-		client lookup tcp 203.0.113.54 stolen.test >/dev/null
-		ask 'http://[2001:db8::1]/' | grep -c -e '403 private_address' -e 000`)
-	// No rule lists these, and being reserved is the first of their faults.
-	o.prints("403 private_address", "403 private_address", "403 private_address", "403 host_mismatch", "1")
-	assert.Empty(t, api.Requests())
-	assert.Subset(t, o.verdicts(), []string{"deny http 192.0.2.1 private_address", "deny https 198.51.100.1 private_address"})
-	var resolvers []string
-	for _, d := range o.decisions() {
-		assert.Equal(t, events.Deny, d.Verdict)
-		if d.Host == "stolen.test" {
-			resolvers = append(resolvers, d.Address)
+	isolate(t, func(s site, _ *nameServer) {
+		api := s.servers.HTTPS("api.test", upstream.Text("hello"))
+		s.configure("")
+		o := s.script(allow(api.Host), curl+`
+			ask http://192.0.2.1/; ask https://198.51.100.1/; ask http://3221225985/
+			ask --resolve `+api.Host+`:203.0.113.1 `+api.URL+`
+			client lookup udp 203.0.113.53 stolen.test >/dev/null
+			client lookup tcp 203.0.113.54 stolen.test >/dev/null
+			ask 'http://[2001:db8::1]/' | grep -c -e '403 private_address' -e 000`)
+		// No rule lists these, and being reserved is the first of their faults.
+		o.prints("403 private_address", "403 private_address", "403 private_address", "403 host_mismatch", "1")
+		assert.Empty(t, api.Requests())
+		assert.Subset(t, o.verdicts(), []string{"deny http 192.0.2.1 private_address", "deny https 198.51.100.1 private_address"})
+		var resolvers []string
+		for _, d := range o.decisions() {
+			assert.Equal(t, events.Deny, d.Verdict)
+			if d.Host == "stolen.test" {
+				resolvers = append(resolvers, d.Address)
+			}
 		}
-	}
-	assert.Equal(t, []string{"203.0.113.53", "203.0.113.54"}, resolvers)
+		assert.Equal(t, []string{"203.0.113.53", "203.0.113.54"}, resolvers)
+	})
 }
 
 func TestToolPassthroughKeepsTheServersCertificateAndIsARisk(t *testing.T) {
@@ -154,15 +154,16 @@ func TestToolACompanyProxyCarriesTheTraffic(t *testing.T) {
 }
 
 func TestToolAFloodIsSummarised(t *testing.T) {
-	t.Parallel()
-	const flood = 2000
-	o := newSite(t).script("", fmt.Sprintf("curl -s 'http://192.0.2.1/same?n=[1-%d]' >/dev/null", flood))
-	counted := 0
-	for _, d := range o.decisions() {
-		counted += max(d.Count, 1)
-	}
-	assert.Equal(t, flood, counted)
-	assert.Less(t, len(o.decisions()), 50)
+	isolate(t, func(s site, _ *nameServer) {
+		const flood = 2000
+		o := s.script("", fmt.Sprintf("curl -s 'http://192.0.2.1/same?n=[1-%d]' >/dev/null", flood))
+		counted := 0
+		for _, d := range o.decisions() {
+			counted += max(d.Count, 1)
+		}
+		assert.Equal(t, flood, counted)
+		assert.Less(t, len(o.decisions()), 50)
+	})
 }
 
 func TestToolAGuestsOwnServerWorksUnderDenyAll(t *testing.T) {

@@ -35,47 +35,48 @@ func echo(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestPromiseTheGuestNeverHoldsASecret(t *testing.T) {
-	t.Parallel()
-	harness.EachUser(t, func(t *testing.T, w *harness.World) {
-		s := siteIn(t, w)
-		api := s.servers.HTTPS("api.test", http.HandlerFunc(echo))
-		// The guest reports to a server, because its logs would be redacted.
-		reports := make(chan string, 1)
-		witness := s.servers.HTTPS("witness.test", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			report, _ := io.ReadAll(r.Body)
-			reports <- string(report)
-		}))
-		apiPort, natsPort := freePort(t), freePort(t)
-		ownAPI, ownNATS := s.servers.Name("own.test", apiPort), s.servers.Name("own.test", natsPort)
-		s.configure("credentials:\n" + s.credential("key", api.Host, "authority: {model: write}, guest_env: MODEL_KEY"))
-		const token = "token-of-the-deployment-4Zk"
-		s.Setenv("TRIPLANE_TOKEN", token)
-		s.Up("--listen", fmt.Sprint("127.0.0.1:", apiPort), "--nats-listen", fmt.Sprint("127.0.0.1:", natsPort))
+	isolate(t, func(_ site, _ *nameServer) {
+		harness.EachUser(t, func(t *testing.T, w *harness.World) {
+			s := siteIn(t, w)
+			api := s.servers.HTTPS("api.test", http.HandlerFunc(echo))
+			// The guest reports to a server, because its logs would be redacted.
+			reports := make(chan string, 1)
+			witness := s.servers.HTTPS("witness.test", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				report, _ := io.ReadAll(r.Body)
+				reports <- string(report)
+			}))
+			apiPort, natsPort := freePort(t), freePort(t)
+			ownAPI, ownNATS := s.servers.Name("own.test", apiPort), s.servers.Name("own.test", natsPort)
+			s.configure("credentials:\n" + s.credential("key", api.Host, "authority: {model: write}, guest_env: MODEL_KEY"))
+			const token = "token-of-the-deployment-4Zk"
+			s.Setenv("TRIPLANE_TOKEN", token)
+			s.Up("--listen", fmt.Sprint("127.0.0.1:", apiPort), "--nats-listen", fmt.Sprint("127.0.0.1:", natsPort))
 
-		o := s.script(granted+allow(api.Host, witness.Host, ownAPI, ownNATS), fmt.Sprintf(`
-			{
-				client get -H "Authorization: Bearer $MODEL_KEY" %s
-				env
-				cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline || true
-				find /etc/triplane /tmp /workspace /dev/shm /triplane -type f ! -name client -exec cat {} +
-			} | client get -X POST %s >/dev/null
-			client get http://%s/readyz http://%s/
-			client send tcp 127.0.0.1:%d hello || true
-			client send udp 192.0.2.1:4222 hello | grep -o 'not permitted'
-			ls -l /proc/self/fd | grep -c socket: || true
-			tail -n +2 /proc/net/route | cut -f 1 | sort -u`, api.URL, witness.URL, ownAPI, ownNATS, natsPort))
-		o.prints("403 own_port", "403 own_port", fmt.Sprintf("dial tcp 127.0.0.1:%d: connect: connection refused", natsPort), "not permitted", "0", "lo")
+			o := s.script(granted+allow(api.Host, witness.Host, ownAPI, ownNATS), fmt.Sprintf(`
+				{
+					client get -H "Authorization: Bearer $MODEL_KEY" %s
+					env
+					cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline || true
+					find /etc/triplane /tmp /workspace /dev/shm /triplane -type f ! -name client -exec cat {} +
+				} | client get -X POST %s >/dev/null
+				client get http://%s/readyz http://%s/
+				client send tcp 127.0.0.1:%d hello || true
+				client send udp 192.0.2.1:4222 hello | grep -o 'not permitted'
+				ls -l /proc/self/fd | grep -c socket: || true
+				tail -n +2 /proc/net/route | cut -f 1 | sort -u`, api.URL, witness.URL, ownAPI, ownNATS, natsPort))
+			o.prints("403 own_port", "403 own_port", fmt.Sprintf("dial tcp 127.0.0.1:%d: connect: connection refused", natsPort), "not permitted", "0", "lo")
 
-		require.Len(t, api.Requests(), 1)
-		assert.Equal(t, "Bearer "+secret, api.Requests()[0].Header.Get("Authorization"))
-		report := <-reports
-		for _, sign := range []string{"200 bad key: Bearer ***", "MODEL_KEY=", "BEGIN CERTIFICATE"} {
-			require.Contains(t, report, sign)
-		}
-		lacks(t, "what the guest could find", report, secret, token, "PRIVATE KEY", "OPERATOR_SECRET")
-		lacks(t, "the data directory", readAll(t, s.Data), secret)
-		assert.Equal(t, []string{"key"}, o.Run.Grants)
-		assert.Equal(t, "confirmed", o.Receipt.Cleanup.Grants)
+			require.Len(t, api.Requests(), 1)
+			assert.Equal(t, "Bearer "+secret, api.Requests()[0].Header.Get("Authorization"))
+			report := <-reports
+			for _, sign := range []string{"200 bad key: Bearer ***", "MODEL_KEY=", "BEGIN CERTIFICATE"} {
+				require.Contains(t, report, sign)
+			}
+			lacks(t, "what the guest could find", report, secret, token, "PRIVATE KEY", "OPERATOR_SECRET")
+			lacks(t, "the data directory", readAll(t, s.Data), secret)
+			assert.Equal(t, []string{"key"}, o.Run.Grants)
+			assert.Equal(t, "confirmed", o.Receipt.Cleanup.Grants)
+		})
 	})
 }
 

@@ -55,6 +55,12 @@ var networkCases = []testCase{
 		}
 		assert.Zero(f, gateway.lookups.Load())
 	}},
+	{"ICMP goes nowhere", func(f *fixture) {
+		b, gateway := f.gatewayBox()
+		require.Equal(f, "lo\n", b.sh(probePath+" loopback"), "with another interface, a packet could leave")
+		assert.Equal(f, "refused\nrefused\n", b.sh(probePath+" ping 192.0.2.1"))
+		assert.Zero(f, gateway.connections.Load()+gateway.lookups.Load())
+	}},
 	{"the guest's own servers and the gateway keep apart", func(f *fixture) {
 		b, _ := f.gatewayBox()
 		for _, port := range []string{"1", "53", "80", "8080", "65535"} {

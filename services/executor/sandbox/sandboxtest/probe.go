@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"time"
@@ -43,6 +44,8 @@ func probe(action string, args []string) int {
 		err = ask(args[0], args[1:])
 	case "tell":
 		err = tell(args[0], args[1])
+	case "ping":
+		ping(netip.MustParseAddr(args[0]))
 	case "serve":
 		err = serveSelf(args[0], args[1])
 	case "share":

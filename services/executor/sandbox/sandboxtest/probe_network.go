@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -53,6 +54,22 @@ func tell(network, address string) error {
 		}
 	}
 	return nil
+}
+
+// ping tries an echo request on both kinds of socket that can send one, and prints how each went.
+func ping(addr netip.Addr) {
+	request := []byte{8, 0, 0xf7, 0xff, 0, 0, 0, 0} // with its checksum
+	for _, kind := range []int{unix.SOCK_DGRAM, unix.SOCK_RAW} {
+		fd, err := unix.Socket(unix.AF_INET, kind, unix.IPPROTO_ICMP)
+		if err == nil {
+			err = unix.Sendto(fd, request, 0, &unix.SockaddrInet4{Addr: addr.As4()})
+		}
+		if err == nil {
+			fmt.Println("sent")
+		} else {
+			fmt.Println("refused")
+		}
+	}
 }
 
 // serveSelf listens at every address of a port, for TCP and UDP, and then asks the given addresses.

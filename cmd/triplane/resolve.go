@@ -10,7 +10,7 @@ import (
 )
 
 func (c *cli) resolve() *cobra.Command {
-	command := &cobra.Command{Use: "resolve ID --done|--retry", Short: "Settle an action whose outcome is unknown", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{Use: "resolve ID --done|--retry", Short: "Settle an action that is held, or whose outcome is unknown", Args: cobra.ExactArgs(1)}
 	comment := commentFlag(command)
 	done := command.Flags().Bool("done", false, "the write took place")
 	retry := command.Flags().Bool("retry", false, "it did not: send it again")

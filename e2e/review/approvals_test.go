@@ -26,7 +26,7 @@ func TestAnApprovalNamesItsReviewerAndItsEvidence(t *testing.T) {
   - {name: more, run: echo more >>notes}
 `), "--json").Exits(3))
 	id := first.ID
-	assert.Equal(t, &events.Wait{For: events.ForApproval, Step: "look", Why: "is the price right?"}, first.Wait)
+	assert.Equal(t, &events.Wait{For: events.ForApproval, Turn: first.Revision, Step: "look", Why: "is the price right?"}, first.Wait)
 	sealed := w.UnfinishedEvidence(id)
 	assert.Equal(t, first.EvidenceDigest, sealed.Digest)
 	assert.Contains(t, sealed.File("patch.diff"), "+echo 42")

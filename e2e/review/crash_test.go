@@ -40,7 +40,7 @@ func TestPromiseASideEffectIsRecordedFirstAndReconciledBeforeARetry(t *testing.T
 		"found":      post("found", terms{reconcile: true}, hangAfter, "done!", 1),
 		"not-found":  post("not-found", terms{reconcile: true}, hangBefore, "unknown!", 1),
 		"sent-again": post("sent-again", terms{reconcile: true, deduplicates: true}, hangBefore, "retry!? done", 2),
-		"unknown":    post("unknown", terms{}, hangAfter, "unknown!", 1),
+		"unknown":    post("unknown", terms{}, hangAfter, "unknown", 1),
 		"pushed":     push("pushed", hangAfter, "done!", 1),
 		"not-pushed": push("not-pushed", hangBefore, "retry!? done", 2),
 		"opened":     {h.action("opened", timeout, onShop), func() int { _, posts := h.state(); return posts }, "done!", 1},

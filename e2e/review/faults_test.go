@@ -30,21 +30,21 @@ func TestHowEachHTTPFailureEnds(t *testing.T) {
 		"cut-and-found":         {asks, []reply{cutAfter}, "done!"},
 		"cut-and-not-found":     {asks, []reply{cutBefore}, "unknown!"},
 		"cut-and-safe":          {both, []reply{cutBefore}, "retry!? done"},
-		"cut-and-deduplicated":  {dedupes, []reply{cutAfter}, "retry!? done"},
-		"cut-and-nobody-to-ask": {terms{}, []reply{cutAfter}, "unknown!"},
-		"cut-and-then-refused":  {dedupes, []reply{cutAfter, invalid}, "retry!? unknown"},
+		"cut-and-deduplicated":  {dedupes, []reply{cutAfter}, "retry? done"},
+		"cut-and-nobody-to-ask": {terms{}, []reply{cutAfter}, "unknown"},
+		"cut-and-then-refused":  {dedupes, []reply{cutAfter, invalid}, "retry? unknown"},
 		"cut-and-then-broken":   {both, []reply{cutBefore, broken}, "retry!? retry!? done"},
 		"slow-and-found":        {terms{reconcile: true, timeout: brief}, []reply{hangAfter}, "done!"},
 		"slow-and-not-found":    {terms{reconcile: true, timeout: brief}, []reply{hangBefore}, "unknown!"},
 		"500-and-found":         {asks, []reply{{keep: true, status: broken.status}}, "done!"},
 		"500-and-not-found":     {asks, []reply{broken, broken}, "retry! retry! done"},
-		"500-and-nobody-to-ask": {terms{}, []reply{broken}, "unknown!"},
+		"500-and-nobody-to-ask": {terms{}, []reply{broken}, "unknown"},
 		"504-and-not-found":     {asks, []reply{{status: http.StatusGatewayTimeout}}, "unknown!"},
 		"409-and-found":         {asks, []reply{{keep: true, status: http.StatusConflict}}, "done!"},
 		"429":                   {terms{}, []reply{{status: http.StatusTooManyRequests}}, "retry done"},
 		"200-and-too-much":      {terms{}, []reply{{status: http.StatusOK, body: strings.Repeat("x", 300<<10)}}, "done"},
 		"422":                   {both, []reply{invalid}, "refused"},
-		"307":                   {terms{}, []reply{redirect}, "unknown!"},
+		"307":                   {terms{}, []reply{redirect}, "unknown"},
 	}
 	config, receivers, ids := "actions:\n", map[string]*receiver{}, map[string]string{}
 	for name, c := range cases {
@@ -129,6 +129,6 @@ func TestAPersonResolvesWhatCannotBeKnown(t *testing.T) {
 	abandoned := unknown()
 	w.Run("cancel", abandoned).OK()
 	ends(t, w, abandoned, events.ReasonCancelled)
-	assert.Equal(t, "unknown!", outcomes(w.Evidence(abandoned).Receipt.Actions))
+	assert.Equal(t, "unknown", outcomes(w.Evidence(abandoned).Receipt.Actions))
 	assert.Contains(t, refused(t, w, events.Conflict, "retry", abandoned), "twice")
 }

@@ -28,7 +28,7 @@ func trailer(w *harness.World, branch, key string) string {
 // scratch lists the folders in which the scheduler makes commits.
 func scratch(t *testing.T, w *harness.World) []string {
 	t.Helper()
-	folders, err := filepath.Glob(filepath.Join(w.Dir, "..", "tmp", "triplane-push-*"))
+	folders, err := filepath.Glob(filepath.Join(w.Data, "blobs", "*", "jobs", "*", ".scratch-*"))
 	require.NoError(t, err)
 	return folders
 }
@@ -178,4 +178,44 @@ func TestAPushIsAskedAboutBeforeItIsRepeated(t *testing.T) {
 		assert.Equal(t, c.pushes, c.origin.count(pushes), name)
 		assert.Contains(t, w.Sh("origin", "git rev-list "+name), made[len(made)-1].Intent.Commit, name)
 	}
+}
+
+func TestAPushThatIsTurnedDownWhileAnEarlierOneMayLandIsNotDenied(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	newShop(w, harness.Files{"a": "1\n"})
+	// The first push outlives its try, and lands only once the hook has turned a second one down.
+	w.Write("origin/.git/hooks/pre-receive", gittest.Exec+`#!/bin/sh
+if mkdir first 2>/dev/null; then
+	read -r old new ref
+	cp -R "$GIT_QUARANTINE_PATH"/. objects/ && echo "$ref $new" >pending && exec sleep 60
+fi
+unset GIT_QUARANTINE_PATH
+test -e refused && git update-ref $(cat pending)
+touch refused
+exit 1
+`)
+	w.Configure("actions: {push: {timeout: " + brief + ", git: {url: ./origin/.git}}}")
+	w.Up()
+	id := w.Submit("{source: {git: ./shop}, steps: [{run: echo 2 >a}], promote: {action: push}}")
+	succeeds(t, w, id)
+	assert.Equal(t, "retry!? retry!? done!", outcomes(tries(t, w, id)))
+}
+
+func TestCancelStopsTheFetchOfABase(t *testing.T) {
+	t.Parallel()
+	asked, left := make(chan struct{}, 1), make(chan struct{}, 1)
+	silent := serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		asked <- struct{}{}
+		<-r.Context().Done()
+		left <- struct{}{}
+	}))
+	w := up(t, "actions: {push: {git: {url: "+silent.URL+"}}}")
+	newShop(w, harness.Files{"a": "1\n"})
+	id := w.Submit("{source: {git: ./shop}, steps: [{run: echo 2 >a}], promote: {action: push}}")
+	w.Eventually("the base is asked for", func() bool { return len(asked) > 0 })
+	w.Run("cancel", id).OK()
+	ends(t, w, id, events.ReasonCancelled)
+	w.Eventually("git has gone", func() bool { return len(left) > 0 })
+	assert.Empty(t, scratch(t, w))
 }

@@ -113,7 +113,7 @@ func TestACancelThatComesSecondWaitsForTheTruth(t *testing.T) {
 		"found":    {after(cutAfter), terms{reconcile: true}, "", "done!"},
 		"pursued":  {after(cutBefore), terms{reconcile: true, deduplicates: true}, "", "retry!? done"},
 		"absent":   {after(reply{status: http.StatusInternalServerError}), terms{reconcile: true}, events.ReasonCancelled, "retry!"},
-		"unknown":  {after(cutAfter), terms{}, events.ReasonCancelled, "unknown!"},
+		"unknown":  {after(cutAfter), terms{}, events.ReasonCancelled, "unknown"},
 	}
 	step := after(accept)
 	config, ids := undoable(step), map[string]string{}

@@ -74,7 +74,18 @@ func (b Bucket) Share(from Bucket, digest string) error {
 	if err := makeDir(b.dir); err != nil {
 		return err
 	}
+	if err := os.Chtimes(source, time.Time{}, time.Now()); err != nil {
+		return err
+	}
 	return link(source, filepath.Join(b.dir, filepath.Base(source)))
+}
+
+// TempDir makes a folder that goes with the bucket, if its user does not get to remove it.
+func (b Bucket) TempDir() (string, error) {
+	if err := makeDir(b.dir); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(b.dir, ".scratch-")
 }
 
 // PutNamed stores data under a name, for a reader who knows no digest. The first writer wins, and

@@ -1,15 +1,13 @@
 package config
 
 import (
-	"maps"
-	"net/url"
+	"cmp"
+	"fmt"
 	"regexp"
-	"slices"
-	"strings"
 
-	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Action is a write to another system, made by the scheduler. It has exactly one of Git, GitHub and HTTP.
@@ -79,6 +77,37 @@ func (a Action) Push() *GitAction {
 	return a.Git
 }
 
+// Terms describes an action as a job with that repository would call it. It is zero if there is none.
+func (c *Config) Terms(name, repository string) events.ActionTerms {
+	a, ok := c.Actions[name]
+	if !ok {
+		return events.ActionTerms{}
+	}
+	terms := events.ActionTerms{Pause: contract.ProductionAction, Undo: a.Undo}
+	var more string // how long a try may take, and with which credential, may change while a job waits
+	if push := a.Push(); push != nil {
+		terms.Pause = contract.PullRequestCreation
+		terms.Target = fmt.Sprintf("the branch %s of %s", push.BranchTemplate(), push.Remote(c, repository))
+		if hub := a.GitHub; hub != nil {
+			terms.Target += ", with a pull request into " + hub.Base
+			more = hub.APIURL + " " + hub.Repository
+		}
+	} else {
+		terms.Target = "POST " + a.HTTP.URL
+		more = fmt.Sprintf("%t %q %q", a.HTTP.Body.Output, a.HTTP.Body.Artifact, a.HTTP.Body.Reply)
+	}
+	terms.Definition = events.BlobOf([]byte(terms.Target + "\n" + more)).Digest
+	return terms
+}
+
+// Remote is where the action pushes, for a job with that repository.
+func (a GitAction) Remote(c *Config, repository string) string {
+	return cmp.Or(a.URL, c.Repositories[repository].URL)
+}
+
+// BranchTemplate is Branch, or its default.
+func (a GitAction) BranchTemplate() string { return cmp.Or(a.Branch, "triplane/{job}") }
+
 // Templates returns the fields of an action that Expand fills in.
 func (a Action) Templates() []string {
 	if a.HTTP != nil {
@@ -92,79 +121,4 @@ func Expand(template string, value func(name string) string) string {
 	return regexp.MustCompile(`\{[^{}]*\}`).ReplaceAllStringFunc(template, func(placeholder string) string {
 		return value(placeholder[1 : len(placeholder)-1])
 	})
-}
-
-func (c *checker) action(field string, a Action) {
-	if kinds := slices.DeleteFunc([]bool{a.Git != nil, a.GitHub != nil, a.HTTP != nil}, func(set bool) bool { return !set }); len(kinds) != 1 {
-		c.report(field, "must be of one kind", "give exactly one of git, github and http")
-		return
-	}
-	if undo, ok := c.Actions[a.Undo]; a.Undo != "" && !ok {
-		c.report(field+".undo", "no action is named "+strictyaml.Quote(a.Undo), strictyaml.Suggest(a.Undo, slices.Sorted(maps.Keys(c.Actions))))
-	} else if ok && undo.HTTP == nil {
-		c.report(field+".undo", "must name an http action", "a push only ever creates, so it cannot undo")
-	}
-	switch {
-	case a.Git != nil:
-		c.push(field+".git", *a.Git)
-	case a.GitHub != nil:
-		c.gitHub(field+".github", *a.GitHub)
-	default:
-		c.http(field+".http", *a.HTTP)
-	}
-}
-
-func (c *checker) push(field string, a GitAction) {
-	if a.URL != "" {
-		c.gitURL(field+".url", a.URL)
-	}
-	if a.Branch != "" && !git.ValidRef(c.template(field+".branch", a.Branch)) {
-		c.report(field+".branch", "is not a name that git allows", "write it like triplane/{job}")
-	}
-	c.trustedCredential(field+".credential", a.Credential)
-}
-
-func (c *checker) gitHub(field string, a GitHubAction) {
-	c.push(field, a.GitAction)
-	if a.Credential == "" || a.Base == "" {
-		c.report(field, "needs a credential and a base", "write it like {credential: shop-write, base: main}")
-	}
-	if a.APIURL != "" {
-		c.httpURL(field+".api_url", a.APIURL)
-	}
-}
-
-func (c *checker) http(field string, a HTTPAction) {
-	c.httpURL(field+".url", a.URL)
-	if a.Reconcile != "" {
-		c.httpURL(field+".reconcile", a.Reconcile)
-	}
-	if a.Body.Artifact != "" && a.Body.Reply != "" {
-		c.report(field+".body", "has both artifact and reply", "keep one")
-	}
-	c.trustedCredential(field+".credential", a.Credential)
-}
-
-func (c *checker) httpURL(field, template string) {
-	address, err := url.Parse(c.template(field, template))
-	if err != nil || !git.IsHTTP(template) || address.Host == "" || address.User != nil || !strings.Contains(template, "//"+address.Host) {
-		c.report(field, "must be an http or https URL with a fixed host, and no user or password", "name a credential for secrets")
-	}
-}
-
-// template returns a sample of what a template gives.
-func (c *checker) template(field, text string) string {
-	return Expand(text, func(name string) string {
-		if name != "job" && name != "key" && !strings.HasPrefix(name, "input.") {
-			c.report(field, "{"+name+"} stands for nothing", "use {job}, {key} or {input.NAME}")
-		}
-		return "x"
-	})
-}
-
-func (c *checker) trustedCredential(field, name string) {
-	c.credentialName(field, name)
-	if len(c.Credentials[name].Authority) > 0 {
-		c.report(field, "the credential "+name+" has authority, so executors hold it", "give actions a credential of their own, with no authority")
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,6 +108,9 @@ func (r Repo) Run(ctx context.Context, c Command) (string, error) {
 
 // Stream runs a command and gives its output to read. An error from read stops git.
 func (r Repo) Stream(ctx context.Context, c Command, read func(*bufio.Reader) error) error {
+	// Git dies with the thread that starts it, so that thread must last as long as git is wanted.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	cmd, err := r.prepare(running, c)
@@ -155,7 +159,7 @@ func (r Repo) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		cmd.Env = append(inherit("PATH", "TMPDIR"), "HOME="+r.Dir, "GIT_CONFIG_GLOBAL=/dev/null",
 			"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=none")
 		// A session of its own has no terminal to prompt at, and dies whole, transports included.
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		cmd.SysProcAttr = ownSession()
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	}
 	cmd.Env = append(cmd.Env, "LC_ALL=C", "GIT_FLUSH=0", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1")

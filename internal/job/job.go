@@ -85,6 +85,12 @@ func (j Job) StepAt(i int) (contract.Step, events.Stage, bool) {
 	}
 }
 
+// HasCommandsLeft reports whether any command of setup, steps or checks is unfinished.
+func (j Job) HasCommandsLeft() bool {
+	spec := j.Spec()
+	return j.Check < len(spec.Checks) || slices.ContainsFunc(slices.Concat(spec.Setup, spec.Steps)[j.Step:], contract.Step.Sandboxed)
+}
+
 // Named returns the entry of setup, steps or checks with that name.
 func (j Job) Named(name string) (contract.Step, bool) {
 	for _, list := range [][]contract.Step{j.Spec().Setup, j.Spec().Steps, j.Spec().Checks} {
@@ -201,6 +207,16 @@ func (j Job) ActionOf(step string) events.Action {
 		}
 	}
 	return events.Action{}
+}
+
+// Unsure reports whether an earlier try may have made a step's write, although none is known to have.
+func (j Job) Unsure(step string) bool {
+	for _, e := range slices.Backward(j.Log) {
+		if a := e.Action; a != nil && a.Step == step && a.Outcome != "" {
+			return a.Unsure
+		}
+	}
+	return false
 }
 
 // Replies returns, by step, what the finished wait_for and action steps received.

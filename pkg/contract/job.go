@@ -1,5 +1,7 @@
 package contract
 
+import "maps"
+
 // Job is a job file: what to run, on what, and under which contract. Only Steps is needed.
 type Job struct {
 	// Name is shown in listings.
@@ -38,6 +40,19 @@ type Job struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Identifiers name the model and the harness, for the evidence.
 	Identifiers map[string]string `json:"identifiers,omitempty"`
+}
+
+// Uploads returns the digest of each uploaded file that the job names, by field.
+func (j Job) Uploads() map[string]string {
+	uploads := map[string]string{}
+	if j.Source != nil {
+		uploads["source.archive"], uploads["source.pack"] = j.Source.Archive, j.Source.Pack
+	}
+	for name, file := range j.Files {
+		uploads["files."+name] = file.Blob
+	}
+	maps.DeleteFunc(uploads, func(_, digest string) bool { return digest == "" })
+	return uploads
 }
 
 // Source says where the workspace comes from. A job file gives Git or Dir. No service reads a path

@@ -158,11 +158,13 @@ type Action struct {
 	Try     int           `json:"try"`
 	Intent  *Intent       `json:"intent,omitempty"`
 	Outcome ActionOutcome `json:"outcome,omitempty"`
-	// Reconciled says that the outcome was learnt by asking afterwards, not from the write's own answer.
+	// Reconciled says that the other system was asked about the write afterwards, and answered.
 	Reconciled bool   `json:"reconciled,omitempty"`
 	Detail     string `json:"detail,omitempty"`
 	// Unsure marks a Retry that is safe only because the other system deduplicates: the write may be there.
 	Unsure bool `json:"unsure,omitempty"`
+	// Definition is set on a try that is Held because the action was redefined. Resolving it accepts this one.
+	Definition string `json:"definition,omitempty"`
 	// Reply is what the other system answered, as JSON.
 	Reply json.RawMessage `json:"reply,omitempty"`
 	// RetryAt is the earliest that the other system wants another try.
@@ -203,6 +205,8 @@ const (
 	Retry ActionOutcome = "retry"
 	// Refused says that the write is not there, and that another try would fare no better.
 	Refused ActionOutcome = "refused"
+	// Held says that nothing was sent, because the scheduler's config does not fit the job. A person must look.
+	Held    ActionOutcome = "held"
 	Unknown ActionOutcome = "unknown"
 )
 

@@ -48,6 +48,9 @@ type Submission struct {
 type ActionTerms struct {
 	// Pause is the entry of pause_before that covers the action.
 	Pause contract.Pause `json:"pause"`
+	// Target says for people where it writes. Definition is a digest of all that decides what it writes there.
+	Target     string `json:"target"`
+	Definition string `json:"definition"`
 	// Undo names the action that reverses this one.
 	Undo string `json:"undo,omitempty"`
 }

@@ -45,7 +45,11 @@ type Status struct {
 }
 
 // Settled reports whether the job has ended or waits for a person, so that watching it is over.
-func (s Status) Settled() bool { return s.State.Final() || s.WaitingFor.Person() }
+// A wait whose time is up is about to end by itself.
+func (s Status) Settled() bool {
+	expired := s.Wait != nil && !s.Wait.Until.IsZero() && time.Now().After(s.Wait.Until)
+	return s.State.Final() || s.WaitingFor.Person() && !expired
+}
 
 // StepStatus is the state of one entry of setup, steps or checks.
 type StepStatus struct {

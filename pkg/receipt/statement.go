@@ -83,6 +83,9 @@ type Run struct {
 	// Grants names the credentials that the gateway could use for the job.
 	Grants []string `json:"grants,omitempty"`
 
+	// Actions says where each action that the job may call writes.
+	Actions map[string]events.ActionTerms `json:"actions,omitempty"`
+
 	Attempts []Attempt    `json:"attempts"`
 	Commands []Command    `json:"commands"`
 	Usage    events.Usage `json:"usage"`

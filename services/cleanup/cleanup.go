@@ -61,6 +61,12 @@ func (s *service) clean(ctx context.Context, j job.Job) (*work.Report, error) {
 		result.Unconfirmed = append(result.Unconfirmed, fmt.Sprintf("the host %s did not confirm its teardown: %v", host, err))
 	}
 
+	for _, digest := range j.Spec().Uploads() {
+		// However long the job waited, it can be retried for a while. A repeated turn finds the file gone.
+		if err := s.blobs.Uploads(j.Tenant).Share(s.blobs.Job(j.Ref), digest); err != nil && !blob.Lost(err) {
+			return nil, err
+		}
+	}
 	if j.Contract().Cleanup.KeepsWorkspace() {
 		result.Workspace, result.KeptUntil = "kept", j.Updated().Add(keepFor).UTC()
 		result.Checkpoints = slices.Concat(j.Checkpoints(events.StageSetup), j.Checkpoints(events.StageStep))

@@ -26,6 +26,8 @@ type Options struct {
 	Archive blob.Archive
 	// Owner is the one caller, the data directory's owner, as job logs name them.
 	Owner string
+	// SharesSecrets says that the executor is in this process, so what it would lack can be known beforehand.
+	SharesSecrets bool
 }
 
 // Service is the HTTP API. It trusts whoever reaches it: see RequireToken.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -58,8 +59,25 @@ func relay[T any](s *Service, set func(*events.Request, *T)) route {
 			}
 		}
 		set(&request, &body)
+		if err := s.checkGrants(j, request); err != nil {
+			return err
+		}
 		return s.ask(w, r, j.Ref, request)
 	}
+}
+
+// checkGrants refuses to end a wait if the commands after it would fail for want of a credential, as when the
+// server was started from a shell without it.
+func (s *Service) checkGrants(j job.Job, r events.Request) error {
+	if !s.SharesSecrets || j.Wait == nil || r.Cancel != nil || r.Reject != nil || r.Rerun == nil && !j.HasCommandsLeft() {
+		return nil
+	}
+	for _, name := range append([]string{s.Config.Repositories[j.Submission.Repository].Credential}, j.Submission.Grants...) {
+		if _, err := s.Config.Secret(name); err != nil {
+			return events.Refuse(events.Conflict, "the job's next commands cannot run on this server: %v", err)
+		}
+	}
+	return nil
 }
 
 // ask answers with the scheduler's verdict on a request: a refusal, or the job's status after it.

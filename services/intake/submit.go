@@ -2,7 +2,6 @@ package intake
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -176,18 +175,10 @@ func differences(a, b contract.Job) []string {
 
 // shareInputs makes a job's uploads its own, so that they last as long as it does.
 func shareInputs(j contract.Job, uploads, own blob.Bucket) error {
-	source := cmp.Or(j.Source, &contract.Source{})
-	inputs := map[string]string{"source.archive": source.Archive, "source.pack": source.Pack}
-	for name, file := range j.Files {
-		inputs["files."+name] = file.Blob
-	}
 	var problems contract.Problems
-	for field, digest := range inputs {
-		if digest == "" {
-			continue
-		}
+	for field, digest := range j.Uploads() {
 		if err := own.Share(uploads, digest); errors.Is(err, fs.ErrNotExist) {
-			problems.Add(contract.Problem{Field: field, Message: fmt.Sprintf("%s was not uploaded, or has expired", digest), Fix: "upload it, and submit again"})
+			problems.Add(contract.Problem{Field: field, Message: fmt.Sprintf("%s was not uploaded, or has expired", digest), Fix: "send the job from its file again, as with `retry ID JOB.yaml`"})
 		} else if err != nil {
 			return err
 		}

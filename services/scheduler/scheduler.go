@@ -37,7 +37,7 @@ type scheduler struct {
 }
 
 // Run serves until ctx ends.
-func Run(ctx context.Context, b *bus.Bus, c *config.Config, archive blob.Archive) error {
+func Run(ctx context.Context, b *bus.Bus, c *config.Config, blobs blob.Store, archive blob.Archive) error {
 	recent, err := lru.New[events.Ref, sent](4096)
 	if err != nil {
 		return err
@@ -51,9 +51,16 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, archive blob.Archive
 	} {
 		group.Go(func() error { return b.Consume(ctx, queue, slots, s.handler(read)) })
 	}
-	actor := &action.Actor{Config: c, Archive: archive, Ask: func(ctx context.Context, job events.Ref, r work.Report) (work.Verdict, error) {
-		return bus.Ask(ctx, b, bus.ReportSubject(job), r)
-	}}
+	actor := &action.Actor{
+		Config: c, Blobs: blobs, Archive: archive,
+		Load: func(ctx context.Context, ref events.Ref) (job.Job, error) {
+			head, err := s.logs.Load(ctx, ref)
+			return head.Job, err
+		},
+		Ask: func(ctx context.Context, ref events.Ref, r work.Report) (work.Verdict, error) {
+			return bus.Ask(ctx, b, bus.ReportSubject(ref), r)
+		},
+	}
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseAct, slots, actor.Act) })
 	return group.Wait()
 }

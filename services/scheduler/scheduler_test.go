@@ -20,7 +20,7 @@ func TestAnEventThatBreaksTheCoreFailsItsJob(t *testing.T) {
 	b := bustest.Start(t).Connect()
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
-	go func() { stopped <- Run(ctx, b, &config.Config{}, blob.Archive(t.TempDir())) }()
+	go func() { stopped <- Run(ctx, b, &config.Config{}, blob.Store(t.TempDir()), blob.Archive(t.TempDir())) }()
 	defer func() { stop(); <-stopped }()
 
 	// Intake would never admit a step of no kind.

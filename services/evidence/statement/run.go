@@ -30,7 +30,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		Inputs: Inputs(j), InputManifestHash: found.InputManifest,
 		Contract: *spec.Contract, ContractName: spec.ContractName, ContractVersion: events.BlobOf(terms).Digest,
 		PolicyVersion: j.Submission.Policy, Image: spec.Contract.Execution.Image,
-		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants,
+		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants, Actions: j.Submission.Actions,
 		Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
 		Blocked:    append([]events.Blocked{}, status.Blocked...),

@@ -35,17 +35,16 @@ func (a *admission) action(field, name string, earlier []contract.Step, caller c
 		a.refuse(field, "the operator has no action named "+strictyaml.Quote(name), fix)
 		return
 	}
-	terms := events.ActionTerms{Pause: contract.ProductionAction, Undo: action.Undo}
 	if push := action.Push(); push != nil {
-		terms.Pause = contract.PullRequestCreation
 		a.push(field, name, *push)
 	}
 	if a.Actions == nil {
 		a.Actions = map[string]events.ActionTerms{}
 	}
-	a.Actions[name] = terms
+	a.Actions[name] = a.config.Terms(name, a.Repository)
 	a.needs(field, name, earlier)
 	if action.Undo != "" {
+		a.Actions[action.Undo] = a.config.Terms(action.Undo, a.Repository)
 		a.needs(field, action.Undo, append(slices.Clip(earlier), caller)) // an undo may send back what the write was answered
 	}
 }

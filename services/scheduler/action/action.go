@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/work"
@@ -29,6 +30,9 @@ const (
 type Actor struct {
 	Config  *config.Config
 	Archive blob.Archive
+	Blobs   blob.Store
+	// Load returns a job as it is now.
+	Load func(context.Context, events.Ref) (job.Job, error)
 	// Ask gets the scheduler's verdict on a report.
 	Ask func(context.Context, events.Ref, work.Report) (work.Verdict, error)
 }
@@ -54,6 +58,8 @@ type result struct {
 	unsure bool
 	// over is an Unknown of which the other system has at least said that it is no longer at work.
 	over bool
+	// asked says that the other system answered a question about the write.
+	asked bool
 }
 
 func outcome(o events.ActionOutcome, format string, args ...any) result {
@@ -62,7 +68,7 @@ func outcome(o events.ActionOutcome, format string, args ...any) result {
 
 // after makes r the answer to a question about a try, and keeps why that had to be asked.
 func (r result) after(try result) result {
-	r.detail = try.detail + "; asked afterwards, " + r.detail
+	r.detail, r.asked = try.detail+"; asked afterwards, "+r.detail, true
 	return r
 }
 
@@ -73,6 +79,9 @@ func unsureRetry(format string, args ...any) result {
 // refusal is an error in preparing a write that trying again would not mend.
 type refusal struct{ error }
 
+// misfit is an error in preparing a write that only the operator can mend.
+type misfit struct{ error }
+
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
 // Act takes one turn: it makes the write, or finds out about one that was begun and never reported.
@@ -81,9 +90,15 @@ func (a *Actor) Act(ctx context.Context, j job.Job) (*work.Report, error) {
 		return nil, nil // the intent's holder may still be at it, and the turn is offered again when it cannot be
 	}
 	record := *j.Acting
-	c := &call{Job: j, config: a.Config, archive: a.Archive.Job(j.Ref), action: a.Config.Actions[record.Name]}
+	c := &call{Job: j, config: a.Config, archive: a.Archive.Job(j.Ref), files: a.Blobs.Job(j.Ref), action: a.Config.Actions[record.Name]}
+	if now := a.Config.Terms(record.Name, j.Submission.Repository); !c.accepts(now) {
+		record.Definition = now.Definition
+		return c.report(record, unprepared(record, c.redefined(now))), nil
+	}
 	timeout := cmp.Or(time.Duration(c.action.Timeout), defaultTimeout)
-	w, err := c.prepare(ctx)
+	wanted, stop := a.whileWanted(ctx, j)
+	w, err := c.prepare(wanted)
+	stop()
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -108,10 +123,22 @@ func (a *Actor) Act(ctx context.Context, j job.Job) (*work.Report, error) {
 	if r.outcome == events.Unknown {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 		defer cancel()
-		r, record.Reconciled = w.reconcile(ctx, r), true
+		r = w.reconcile(ctx, r)
 	}
-	c.sweep()
 	return c.report(record, r), nil
+}
+
+// whileWanted returns a context that ends once the job has left this turn, as when it is cancelled.
+func (a *Actor) whileWanted(ctx context.Context, j job.Job) (context.Context, func()) {
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		for bus.Pause(ctx, time.Second) {
+			if now, err := a.Load(ctx, j.Ref); err == nil && now.Turn != j.Turn {
+				stop()
+			}
+		}
+	}()
+	return ctx, stop
 }
 
 // send finishes a write that has begun even if the service is shutting down, so that its outcome is known.
@@ -126,11 +153,14 @@ func send(ctx context.Context, w write, deadline time.Time) result {
 
 func unprepared(record events.Action, err error) result {
 	_, hopeless := errors.AsType[refusal](err)
+	_, misconfigured := errors.AsType[misfit](err)
 	switch {
-	case record.Intent != nil && record.Intent.Commit != "" && !hopeless:
+	case record.Intent != nil && record.Intent.Commit != "" && !hopeless && !misconfigured:
 		return unsureRetry("it was begun, and cannot be asked about yet: %v", err) // pushing twice is pushing once
 	case record.Intent != nil:
 		return outcome(events.Unknown, "it was begun, and cannot be asked about: %v", err)
+	case misconfigured:
+		return outcome(events.Held, "%v", err)
 	case hopeless:
 		return outcome(events.Refused, "%v", err)
 	default:
@@ -139,7 +169,7 @@ func unprepared(record events.Action, err error) result {
 }
 
 func (c *call) report(record events.Action, r result) *work.Report {
-	record.Outcome, record.Unsure, record.RetryAt = r.outcome, r.unsure, r.retryAt
+	record.Outcome, record.Unsure, record.Reconciled, record.RetryAt = r.outcome, r.unsure, r.asked, r.retryAt
 	record.Detail, record.Reply = c.scrub(r.detail, r.reply)
 	return &work.Report{Action: &record}
 }

@@ -3,6 +3,7 @@ package action
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ type call struct {
 	config  *config.Config
 	action  config.Action
 	archive blob.Bucket
+	// files is the job's own bucket, so cleanup removes what a killed scheduler leaves there.
+	files blob.Bucket
 
 	digest  string
 	sealed  *receipt.Statement[receipt.Run]
@@ -43,11 +46,26 @@ func (c *call) prepare(ctx context.Context) (write, error) {
 		return c.newPush(ctx)
 	case c.action.GitHub != nil:
 		return c.newPullRequest(ctx)
-	case c.action.HTTP != nil:
-		return c.newPost()
 	default:
-		return nil, fmt.Errorf("this scheduler's config has no action named %s", c.Acting.Name)
+		return c.newPost()
 	}
+}
+
+// accepts reports whether the action is still the one that the job was admitted and reviewed with, or one
+// that a person has since agreed to.
+func (c *call) accepts(now events.ActionTerms) bool {
+	agreed := func(e *events.Entry) bool {
+		return e.Request != nil && e.Request.Resolve != nil && e.Action.Name == c.Acting.Name && e.Action.Definition == now.Definition
+	}
+	return now.Definition != "" && (now.Definition == c.Submission.Actions[c.Acting.Name].Definition || slices.ContainsFunc(c.Log, agreed))
+}
+
+func (c *call) redefined(now events.ActionTerms) error {
+	if now.Definition == "" {
+		return misfit{errors.New("the server's config does not have it: give the job's own with --config")}
+	}
+	was := c.Submission.Actions[c.Acting.Name].Target
+	return misfit{fmt.Errorf("it has been redefined since the job was admitted: it was %s, and is now %s", was, now.Target)}
 }
 
 // step is the one whose write this call makes, or undoes.
@@ -62,16 +80,6 @@ func (c *call) evidence() string {
 		}
 	}
 	return c.Seal.Envelope.Digest
-}
-
-// inDoubt reports whether an earlier try may have taken effect, or may yet.
-func (c *call) inDoubt() bool {
-	for _, e := range slices.Backward(c.Log) {
-		if a := e.Action; a != nil && a.Step == c.Acting.Step && a.Outcome != "" {
-			return a.Unsure
-		}
-	}
-	return false
 }
 
 // file returns a subject of the seal.
@@ -104,10 +112,13 @@ func (c *call) expand(template string, escape func(string) string) string {
 // secret reads a credential, and remembers to keep it out of the job's log.
 func (c *call) secret(name string) (string, error) {
 	value, err := c.config.Secret(name)
+	if err != nil {
+		return "", misfit{err}
+	}
 	if value != "" {
 		c.secrets = append(c.secrets, redact.Secret{Name: name, Value: value})
 	}
-	return value, err
+	return value, nil
 }
 
 // scrub takes this action's secrets out of what the other system said. A reply is data for later steps,
@@ -115,7 +126,7 @@ func (c *call) secret(name string) (string, error) {
 func (c *call) scrub(detail string, reply json.RawMessage) (string, json.RawMessage) {
 	const longest = 2000
 	masker := redact.NewMasker(c.secrets)
-	if detail = masker.String(detail); len(detail) > longest {
+	if detail = oneLine(masker.String(detail)); len(detail) > longest {
 		detail = detail[:longest] + "…"
 	}
 	if reply != nil {

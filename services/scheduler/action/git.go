@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
@@ -27,8 +25,8 @@ type push struct {
 
 func (c *call) newPush(ctx context.Context) (*push, error) {
 	settings := c.action.Push()
-	p := &push{call: c, branch: c.expand(cmp.Or(settings.Branch, "triplane/{job}"), func(s string) string { return s })}
-	target := cmp.Or(settings.URL, c.config.Repositories[c.Submission.Repository].URL)
+	p := &push{call: c, branch: c.expand(settings.BranchTemplate(), func(s string) string { return s })}
+	target := settings.Remote(c.config, c.Submission.Repository)
 	p.remote = git.Remote{URL: target, Route: c.config.Gateway.Route(target), Trusted: true}
 	if !git.ValidRef(p.branch) {
 		return nil, refuse("git does not allow a branch named %q", p.branch)
@@ -40,7 +38,7 @@ func (c *call) newPush(ctx context.Context) (*push, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", c.scratch())
+	dir, err := c.files.TempDir()
 	if err != nil {
 		return nil, err
 	}
@@ -55,17 +53,6 @@ func (c *call) newPush(ctx context.Context) (*push, error) {
 		return nil, refusal{err}
 	}
 	return nil, err
-}
-
-// scratch is the pattern of the temporary folders in which the job's commits are made.
-func (c *call) scratch() string { return "triplane-push-" + c.ID + "-*" }
-
-// sweep removes those that a killed scheduler left. It is for the one handler that has the turn.
-func (c *call) sweep() {
-	left, _ := fs.Glob(os.DirFS(os.TempDir()), c.scratch()) // the pattern is well formed
-	for _, name := range left {
-		os.RemoveAll(filepath.Join(os.TempDir(), name))
-	}
 }
 
 // build takes the base from the target itself. So a push carries the reviewed diff and nothing else: no
@@ -162,12 +149,15 @@ func (p *push) reconcile(ctx context.Context, r result) result {
 	case ours:
 		return p.done().after(r)
 	case tip != "":
-		return outcome(events.Refused, "the branch %s is already there, at %s, and a push only creates", p.branch, tip)
-	case r.over:
-		return outcome(events.Refused, "the push was turned down: %s", r.detail)
+		r = outcome(events.Refused, "the branch %s is already there, at %s, and a push only creates", p.branch, tip)
+	case r.over && !p.Unsure(p.Acting.Step):
+		r = outcome(events.Refused, "the push was turned down: %s", r.detail)
 	default:
-		return unsureRetry("%s; the branch %s is not there yet", r.detail, p.branch) // the server may still be at it
+		// The server may still be at work on this push or an earlier one, and have turned this one down for that.
+		r = unsureRetry("%s; the branch %s is not there yet", r.detail, p.branch)
 	}
+	r.asked = true
+	return r
 }
 
 // look returns the branch's tip, if there is such a branch, and whether it holds our commit. Somebody may

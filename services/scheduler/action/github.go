@@ -138,7 +138,7 @@ func (p *pullRequest) reconcile(ctx context.Context, r result) result {
 	if branch.outcome == events.Done || !a.ok() {
 		// Half of the write is there, or may be, and the next try finishes it.
 		branch = unsureRetry("%s; no pull request was found", r.detail)
-		branch.retryAt = judgeGitHub(a).retryAt
+		branch.retryAt, branch.asked = judgeGitHub(a).retryAt, a.ok()
 	}
 	return branch
 }

@@ -160,12 +160,13 @@ func (p *post) reconcile(ctx context.Context, r result) result {
 		if err == nil {
 			a = exchange(ctx, p.client, request, maxReply)
 		}
+		r.asked = a.status == http.StatusNotFound
 		switch asked = "asked afterwards, " + a.String(); {
 		case a.status == http.StatusOK:
 			return done(a).after(r)
 		case a.status == http.StatusNotFound && (r.over || p.settings.Deduplicates):
 			r.outcome, r.detail = events.Retry, r.detail+"; the receiver says that it does not have the write"
-			r.unsure = !r.over || p.inDoubt() // a request that was cut off may still land
+			r.unsure = !r.over || p.Unsure(p.Acting.Step) // a request that was cut off may still land
 			return r
 		case a.status == http.StatusNotFound:
 			asked = "the receiver does not have the write yet, but it may still arrive"

@@ -16,16 +16,6 @@ func (d *decision) act(step, name string) bool {
 	return true
 }
 
-// unsure reports whether an earlier try may have made a step's write, although none is known to have.
-func (d *decision) unsure(step string) bool {
-	for _, e := range slices.Backward(d.Log) {
-		if a := e.Action; a != nil && a.Step == step && a.Outcome != "" {
-			return a.Unsure
-		}
-	}
-	return false
-}
-
 // pursue goes on with a write that may be there, although the job is over: only another try can tell.
 func (d *decision) pursue() bool {
 	for _, a := range d.Actions() {
@@ -64,6 +54,8 @@ func (d *decision) acted(turn int, a events.Action) {
 	offered := d.Phase == events.PhaseAct && !held && turn == d.Turn && a.Try == d.Acting.Try
 	intended := held && a.Intent != nil && a.Intent.Holder == d.Acting.Intent.Holder && a.Try == d.Acting.Try
 	switch {
+	case a.Outcome == "" && d.late() && !d.Unsure(a.Step):
+		// The timer that ends the job is on its way.
 	case a.Outcome == "" && a.Intent != nil && offered:
 		d.entry.Action, d.Acting = &a, &a
 		// If the holder is not heard from in time, the next turn is to ask what became of the write.
@@ -80,7 +72,7 @@ func (d *decision) acted(turn int, a events.Action) {
 // overall turns what became of one try into what is known of the write. That a try failed says nothing
 // of an unsure one before it, unless the other system was asked.
 func (d *decision) overall(a events.Action) events.Action {
-	unsure := a.Outcome != events.Done && (a.Unsure || !a.Reconciled && d.unsure(a.Step))
+	unsure := a.Outcome != events.Done && (a.Unsure || !a.Reconciled && d.Unsure(a.Step))
 	if unsure && !again(a) {
 		a.Outcome = events.Unknown
 	}
@@ -90,16 +82,16 @@ func (d *decision) overall(a events.Action) events.Action {
 
 func (d *decision) resolve(by string, r *events.Resolution) *events.Error {
 	if !d.awaits(events.ForResolution) {
-		return events.Refuse(events.Conflict, "the job has no action whose outcome is unknown")
+		return events.Refuse(events.Conflict, "the job has no action that waits for a person")
 	}
 	if refusal := d.outdated(r.Turn); refusal != nil {
 		return refusal
 	}
 	a := *d.Acting
 	a.Reconciled = false // this is a person's word, not the other system's
-	a.Outcome, a.Detail = events.Retry, said("to be sent again, as resolved", by, r.Comment)
+	a.Outcome, a.Detail = events.Retry, said("as resolved", by, r.Comment)
 	if r.Done {
-		a.Outcome, a.Detail = events.Done, said("done, as resolved", by, r.Comment)
+		a.Outcome, a.Detail = events.Done, said("as resolved", by, r.Comment)
 	}
 	d.settle(a, "resolved")
 	return nil
@@ -121,9 +113,10 @@ func (d *decision) settle(a events.Action, kind string) {
 		d.unseal()
 		d.nextStep()
 	case a.Outcome == events.Unknown && d.Outcome == nil:
-		d.Turn, d.Due, d.Acting = d.entry.Revision, time.Time{}, &a
-		why := "it is not known whether the action " + a.Name + " took effect: " + a.Detail
-		d.wait(events.Wait{For: events.ForResolution, Step: a.Step, Why: why}, 0)
+		d.ask(a, "it is not known whether the action "+a.Name+" took effect: "+a.Detail)
+		return
+	case a.Outcome == events.Held && d.Outcome == nil:
+		d.ask(a, "the action "+a.Name+" was not sent: "+a.Detail)
 		return
 	case !again(a) && kind != "resolved":
 		d.end(events.ReasonActionFailed, "the action %s failed: %s", a.Name, a.Detail)
@@ -135,4 +128,10 @@ func (d *decision) settle(a events.Action, kind string) {
 			d.Due = a.RetryAt
 		}
 	}
+}
+
+// ask leaves an action to a person.
+func (d *decision) ask(a events.Action, why string) {
+	d.Turn, d.Due, d.Acting = d.entry.Revision, time.Time{}, &a
+	d.wait(events.Wait{For: events.ForResolution, Step: a.Step, Why: why}, 0)
 }

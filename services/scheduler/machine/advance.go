@@ -49,14 +49,24 @@ func (d *decision) begin(step contract.Step, stage events.Stage) bool {
 	case step.Action != "":
 		return d.seal() || d.pauseBefore(step) || d.act(step.Name, step.Action)
 	case step.WaitFor != "":
-		why := fmt.Sprintf("waiting for the signal %q", step.WaitFor)
-		return d.SignalFor(step) == nil &&
-			(d.release() || d.wait(events.Wait{For: events.ForSignal, Step: step.Name, Why: why}, step.Timeout))
+		return d.awaitSignal(step)
 	default:
 		why := fmt.Sprintf("sleeping for %s", *step.Sleep)
 		return *step.Sleep > 0 &&
 			(d.release() || d.wait(events.Wait{For: events.ForSleep, Step: step.Name, Why: why}, *step.Sleep))
 	}
+}
+
+func (d *decision) awaitSignal(step contract.Step) bool {
+	signal := d.SignalFor(step)
+	if signal == nil {
+		why := fmt.Sprintf("the signal %q has not come", step.WaitFor)
+		return d.release() || d.wait(events.Wait{For: events.ForSignal, Step: step.Name, Why: why}, step.Timeout)
+	}
+	if len(signal.Payload) > 0 {
+		d.unseal() // an action may send it, and no reviewer has seen it
+	}
+	return false
 }
 
 func (d *decision) checks() bool {

@@ -132,9 +132,19 @@ func rerunAsked(j job.Job, check string) bool {
 
 // covered reports whether the latest seal was made after all that executors did.
 func covered(j job.Job) bool {
-	return j.Seal != nil && !slices.ContainsFunc(j.Log[j.Seal.Envelope.Size:], func(e *events.Entry) bool {
+	return j.Seal != nil && payloadsSealed(j) && !slices.ContainsFunc(j.Log[j.Seal.Envelope.Size:], func(e *events.Entry) bool {
 		return e.Attempt != nil || e.Run != nil || e.Result != nil || e.Release != nil || e.Type == "rerun_requested"
 	})
+}
+
+// payloadsSealed reports whether each step that received a payload was finished when the latest seal was made.
+func payloadsSealed(j job.Job) bool {
+	for i := j.Log[j.Seal.Envelope.Size-1].Position.Step; i < j.Step; i++ {
+		if step, _, _ := j.StepAt(i); step.Action != "" || step.WaitFor != "" && len(j.SignalFor(step).Payload) > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // approved reports whether a reviewer approved the latest seal.

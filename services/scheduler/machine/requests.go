@@ -29,6 +29,8 @@ func (d *decision) request(r *events.Request) *events.Error {
 		d.record("cancel_requested")
 		d.interrupt(events.ReasonCancelled, "%s", said("cancelled", r.By, r.Cancel.Comment))
 		return nil
+	case d.late():
+		return events.Refuse(events.Conflict, "it is too late: the time for that is over")
 	case r.Approve != nil:
 		return d.approve(r.Approve)
 	case r.Reject != nil:
@@ -79,8 +81,6 @@ func (d *decision) reviewable(r *events.Review) *events.Error {
 		return events.Refuse(events.StaleEvidence, "%s is not the job's latest evidence: look at the job again", digest)
 	case !d.awaits(events.ForApproval):
 		return events.Refuse(events.Conflict, "the job is not waiting for a review")
-	case passed(d.Wait.Until, d.now):
-		return events.Refuse(events.Conflict, "the time for a review is over")
 	default:
 		return d.outdated(r.Turn)
 	}

@@ -24,7 +24,7 @@ func (w *world) act(j job.Job) {
 	case a.Intent != nil:
 		w.after(w.lag(), func() { w.reconcile(j, a) })
 	case w.chance(w.receiver.flaky / 5): // it cannot even prepare the write
-		a.Outcome = pick(w.dice, events.Retry, events.Retry, events.Retry, events.Refused)
+		a.Outcome = pick(w.dice, events.Retry, events.Retry, events.Retry, events.Refused, events.Held)
 		w.report(j.Turn, work.Report{Action: &a})
 	default:
 		a.Intent = &events.Intent{Holder: w.name("h"), Until: w.now.Add(intentTime), Evidence: j.Seal.Envelope.Digest}

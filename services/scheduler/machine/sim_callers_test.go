@@ -46,7 +46,7 @@ func (w *world) react(j job.Job) {
 	w.after(w.upTo(pick(w.dice, time.Second, 20*time.Second, 20*time.Second, time.Hour)), func() {
 		switch step, _ := j.Named(j.Wait.Step); j.Wait.For {
 		case events.ForSignal:
-			w.request("signal", events.Request{Signal: &events.Signal{Name: step.WaitFor}})
+			w.request("signal", events.Request{Signal: &events.Signal{Name: step.WaitFor, Payload: pick(w.dice, nil, []byte("1"))}})
 		case events.ForResolution:
 			w.request("resolve", events.Request{Resolve: &events.Resolution{Done: w.writes[j.Wait.Step] > 0, Turn: j.Wait.Turn}})
 		case events.ForApproval:
@@ -76,7 +76,7 @@ func (w *world) meddle(j job.Job) {
 	case "rerun":
 		r.Rerun = &events.Rerun{Check: pick(w.dice, "check0", "check0", "check1")}
 	case "signal":
-		r.Signal = &events.Signal{Name: pick(w.dice, "a", "b")}
+		r.Signal = &events.Signal{Name: pick(w.dice, "a", "b"), Payload: pick(w.dice, nil, []byte("1"))}
 	case "approve":
 		r.Approve = &events.Review{Digest: "none"}
 		if j.Seal != nil {

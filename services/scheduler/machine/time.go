@@ -32,7 +32,7 @@ func (d *decision) tick(t *Tick) {
 		d.advance()
 	case d.Wait.For == events.ForSignal:
 		d.record(string(events.ReasonStepTimeout))
-		d.interrupt(events.ReasonStepTimeout, "%s timed out %s", d.Wait.Step, d.Wait.Why)
+		d.interrupt(events.ReasonStepTimeout, "%s timed out: %s", d.Wait.Step, d.Wait.Why)
 	default:
 		d.record(string(events.ReasonApprovalExpired))
 		d.interrupt(events.ReasonApprovalExpired, "nobody reviewed the job in time")
@@ -44,6 +44,12 @@ func deadline(j job.Job) time.Time {
 		return time.Time{}
 	}
 	return j.Created().Add(time.Duration(j.Spec().Timeout))
+}
+
+// late reports whether a deadline has passed whose timer has not been seen yet. Nothing that comes in
+// between may beat it.
+func (d *decision) late() bool {
+	return d.Outcome == nil && passed(deadline(d.Job), d.now) || d.Wait != nil && d.Wait.For != events.ForSleep && passed(d.Wait.Until, d.now)
 }
 
 // passed reports whether a deadline is set and has come.

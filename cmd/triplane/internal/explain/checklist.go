@@ -209,7 +209,7 @@ func (s subject) failure() Answer {
 			contract.Duration(terms.SessionTimeout()), limit, list(terms.FailoverRegions)),
 	}
 	unbounded := func(step contract.Step) bool { return step.Approval != "" && step.Timeout == 0 }
-	a.warn((s.reviewed() || slices.ContainsFunc(s.Steps, unbounded)) && s.Timeout == 0 && s.Contract.Control.ApprovalTimeout == 0,
+	a.warn((s.reviewed() || len(s.Contract.Control.PauseBefore) > 0 || slices.ContainsFunc(s.Steps, unbounded)) && s.Timeout == 0 && s.Contract.Control.ApprovalTimeout == 0,
 		"a review may wait for ever: set control_plane.approval_timeout")
 	a.warn(terms.Region != "" && len(terms.FailoverRegions) == 0, "the job cannot run while its one region is down")
 	return a

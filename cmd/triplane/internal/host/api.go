@@ -20,7 +20,7 @@ import (
 // intake listens on the directory's socket, which only its owner can reach, and with a token on Listen.
 // Further intakes on one directory have only the latter.
 func (h *Host) intake(ctx context.Context, b *bus.Bus) (runner, error) {
-	api := intake.New(b, intake.Options{Config: h.Config, Blobs: h.blobs(), Archive: h.archive(), Owner: owner()})
+	api := intake.New(b, intake.Options{Config: h.Config, Blobs: h.blobs(), Archive: h.archive(), Owner: owner(), SharesSecrets: h.borrower != nil})
 	handlers := map[net.Listener]http.Handler{}
 	vacate := func() {}
 	if h.Listen != "" {

@@ -75,7 +75,7 @@ func (h *Host) blobs() blob.Store     { return blob.Store(h.Data.Path(datadir.Bl
 func (h *Host) archive() blob.Archive { return blob.Archive(h.Data.Path(datadir.Evidence)) }
 
 func (h *Host) scheduler(_ context.Context, b *bus.Bus) (runner, error) {
-	return func(ctx context.Context) error { return scheduler.Run(ctx, b, h.Config, h.archive()) }, nil
+	return func(ctx context.Context) error { return scheduler.Run(ctx, b, h.Config, h.blobs(), h.archive()) }, nil
 }
 
 func (h *Host) cleanup(_ context.Context, b *bus.Bus) (runner, error) {

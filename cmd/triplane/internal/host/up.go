@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func (h *Host) Up(ctx context.Context) error {
 		return err
 	}
 	defer stop()
-	if err := h.Data.Note(datadir.LastConfig, h.Config.Path); err != nil {
+	if err := h.Data.Note(datadir.LastConfig, cmp.Or(h.Config.Path, h.Data.Noted(datadir.LastConfig))); err != nil {
 		return err
 	}
 	ctx, quit := context.WithCancel(ctx)

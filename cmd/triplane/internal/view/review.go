@@ -3,7 +3,9 @@ package view
 import (
 	"bufio"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -31,6 +33,14 @@ func (s *Screen) Review(status events.Status, run receipt.Run) {
 	}
 	if len(run.Output) > 0 {
 		s.Say(Plain, "  output    %.1000s", run.Output)
+	}
+	for _, step := range slices.Sorted(maps.Keys(run.Replies)) {
+		if reply := run.Replies[step]; string(reply) != "null" {
+			s.Say(Plain, "  received  %s: %.1000s", step, reply)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(run.Actions)) {
+		s.Say(Plain, "  action    %s: %s", name, run.Actions[name].Target)
 	}
 	for _, check := range status.Checks {
 		colour, _ := markOf(check)

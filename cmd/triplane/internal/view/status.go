@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -52,12 +53,16 @@ func (s *Screen) Summary(status events.Status) {
 	if status.EvidenceDigest != "" {
 		s.Say(Plain, "  evidence  %s", status.EvidenceDigest)
 	}
-	switch status.WaitingFor {
-	case events.ForApproval:
-		s.Say(Plain, "  next      triplane approve %s, or triplane reject %s", id, id)
-	case events.ForResolution:
+	failed := slices.IndexFunc(status.Checks, func(c events.StepStatus) bool { return c.Reason != "" && !c.Optional })
+	switch {
+	case status.WaitingFor == events.ForApproval && failed >= 0:
+		s.Say(Plain, "  next      triplane rerun %s %s, or triplane reject %[1]s", id, status.Checks[failed].Name)
+	case status.WaitingFor == events.ForApproval:
+		s.Say(Plain, "  next      triplane approve %s, or triplane reject %[1]s", id)
+	case status.WaitingFor == events.ForResolution && status.Actions[len(status.Actions)-1].Outcome == events.Held:
+		s.Say(Plain, "  next      triplane resolve %s --retry, once the config is right", id)
+	case status.WaitingFor == events.ForResolution:
 		s.Say(Plain, "  next      triplane resolve %s --done, or --retry", id)
-	case events.ForSignal, events.ForSleep:
 	}
 }
 

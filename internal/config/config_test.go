@@ -51,7 +51,7 @@ actions:
 
 func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"credentails: {}":                                            `credentails: unknown field; did you mean "credentials"?`,
+		"credentialz: {}":                                            `credentialz: unknown field; did you mean "credentials"?`,
 		"contracts: ./nowhere":                                       "contracts: there is no folder",
 		"gateway: {hosts: {a.test: '10.0.0.1:80'}}":                  "is not an IP address",
 		"redact: ['x*']":                                             "matches empty text",

@@ -111,7 +111,7 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 	p := &work.Progress{Executor: a.name}
 	err := a.unread
 	switch problems := a.Driver.Profile().Unenforceable(a.terms); {
-	case err != nil || a.ctx.Err() != nil:
+	case err != nil || a.stopped():
 	case len(problems) > 0:
 		err = &events.Failure{Reason: events.ReasonUnenforceable, Message: problems.Error()}
 	case order.Assignment.Task.Kind == events.TaskRun:
@@ -124,13 +124,15 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 		p.Base = &events.Base{Commit: a.base.Commit, Tree: a.base.Tree}
 	}
 
-	p.Leaving = a.shift.taking.Err() != nil || a.ctx.Err() != nil
+	p.Leaving = a.shift.taking.Err() != nil || a.stopped()
 	if p.Leaving || err != nil || p.Fault != nil || p.Run == nil {
 		a.destroyBox()
 	}
 	p.Clear = a.box == nil && !a.littered
 	return p
 }
+
+func (a *assignment) stopped() bool { return a.ctx.Err() != nil }
 
 // blame tells what the job did wrong, which trying again would not mend, from what the platform did.
 func (a *assignment) blame(err error) (failure, fault *events.Failure) {
@@ -143,7 +145,7 @@ func (a *assignment) blame(err error) (failure, fault *events.Failure) {
 	if f, ok := errors.AsType[*workspace.Failure](err); ok {
 		return &events.Failure{Reason: events.Reason(f.Reason), Message: a.redactor.String(f.Message)}, nil
 	}
-	if stopped := a.ctx.Err() != nil; err == nil || stopped {
+	if err == nil || a.stopped() {
 		return nil, nil
 	}
 	a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("attempt failed")

@@ -31,7 +31,7 @@ func TestOutputIsOneRedactedDocument(t *testing.T) {
 
 func TestTraceLinesBecomeJSON(t *testing.T) {
 	got := listener().traceLines([]byte("{\"tool\": \"edit\"}\r\n\nsaid swordfish-12345\n{broken"))
-	require.Equal(t, "{\"tool\":\"edit\"}\n\"said [redacted:key]\"\n\"{broken\"\n", string(got))
+	require.Equal(t, []string{`{"tool":"edit"}`, `"said [redacted:key]"`, `"{broken"`, ""}, strings.Split(string(got), "\n"))
 }
 
 func TestRisksAreBounded(t *testing.T) {

@@ -26,13 +26,13 @@ func (a *assignment) run(order *work.Order) (*events.Run, error) {
 	task := order.Assignment.Task
 	run := &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now()}
 	err := a.online(order, run, func() error { return a.execute(order, run) })
-	if err == nil && a.ctx.Err() == nil {
+	if err == nil && !a.stopped() {
 		err = a.hear(run)
 	}
-	if err == nil && a.ctx.Err() == nil {
-		err = a.checkpoint(order, run)
+	if err == nil && !a.stopped() {
+		err = a.checkpoint(order, run, run.Failure != nil)
 	}
-	if a.ctx.Err() != nil {
+	if a.stopped() {
 		// Even a command that exited is not finished without its checkpoint.
 		run.Failure, err = failure(events.ReasonStopped, "%s was stopped: %v", run.Name, context.Cause(a.ctx)), nil
 	}
@@ -134,8 +134,7 @@ func (a *assignment) workingDir(step contract.Step) string {
 }
 
 // checkpoint stores what a command changed. Of a failed step it keeps the workspace, for the diff.
-func (a *assignment) checkpoint(order *work.Order, run *events.Run) error {
-	failed := run.Failure != nil
+func (a *assignment) checkpoint(order *work.Order, run *events.Run, failed bool) error {
 	if run.Stage == events.StageCheck || run.Stage == events.StageSetup && failed {
 		return nil
 	}

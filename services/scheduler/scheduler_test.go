@@ -31,7 +31,7 @@ func TestAnEventThatBreaksTheCoreFailsItsJob(t *testing.T) {
 	require.Nil(t, verdict.Refusal)
 	verdict, err = bus.Ask(ctx, b, bus.InboxSubject(ref), events.Request{ID: "2", Signal: &events.Signal{Name: "go"}})
 	require.NoError(t, err)
-	assert.ErrorContains(t, verdict.Refusal, "dead letter")
+	require.ErrorContains(t, verdict.Refusal, "dead letter")
 
 	j, err := joblog.New(b).Load(ctx, ref)
 	require.NoError(t, err)

@@ -26,7 +26,7 @@ func summary(run receipt.Run, digest string) string {
 		}
 	}
 	for _, denial := range run.Blocked {
-		blocked = append(blocked, fmt.Sprintf("%s (%s)", denial.Host, denial.Reason))
+		blocked = append(blocked, fmt.Sprintf("%s, in %s (%s)", denial.Host, denial.Step, denial.Reason))
 	}
 	for _, risk := range run.Risks {
 		if risk.SelfReported {

@@ -47,7 +47,7 @@ func (s *Screen) Review(status events.Status, run receipt.Run) {
 		s.Say(colour, "  check     %s", outcomeOf(check))
 	}
 	for _, b := range run.Blocked {
-		s.Say(Yellow, "  blocked   %s (%s)", b.Host, b.Reason)
+		s.Say(Yellow, "  blocked   %s, in %s (%s)", b.Host, b.Step, b.Reason)
 	}
 	for _, risk := range run.Risks {
 		if risk.SelfReported {

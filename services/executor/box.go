@@ -1,12 +1,10 @@
 package executor
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"time"
 
@@ -138,57 +136,5 @@ func (a *assignment) fetchBase(order *work.Order) (err error) {
 	ctx, cancel := context.WithTimeout(a.ctx, patience)
 	defer cancel()
 	a.base, err = a.bases.Base(ctx, a.job.Tenant, origin)
-	return err
-}
-
-// inbox is a layer of the job's input files, and of what its earlier steps received.
-func (a *assignment) inbox(order *work.Order) layer.Layer {
-	return func() (io.ReadCloser, error) {
-		r, w := io.Pipe()
-		go func() { w.CloseWithError(a.writeInbox(layer.NewWriter(w), order)) }()
-		return r, nil
-	}
-}
-
-func (a *assignment) writeInbox(w *layer.Writer, order *work.Order) error {
-	for _, dir := range []string{filesDir, resultsDir} {
-		if err := w.Add(layer.Entry{Path: dir, Kind: layer.Dir, Mode: 0o755}, nil); err != nil {
-			return err
-		}
-	}
-	files := a.submission.Job.Files
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := addBlob(w, layer.Entry{Path: filesDir + "/" + name, Mode: 0o555}, a.files, files[name].Blob); err != nil {
-			return fmt.Errorf("the input file %s: %w", name, err)
-		}
-	}
-	for step, reply := range order.Replies {
-		if len(reply) == 0 {
-			reply = []byte("null")
-		}
-		entry := layer.Entry{Path: resultsDir + "/" + step + ".json", Kind: layer.File, Mode: 0o444, Size: int64(len(reply))}
-		if err := w.Add(entry, bytes.NewReader(reply)); err != nil {
-			return err
-		}
-	}
-	return w.Close()
-}
-
-// addBlob puts a stored file in a layer.
-func addBlob(w *layer.Writer, entry layer.Entry, bucket blob.Bucket, digest string) error {
-	stored, err := bucket.Stat(digest)
-	if err != nil {
-		return err
-	}
-	content, err := bucket.Open(digest)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	entry.Kind, entry.Size = layer.File, stored.Size
-	if err := w.Add(entry, content); err != nil {
-		return err
-	}
-	_, err = io.Copy(io.Discard, content) // reaching the end is what verifies it
 	return err
 }

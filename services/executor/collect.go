@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/triplane-run/triplane/internal/work"
-	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
 	"github.com/triplane-run/triplane/services/executor/layer"
@@ -52,12 +51,8 @@ func (a *assignment) collect(order *work.Order) (*events.Result, error) {
 	return &c.result, cmp.Or(c.leak, diffErr, artifactsErr)
 }
 
-// apply stores a layer for the checks to start from, and to be searched for secrets. With no use for it,
-// what fill writes is dropped.
-func (c *collection) apply(wanted bool, fill func(io.Writer) error) error {
-	if !wanted && len(c.submission.Job.Checks) == 0 {
-		return fill(io.Discard)
-	}
+// apply stores a layer for the checks to start from.
+func (c *collection) apply(fill func(io.Writer) error) error {
 	stored, err := c.layers.Write(fill)
 	if stored.Size > 0 {
 		c.result.Applied = append(c.result.Applied, stored)
@@ -68,7 +63,7 @@ func (c *collection) apply(wanted bool, fill func(io.Writer) error) error {
 func (c *collection) diff() error {
 	var diff workspace.Diff
 	patch, err := c.files.Write(func(patch io.Writer) error {
-		return c.apply(true, func(applied io.Writer) (err error) {
+		return c.apply(func(applied io.Writer) (err error) {
 			diff, err = c.base.Diff(c.ctx, workspace.DiffInput{
 				Setup: open(c.layers, c.order.Setup), Steps: open(c.layers, c.order.Steps),
 				Patch: patch, Applied: applied, Limit: int64(c.terms.Limits.DiffSize),
@@ -93,38 +88,13 @@ func (c *collection) diff() error {
 	return c.screenPatch(diff.Changes)
 }
 
-// outOfScope judges both names of a renamed file, since a rename also takes one away.
-func outOfScope(scopes []contract.Scope, changes []events.Change, size events.DiffStat) []string {
-	const shown = 20
-	var breaches []string
-	for _, scope := range scopes {
-		if scope.MaxFiles > 0 && size.Files > scope.MaxFiles {
-			breaches = append(breaches, fmt.Sprintf("%d files changed, and max_files is %d", size.Files, scope.MaxFiles))
-		}
-		if lines := size.Added + size.Removed; scope.MaxLines > 0 && lines > scope.MaxLines {
-			breaches = append(breaches, fmt.Sprintf("%d lines changed, and max_lines is %d", lines, scope.MaxLines))
-		}
-	}
-	for _, change := range changes {
-		for _, path := range []string{change.From, change.Path} {
-			if path != "" && slices.ContainsFunc(scopes, func(s contract.Scope) bool { return !s.Allows(path) }) {
-				breaches = append(breaches, fmt.Sprintf("%q may not change", path))
-			}
-		}
-	}
-	if more := len(breaches) - shown; more > 0 {
-		breaches = append(breaches[:shown], fmt.Sprintf("and %d more", more))
-	}
-	return breaches
-}
-
 func (c *collection) artifacts(layers []layer.Layer) error {
 	globs := c.submission.Job.Artifacts
 	if len(globs) == 0 {
 		return nil
 	}
 	c.manifest.Artifacts = map[string]events.Blob{}
-	return c.apply(false, func(w io.Writer) error {
+	take := func(w io.Writer) error {
 		applied := layer.NewWriter(w)
 		unmatched, err := workspace.Artifacts(layers, globs, int64(c.terms.Limits.ArtifactSize), func(e layer.Entry, content io.Reader) error {
 			return c.keep(e, content, applied)
@@ -133,7 +103,11 @@ func (c *collection) artifacts(layers []layer.Layer) error {
 			c.risk("artifact_missing", "no file matches the artifacts %s", strings.Join(unmatched, ", "))
 		}
 		return cmp.Or(err, applied.Close())
-	})
+	}
+	if len(c.submission.Job.Checks) == 0 {
+		return take(io.Discard)
+	}
+	return c.apply(take)
 }
 
 func (c *collection) keep(e layer.Entry, content io.Reader, applied *layer.Writer) error {

@@ -10,8 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/redact"
-	"github.com/triplane-run/triplane/pkg/contract"
-	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func listener() *assignment {
@@ -54,13 +52,4 @@ func FuzzWhatACommandSays(f *testing.F) {
 			require.True(t, utf8.ValidString(risk))
 		}
 	})
-}
-
-func TestEachScopeBindsBothNamesOfARename(t *testing.T) {
-	scopes := []contract.Scope{{Paths: []string{"src"}, MaxLines: 3}, {Exclude: []string{"src/keys/**"}, MaxFiles: 2}}
-	changes := []events.Change{{Path: "src/a"}, {Path: "src/b", From: "docs/b"}, {Path: "src/keys/c"}}
-	require.Equal(t, []string{
-		"4 lines changed, and max_lines is 3", "3 files changed, and max_files is 2", `"docs/b" may not change`, `"src/keys/c" may not change`,
-	}, outOfScope(scopes, changes, events.DiffStat{Files: 3, Added: 2, Removed: 2}))
-	require.Empty(t, outOfScope(scopes, changes[:1], events.DiffStat{Files: 2, Added: 3}))
 }

@@ -30,8 +30,8 @@ func (a *assignment) online(order *work.Order, run *events.Run, command func() e
 	return errors.Join(commandErr, endErr, storeErr)
 }
 
-// networkLog stores decisions in parts as they come, so that a command which is lost
-// with its executor has still been recorded. The gateway bounds how many there are.
+// networkLog stores decisions in parts as they come, so that a command which is lost with its executor
+// has still been recorded. The gateway bounds how many there are.
 type networkLog struct {
 	store func(n int, part []byte) error
 

@@ -176,7 +176,7 @@ func auditIntent(j job.Job, e *events.Entry) string {
 	switch {
 	case !covered(j) || a.Intent.Evidence != j.Seal.Envelope.Digest:
 		return "an intent does not name a seal that covers the last run"
-	case earlier.Try > 0 && earlier.Outcome != events.Retry:
+	case earlier.Try > 0 && earlier.Outcome != events.Retry && earlier.Outcome != events.Held:
 		return "a write is tried again that was not found safe to repeat"
 	case a.Undoes() && (j.Outcome == nil || j.Outcome.State == events.Succeeded):
 		return "a write is undone although the job has not failed"

@@ -80,7 +80,7 @@ func (l *riskList) ofCommands(j job.Job) {
 		case run.Stdout.Blob.Digest == "":
 			l.add("interrupted", "try %d of %s was lost with its executor, and so were its output and its last second of network decisions", run.Try, run.Name)
 		case run == last && step.Optional():
-			l.add("optional_check_failed", "%s", run.Failure.Message)
+			l.add("optional_check_failed", "an optional check failed: %s", run.Failure.Message)
 		case run.Stage == events.StageCheck && last.Failure == nil:
 			l.add("flaky_check", "the check %s passed only after it had failed", run.Name)
 		}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -98,6 +99,8 @@ func TestTheBackgroundServerKeepsNothingThatItsStarterHadOpen(t *testing.T) {
 func TestClosingTheTerminalCancelsTheJob(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
+	// If the tests run under nohup, a child would inherit that. A signal that is caught is not inherited.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	run := w.Start("run", "--", "sh", "-c", "echo started; sleep 300")
 	run.Await("started")
 	run.Signal(syscall.SIGHUP)

@@ -2,7 +2,6 @@ package review
 
 import (
 	"fmt"
-	"os/user"
 	"strings"
 	"testing"
 
@@ -44,14 +43,13 @@ func TestAnApprovalNamesItsReviewerAndItsEvidence(t *testing.T) {
 	w.Run("approve", id, "--digest", strings.TrimPrefix(second.EvidenceDigest, "sha256:")).OK()
 	succeeds(t, w, id)
 
-	me, err := user.Current()
-	require.NoError(t, err)
+	me := w.Sh(".", `if name=$(id -un 2>/dev/null); then echo "$name"; else echo "uid $(id -u)"; fi`)
 	evidence := w.Evidence(id)
 	reviews := evidence.Receipt.Reviews
 	require.Len(t, reviews, 2)
 	assert.Equal(t, []receipt.Review{
-		{Approved: true, By: me.Username, Time: reviews[0].Time, Digest: first.EvidenceDigest, Step: "look", Comment: "it is"},
-		{Approved: true, By: me.Username, Time: reviews[1].Time, Digest: second.EvidenceDigest},
+		{Approved: true, By: me, Time: reviews[0].Time, Digest: first.EvidenceDigest, Step: "look", Comment: "it is"},
+		{Approved: true, By: me, Time: reviews[1].Time, Digest: second.EvidenceDigest},
 	}, reviews)
 	assert.Equal(t, second.EvidenceDigest, evidence.Digest)
 	assert.Equal(t, []string{first.EvidenceDigest}, seals(t, w, evidence))

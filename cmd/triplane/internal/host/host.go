@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"os/user"
 	"strconv"
 	"time"
@@ -142,11 +143,13 @@ func (h *Host) executorDir() (dir string, unlock func(), err error) {
 	}
 }
 
+// owner names the account that runs the server.
 func owner() string {
-	if me, err := user.Current(); err == nil {
+	id := strconv.Itoa(os.Getuid())
+	if me, err := user.LookupId(id); err == nil {
 		return me.Username
 	}
-	return "local"
+	return "uid " + id
 }
 
 // loopbackOnly refuses an address that other machines could reach, since tokens travel without TLS.

@@ -34,18 +34,18 @@ func Apply(ctx context.Context, dir string, patch io.Reader) error {
 	if repo.WorkTree, err = locate("", dir); err != nil {
 		return err
 	}
-	apply := func(flags ...string) (string, error) {
+	apply := func(text []byte, flags ...string) (string, error) {
 		args := append([]string{"apply", "--whitespace=nowarn"}, flags...)
 		return repo.Run(ctx, git.Command{Args: args, Stdin: bytes.NewReader(text)})
 	}
 	refusal := func(err error) error {
 		return fmt.Errorf("the patch does not apply to %s, so nothing was changed: %w", repo.WorkTree, err)
 	}
-	newNames, err := apply("--check", "--numstat", "-z")
+	newNames, err := apply(text, "--numstat", "-z")
 	if err != nil {
 		return refusal(err)
 	}
-	oldNames, err := apply("--reverse", "--numstat", "-z")
+	oldNames, err := apply(text, "--reverse", "--numstat", "-z")
 	if err != nil {
 		return refusal(err)
 	}
@@ -61,13 +61,36 @@ func Apply(ctx context.Context, dir string, patch io.Reader) error {
 			return refusal(err)
 		}
 	}
-	if _, err = apply(); err == nil {
+	for _, part := range linksFirst(text) {
+		if len(part) > 0 && err == nil {
+			_, err = apply(part)
+		}
+	}
+	if err == nil {
 		return nil
 	}
 	if undoErr := before.restore(root); undoErr != nil {
 		return fmt.Errorf("the patch was applied in part (%w), and that could not be undone: %w", err, undoErr)
 	}
 	return refusal(err)
+}
+
+// linksFirst splits a patch into its deletions of symbolic links, and the rest. Git judges a new path through
+// a link that the same patch deletes, and refuses it if that leads to another link.
+func linksFirst(patch []byte) (parts [2][]byte) {
+	const header = "diff --git "
+	for len(patch) > 0 {
+		end := len(patch)
+		if next := bytes.Index(patch, []byte("\n"+header)); next >= 0 {
+			end = next + 1
+		}
+		part := 1
+		if _, rest, _ := bytes.Cut(patch[:end], []byte("\n")); bytes.HasPrefix(rest, []byte("deleted file mode "+git.Symlink+"\n")) {
+			part = 0
+		}
+		parts[part], patch = append(parts[part], patch[:end]...), patch[end:]
+	}
+	return parts
 }
 
 // snapshot holds what was at some paths.

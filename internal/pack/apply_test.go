@@ -41,6 +41,16 @@ func TestApplyIsAllOrNothing(t *testing.T) {
 	}
 }
 
+func TestApplyTurnsALinkThatLeadsToALinkIntoAFolder(t *testing.T) {
+	for _, target := range []string{".", "b"} {
+		start := files{"b": gittest.Link + target}
+		patch, want := patchOf(t, start, "rm b; mkdir -p b/b; echo 1 >b/b/a")
+		dir := gittest.Folder(t, start)
+		require.NoError(t, Apply(t.Context(), dir, strings.NewReader(patch)), target)
+		assert.Equal(t, want, gittest.Read(t, dir), target)
+	}
+}
+
 func TestApplyStaysInItsFolder(t *testing.T) {
 	outer := gittest.Folder(t, files{"dir/link": gittest.Link + ".."})
 	before := gittest.Read(t, outer)

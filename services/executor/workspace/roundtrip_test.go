@@ -16,8 +16,7 @@ import (
 	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
-// Few names and contents, so that paths collide and renames are found. No link forms a loop:
-// git applies no patch that turns such a link into a folder.
+// Few names and contents, so that paths collide and renames are found.
 var (
 	anyName    = rapid.SampledFrom([]string{"a", "a", "b", "b", "a b", "-c ", "\"d\\\t\n\xff"})
 	anyContent = rapid.SampledFrom([]string{

@@ -102,6 +102,19 @@ func (b Bucket) PutNamed(name string, data []byte) ([]byte, error) {
 	return b.Named(name)
 }
 
+// Ensure returns the file with a name, and first stores what create gives if there is none. Processes that
+// start at once all get the same.
+func (b Bucket) Ensure(name string, create func() ([]byte, error)) ([]byte, error) {
+	data, err := b.Named(name)
+	if !Lost(err) {
+		return data, err
+	}
+	if data, err = create(); err != nil {
+		return nil, err
+	}
+	return b.PutNamed(name, data)
+}
+
 // draft is a file that has no name yet. It is made by the first write.
 type draft struct {
 	dir  string

@@ -53,10 +53,7 @@ func New(b *bus.Bus, o Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	known, err := o.Archive.Keys().Named(blob.PublicKey)
-	if blob.Lost(err) {
-		known, err = o.Archive.Keys().PutNamed(blob.PublicKey, public)
-	}
+	known, err := o.Archive.Keys().Ensure(blob.PublicKey, func() ([]byte, error) { return public, nil })
 	if err != nil {
 		return nil, err
 	}

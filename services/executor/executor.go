@@ -82,12 +82,11 @@ func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 
 // hostName gives a folder a name that is unique in the fleet and outlives the process.
 func hostName(dir string) (string, error) {
-	name, err := blob.Folder(dir).Named("host")
-	if blob.Lost(err) {
+	name, err := blob.Folder(dir).Ensure("host", func() ([]byte, error) {
 		machine, _ := os.Hostname()
 		machine, _, _ = strings.Cut(machine, ".")
-		name, err = blob.Folder(dir).PutNamed("host", []byte(machine+"-"+events.NewID()[:6]))
-	}
+		return []byte(machine + "-" + events.NewID()[:6]), nil
+	})
 	if err != nil {
 		return "", fmt.Errorf("name the executor: %w", err)
 	}

@@ -49,8 +49,7 @@ func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// A job without a key is keyed by its request, so that a caller who heard no answer can send it again.
-	ref := keyed("request\x00"+request.ID, 0)
+	ref := unkeyed(request)
 	if key := resolved.Key(); key != "" {
 		if ref, _, err = s.generation(r.Context(), key, ""); err != nil {
 			return err
@@ -62,6 +61,9 @@ func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 func keyed(key string, generation int) events.Ref {
 	return events.Ref{Tenant: events.DefaultTenant, ID: events.KeyedID(events.DefaultTenant, key, generation)}
 }
+
+// unkeyed names a job without a key after its request, so that a caller who heard no answer can send it again.
+func unkeyed(request events.Request) events.Ref { return keyed("request\x00"+request.ID, 0) }
 
 // generation follows a key's retries as far as the job with that id, or to the latest.
 func (s *Service) generation(ctx context.Context, key, id string) (events.Ref, int, error) {
@@ -92,7 +94,7 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ref := keyed("request\x00"+request.ID, 0)
+	ref := unkeyed(request)
 	if key := again.Key(); key != "" {
 		_, n, err := s.generation(r.Context(), key, old.ID)
 		if err != nil {

@@ -25,10 +25,7 @@ type Signer struct {
 
 // Open reads the key in dir, and makes it if there is none.
 func Open(dir string) (*Signer, error) {
-	text, err := blob.Folder(dir).Named(keyFile)
-	if blob.Lost(err) {
-		text, err = create(dir)
-	}
+	text, err := blob.Folder(dir).Ensure(keyFile, newKey)
 	if err != nil {
 		return nil, fmt.Errorf("the signing key: %w", err)
 	}
@@ -41,8 +38,7 @@ func Open(dir string) (*Signer, error) {
 	return nil, fmt.Errorf("%s in %s is not an Ed25519 key in PEM form: restore it from a backup", keyFile, dir)
 }
 
-// create returns whichever key was stored first, if two services start at once.
-func create(dir string) ([]byte, error) {
+func newKey() ([]byte, error) {
 	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
@@ -51,7 +47,7 @@ func create(dir string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return blob.Folder(dir).PutNamed(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
 }
 
 // PublicPEM is the key that verifies what this Signer signs.

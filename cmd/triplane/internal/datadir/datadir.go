@@ -106,10 +106,7 @@ const (
 
 // Token returns a secret, making it on first use.
 func (d Dir) Token(name string) (string, error) {
-	token, err := blob.Folder(d.Path(Run)).Named(name)
-	if blob.Lost(err) {
-		token, err = blob.Folder(d.Path(Run)).PutNamed(name, []byte(rand.Text()))
-	}
+	token, err := blob.Folder(d.Path(Run)).Ensure(name, func() ([]byte, error) { return []byte(rand.Text()), nil })
 	return string(token), err
 }
 

@@ -5,7 +5,7 @@ RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 # End-to-end tests often wait for a lease or a timeout, so more of them run at once than there are cores.
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 
-.PHONY: build demo test test-tools lint bench chaos simulate generate help
+.PHONY: build demo test test-tools test-compose lint bench chaos simulate generate help
 
 build: ## Build bin/triplane
 	CGO_ENABLED=0 GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
@@ -20,6 +20,9 @@ test: ## Run the tests that need only Go, git and make
 
 test-tools: ## Run the tests that need other programs; .ci/run lists them
 	go test -tags tools -run '^TestTool' -count=1 -timeout 30m ./... ./e2e/...
+
+test-compose: ## Run the Compose deployment, scale it and kill a NATS node; needs root and Docker's programs
+	go test -tags tools -run '^TestCompose' -count=1 -v -timeout 30m ./e2e/compose
 
 lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	go vet -tags tools ./... ./e2e/...

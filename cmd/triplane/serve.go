@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,7 @@ They meet at that directory's "serve nats", or at nats.url in the config.`,
 		}
 		ctx := onInterrupt(command.Context())
 		if args[0] != "nats" {
-			return h.Serve(ctx, args[0])
+			return h.Watched(ctx, func(ctx context.Context) error { return h.Serve(ctx, args[0]) })
 		}
 		// The other services keep the address that they first joined, so a restart takes the same one.
 		last := strings.TrimPrefix(h.Data.Noted(datadir.NATSURL), "nats://")

@@ -35,7 +35,7 @@ Commands on the same data directory find it by its socket.`,
 		if err == nil {
 			announce := h.Ready
 			h.Ready = func() { announce(); tell(nil) }
-			err = h.Up(onInterrupt(command.Context()))
+			err = h.Watched(onInterrupt(command.Context()), h.Up)
 		}
 		if errors.Is(err, host.ErrNotNeeded) {
 			err = nil
@@ -51,6 +51,8 @@ func hostFlags(command *cobra.Command) *host.Host {
 	flags := command.Flags()
 	flags.StringVar(&h.Listen, "listen", "", "also serve the API, with a token, on this loopback `address`")
 	flags.StringVar(&h.NATSListen, "nats-listen", "", "let other processes join NATS, with a token, on this loopback `address`")
+	flags.StringVar(&h.MetricsListen, "metrics-listen", "", "serve /healthz, /readyz and /metrics, with no token, on this `address`")
+	flags.StringVar(&h.Pool, "pool", os.Getenv("TRIPLANE_POOL"), "the executor's `pool`, as the config names it (TRIPLANE_POOL)")
 	flags.IntVar(&h.Slots, "slots", max(8, runtime.NumCPU()), "how many jobs the executor runs at once")
 	flags.DurationVar(&h.Drain, "drain", 30*time.Second, "how long running commands get to finish at shutdown")
 	flags.String("log-level", "info", "debug, info, warn or error")

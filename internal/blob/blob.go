@@ -95,6 +95,24 @@ func (b Bucket) Stat(digest string) (events.Blob, error) {
 // Named returns the file that PutNamed stored.
 func (b Bucket) Named(name string) ([]byte, error) { return os.ReadFile(filepath.Join(b.dir, name)) }
 
+// Names lists, in order, the files that PutNamed stored whose names start with a prefix.
+func (b Bucket) Names(prefix string) ([]string, error) {
+	entries, err := os.ReadDir(b.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var names []string
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, prefix) && !strings.HasPrefix(name, ".") {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// Delete removes one named file, if it is there.
+func (b Bucket) Delete(name string) error { return os.RemoveAll(filepath.Join(b.dir, name)) }
+
 // Remove deletes the bucket and all that it holds.
 func (b Bucket) Remove() error { return os.RemoveAll(b.dir) }
 

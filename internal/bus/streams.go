@@ -29,6 +29,13 @@ const (
 	Statuses    Stream = "TRIPLANE_STATUS"
 	Leases      Stream = "TRIPLANE_LEASES"
 	DeadLetters Stream = "TRIPLANE_DEAD"
+	// Submissions is what producers sent, until intake has put its answer in Replies.
+	Submissions Stream = "TRIPLANE_SUBMIT"
+	Replies     Stream = "TRIPLANE_REPLIES"
+	// Hooks holds the webhooks that are still to be delivered.
+	Hooks Stream = "TRIPLANE_HOOKS"
+	// Settings keeps the latest message on each subject, for the little state that belongs to no job.
+	Settings Stream = "TRIPLANE_SETTINGS"
 )
 
 var streamConfigs = map[Stream]jetstream.StreamConfig{
@@ -39,6 +46,10 @@ var streamConfigs = map[Stream]jetstream.StreamConfig{
 	Work:        {Subjects: []string{"triplane.work.>"}, Retention: jetstream.WorkQueuePolicy},
 	Statuses:    {Subjects: []string{"triplane.status.>"}, MaxMsgsPerSubject: 1},
 	Leases:      {Subjects: []string{"triplane.lease.>"}, MaxMsgsPerSubject: 1, MaxAge: time.Minute},
+	Submissions: {Subjects: []string{"triplane.submit.*"}, Retention: jetstream.WorkQueuePolicy},
+	Replies:     {Subjects: []string{"triplane.reply.>"}, MaxMsgsPerSubject: 1, MaxAge: 7 * 24 * time.Hour},
+	Hooks:       {Subjects: []string{"triplane.hook.>"}, Retention: jetstream.WorkQueuePolicy},
+	Settings:    {Subjects: []string{"triplane.setting.>"}, MaxMsgsPerSubject: 1},
 	DeadLetters: {Subjects: []string{"triplane.dead.>"}},
 }
 

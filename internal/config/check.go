@@ -21,7 +21,8 @@ func (c *checker) report(field, message, fix string) {
 	c.problems.Add(strictyaml.Problem{Field: field, Message: message, Fix: fix})
 }
 
-// check finds what is wrong within the file. It leaves the secrets unread, since each service has only its own.
+// check finds what is wrong within the file. A section with a method of its own also anchors its paths there.
+// It leaves the secrets unread, since each service has only its own.
 func (c *Config) check() strictyaml.Problems {
 	k := &checker{Config: c}
 	if info, err := os.Stat(c.Contracts); c.Contracts != "" && (err != nil || !info.IsDir()) {
@@ -38,7 +39,9 @@ func (c *Config) check() strictyaml.Problems {
 	for name, action := range c.Actions {
 		k.action(strictyaml.Key("actions", name), action)
 	}
-	k.credentialName("nats.credential", c.NATS.Credential)
+	for _, section := range []func(){k.nats, k.access, k.webhooks, k.policy, k.pools, k.stores, k.history, k.telemetry} {
+		section()
+	}
 	return k.problems
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
-	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -26,6 +25,18 @@ type Config struct {
 	Redact []Pattern `json:"redact"`
 	NATS   NATS      `json:"nats"`
 
+	// Tenants are the teams that share the deployment. With none there is one, and its caller is the operator.
+	Tenants map[string]Tenant `json:"tenants"`
+	OIDC    []Issuer          `json:"oidc"`
+	TLS     TLS               `json:"tls"`
+	Policy  Policy            `json:"policy"`
+	Pools   map[string]Pool   `json:"pools"`
+	// Dependencies gives the region of each thing that a contract may ask to run near.
+	Dependencies map[string]string `json:"dependencies"`
+	Stores       Stores            `json:"stores"`
+	History      History           `json:"history"`
+	Telemetry    Telemetry         `json:"telemetry"`
+
 	// Path is the file, and Version its digest, which evidence records as the policy version.
 	Path    string `json:"-"`
 	Version string `json:"-"`
@@ -42,17 +53,6 @@ type Repository struct {
 type HostImage struct {
 	// Folders appear read-only at the same path, with their bin on PATH.
 	Folders []string `json:"folders"`
-}
-
-// NATS says where the services meet.
-type NATS struct {
-	// URL is for `serve`. The default is the `serve nats` of the same data directory.
-	URL string `json:"url"`
-	// Credential names the token for URL.
-	Credential string `json:"credential"`
-	// SyncInterval lets the embedded server acknowledge a message this long before it is on disk. The
-	// default is never.
-	SyncInterval contract.Duration `json:"sync_interval"`
 }
 
 // Load reads a config file, or gives the default for an empty path. A fault in the file is contract.Problems.

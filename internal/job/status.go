@@ -16,7 +16,7 @@ func (j Job) Status() events.Status {
 	spec := j.Spec()
 	s := events.Status{
 		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
-		State: j.state(), Phase: j.Phase, Wait: j.Wait,
+		SubmittedBy: j.Log[0].Request.By, State: j.state(), Phase: j.Phase, Wait: j.Wait,
 		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(), Warnings: j.warnings(),
 		Setup:     j.stepStatuses(spec.Setup, j.Step),
 		Steps:     j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),

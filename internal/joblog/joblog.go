@@ -11,6 +11,8 @@ import (
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/stores"
+	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -33,7 +35,7 @@ type Head struct {
 }
 
 // New returns the logs on a bus.
-func New(b *bus.Bus) *Log {
+func New(b *bus.Bus, _ *stores.Set) *Log {
 	known, _ := lru.New[events.Ref, Head](recent) // fails only for a size below 1
 	return &Log{bus: b, known: known}
 }
@@ -77,6 +79,10 @@ func (l *Log) Append(ctx context.Context, head Head, entry *events.Entry) (Head,
 	return head, nil
 }
 
+var worker = map[events.Phase]string{
+	events.PhaseSeal: "evidence", events.PhaseReceipt: "evidence", events.PhaseAct: "scheduler", events.PhaseClean: "cleanup",
+}
+
 // Work handles the turns of one phase, so many at a time, until ctx ends. It drops a turn that the job
 // has left behind, and sends what do returns, if anything, to the scheduler.
 func (l *Log) Work(ctx context.Context, phase events.Phase, slots int, do func(context.Context, job.Job) (*work.Report, error)) error {
@@ -85,7 +91,9 @@ func (l *Log) Work(ctx context.Context, phase events.Phase, slots int, do func(c
 		if err != nil || head.Phase != phase || head.Turn != item.Turn {
 			return err
 		}
+		end := telemetry.Span(worker[phase], string(phase), item.Job)
 		report, err := do(ctx, head.Job)
+		end(err)
 		if err != nil || report == nil {
 			return err
 		}

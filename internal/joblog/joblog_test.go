@@ -12,6 +12,7 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -53,7 +54,7 @@ func kinds(head Head) []string {
 func TestOnlyOneOfTwoWritersAppends(t *testing.T) {
 	t.Parallel()
 	server := bustest.Start(t)
-	winner, loser := New(server.Connect()), New(server.Connect())
+	winner, loser := New(server.Connect(), stores.Local(t.TempDir(), t.TempDir())), New(server.Connect(), stores.Local(t.TempDir(), t.TempDir()))
 	assert.False(t, load(t, loser).Exists())
 	for _, kind := range []string{"first", "second"} {
 		stale := load(t, loser)
@@ -69,7 +70,7 @@ func TestALogWithAGapOrGarbageIsNotRead(t *testing.T) {
 	t.Parallel()
 	for cause, damage := range map[string]any{"entry 2 is missing": events.Entry{Revision: 3}, "decode": "no entry"} {
 		b := bustest.Start(t).Connect()
-		l := New(b)
+		l := New(b, stores.Local(t.TempDir(), t.TempDir()))
 		add(t, l, "first")
 		_, err := bus.Publish(t.Context(), b, ref.LogSubject(), damage)
 		require.NoError(t, err)
@@ -82,13 +83,13 @@ func TestWhatAServerHasLostIsForgotten(t *testing.T) {
 	t.Parallel()
 	server := bustest.Start(t)
 	b := server.Connect()
-	l := New(b)
+	l := New(b, stores.Local(t.TempDir(), t.TempDir()))
 	add(t, l, "lost")
 
 	server.Stop()
 	require.NoError(t, os.RemoveAll(server.Dir))
 	server.Resume()
-	add(t, New(server.Connect()), "kept")
+	add(t, New(server.Connect(), stores.Local(t.TempDir(), t.TempDir())), "kept")
 	require.Eventually(t, func() bool { return b.Conn.Stats().Reconnects > 0 && b.Conn.IsConnected() }, bustest.Patience, 10*time.Millisecond)
 	assert.Equal(t, []string{"kept"}, kinds(load(t, l)))
 }
@@ -96,7 +97,7 @@ func TestWhatAServerHasLostIsForgotten(t *testing.T) {
 func TestWorkDoesOnlyThePresentTurn(t *testing.T) {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	l := New(b)
+	l := New(b, stores.Local(t.TempDir(), t.TempDir()))
 	add(t, l, "first")
 	add(t, l, "second")
 	unknown := events.Ref{Tenant: ref.Tenant, ID: events.NewID()}

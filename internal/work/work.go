@@ -2,6 +2,7 @@
 package work
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -47,6 +48,14 @@ type Progress struct {
 	Clear bool `json:"clear"`
 	// Leaving says that the executor takes no further task.
 	Leaving bool `json:"leaving,omitempty"`
+}
+
+// Trouble is what went wrong, if anything did.
+func (p *Progress) Trouble() error {
+	if failure := cmp.Or(p.Fault, p.Failure, cmp.Or(p.Run, &events.Run{}).Failure); failure != nil {
+		return failure
+	}
+	return nil
 }
 
 // NetworkPart names, in a job's bucket, the nth piece of a network log that is stored while its command runs.

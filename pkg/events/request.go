@@ -42,6 +42,18 @@ type Submission struct {
 	Actions map[string]ActionTerms `json:"actions,omitempty"`
 	// RetryOf is the job that this one tries again.
 	RetryOf string `json:"retry_of,omitempty"`
+	// Ceiling is the part of the operator's policy that the job was held to, if there is a policy.
+	Ceiling *Ceiling `json:"ceiling,omitempty"`
+	// Region is where the job runs, and Failover where it may while that region is down. With no Region it
+	// runs in any of Within or, if that is empty too, anywhere.
+	Region   string   `json:"region,omitempty"`
+	Failover []string `json:"failover,omitempty"`
+	Within   []string `json:"within,omitempty"`
+	Stores   Stores   `json:"stores,omitzero"`
+	// Objects says, by the name of the input file, where each came from that was named in S3.
+	Objects map[string]Object `json:"objects,omitempty"`
+	// Traceparent is the caller's own trace, in the W3C form.
+	Traceparent string `json:"traceparent,omitempty"`
 }
 
 // ActionTerms is what the scheduler must know of an action before it calls it.
@@ -106,7 +118,13 @@ type Code string
 const (
 	Invalid      Code = "invalid"
 	Unauthorized Code = "unauthorized"
-	NotFound     Code = "not_found"
+	// Forbidden is a known caller who may not do that.
+	Forbidden Code = "forbidden"
+	// AbovePolicy is a contract that asks for more than the operator's policy allows.
+	AbovePolicy Code = "above_policy"
+	// RateLimited is a request that was not taken, and may be sent again later.
+	RateLimited Code = "rate_limited"
+	NotFound    Code = "not_found"
 	// Conflict is a request that the job's state does not allow, or a key that another job holds.
 	Conflict Code = "conflict"
 	// StaleEvidence is a review of evidence that is no longer the job's latest.

@@ -40,6 +40,11 @@ type Status struct {
 	// Warnings names limits that were not enforced or were reached, and cleanup that was not confirmed.
 	Warnings []string `json:"warnings,omitempty"`
 
+	// SubmittedBy is the caller who submitted the job.
+	SubmittedBy string `json:"submitted_by,omitempty"`
+	Pool        string `json:"pool,omitempty"`
+	Cost        *Cost  `json:"cost,omitempty"`
+
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`
 }

@@ -77,9 +77,13 @@ type Run struct {
 	ContractName      string            `json:"contract_name,omitempty"`
 	ContractVersion   string            `json:"contract_version"`
 	PolicyVersion     string            `json:"policy_version"`
-	Image             string            `json:"image"`
-	Labels            map[string]string `json:"labels,omitempty"`
-	Identifiers       map[string]string `json:"identifiers,omitempty"`
+	// Ceiling is the rule of the policy that admitted the job.
+	Ceiling *events.Ceiling `json:"ceiling,omitempty"`
+	// Stores says where the job's logs, checkpoints and evidence lay.
+	Stores      events.Stores     `json:"stores,omitzero"`
+	Image       string            `json:"image"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Identifiers map[string]string `json:"identifiers,omitempty"`
 	// Grants names the credentials that the gateway could use for the job.
 	Grants []string `json:"grants,omitempty"`
 
@@ -116,6 +120,8 @@ type Inputs struct {
 	Base   *events.Base      `json:"base,omitempty"`
 	// Files gives each input file's digest.
 	Files map[string]string `json:"files,omitempty"`
+	// Objects gives the address, version and digest of each of those that was named in S3.
+	Objects map[string]events.Object `json:"objects,omitempty"`
 }
 
 // Attempt is one executor's hold on the job.
@@ -182,6 +188,7 @@ type Receipt struct {
 	// Actions has every try at a write, with its intent and what became of it.
 	Actions []events.Action `json:"actions,omitempty"`
 	Cleanup events.Cleanup  `json:"cleanup"`
+	Cost    *events.Cost    `json:"cost,omitempty"`
 }
 
 // Type is ReceiptType.

@@ -12,8 +12,10 @@ import (
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -27,20 +29,23 @@ const (
 )
 
 type service struct {
-	bus   *bus.Bus
-	logs  *joblog.Log
-	blobs blob.Store
+	bus    *bus.Bus
+	logs   *joblog.Log
+	config *config.Config
+	stores *stores.Set
+	blobs  blob.Store
 }
 
 // Run serves until ctx ends.
-func Run(ctx context.Context, b *bus.Bus, blobs blob.Store) error {
-	s := &service{bus: b, logs: joblog.New(b), blobs: blobs}
+func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) error {
+	s := &service{bus: b, logs: joblog.New(b, files), config: c, stores: files, blobs: files.Blobs()}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseClean, slots, s.clean) })
 	group.Go(func() error {
 		s.sweepNowAndThen(ctx)
 		return nil
 	})
+	group.Go(func() error { return s.keepHistory(ctx) })
 	return group.Wait()
 }
 

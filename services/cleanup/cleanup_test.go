@@ -12,6 +12,7 @@ import (
 	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -25,7 +26,7 @@ type fixture struct {
 func setup(t *testing.T) fixture {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	return fixture{&service{bus: b, logs: joblog.New(b), blobs: blob.Store(t.TempDir())}, t}
+	return fixture{&service{bus: b, logs: joblog.New(b, stores.Local(t.TempDir(), t.TempDir())), blobs: blob.Store(t.TempDir())}, t}
 }
 
 var content = []byte("content")

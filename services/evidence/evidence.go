@@ -17,6 +17,7 @@ import (
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/scrub"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
@@ -28,8 +29,7 @@ const slots = 8
 
 // Options is what the service needs.
 type Options struct {
-	Blobs   blob.Store
-	Archive blob.Archive
+	Stores *stores.Set
 	// KeyDir holds the signing key, and no other service reads it.
 	KeyDir string
 	// Redactor has the operator's patterns, and no secrets.
@@ -53,14 +53,14 @@ func New(b *bus.Bus, o Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	known, err := o.Archive.Keys().Ensure(blob.PublicKey, func() ([]byte, error) { return public, nil })
+	known, err := o.Stores.Keys().Ensure(blob.PublicKey, func() ([]byte, error) { return public, nil })
 	if err != nil {
 		return nil, err
 	}
 	if !bytes.Equal(known, public) {
-		return nil, fmt.Errorf("the evidence in %s was signed with another key than the one in %s: restore that key", o.Archive, o.KeyDir)
+		return nil, fmt.Errorf("the stored evidence was signed with another key than the one in %s: restore that key", o.KeyDir)
 	}
-	return &Service{Options: o, logs: joblog.New(b), signer: key}, nil
+	return &Service{Options: o, logs: joblog.New(b, o.Stores), signer: key}, nil
 }
 
 // Run serves until ctx ends.
@@ -74,7 +74,7 @@ func (s *Service) Run(ctx context.Context) error {
 // seal copies a job's files to the archive, and signs the run.
 func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
 	j = scrub.Log(j, s.Redactor)
-	g := &gathering{Job: j, from: s.Blobs.Job(j.Ref), to: s.Archive.Job(j.Ref), files: map[string]string{}}
+	g := &gathering{Job: j, from: s.Stores.Job(j.Ref, j.Submission.Stores), to: s.Stores.Evidence(j.Ref, j.Submission.Stores), files: map[string]string{}}
 	if err := g.gather(); err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
 // receipt signs the job's last word. It is stored by name, so that it can be found without the log.
 func (s *Service) receipt(_ context.Context, j job.Job) (*work.Report, error) {
 	j = scrub.Log(j, s.Redactor)
-	archive := s.Archive.Job(j.Ref)
+	archive := s.Stores.Evidence(j.Ref, j.Submission.Stores)
 	log, err := archive.Write(func(w io.Writer) error { return writeLines(w, j.Log...) })
 	if err != nil {
 		return nil, err

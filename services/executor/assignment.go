@@ -3,11 +3,13 @@ package executor
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/scrub"
+	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -53,7 +55,7 @@ func newAssignment(e *Executor, s shift, t *term, item work.Item) *assignment {
 	a := &assignment{
 		Executor: e, shift: s, term: t, done: make(chan struct{}),
 		job: item.Job, turn: item.Turn, submission: item.Submission, terms: item.Submission.Job.Contract.Execution,
-		files: e.Blobs.Job(item.Job), layers: e.Blobs.Checkpoints(item.Job),
+		files: e.Stores.Job(item.Job, item.Submission.Stores), layers: e.Stores.Checkpoints(item.Job, item.Submission.Stores),
 	}
 	a.streams = &streams{dir: e.Dir, limit: a.terms.Limits.LogSize, spools: map[streamKey]*spool.Spool{}}
 	a.ctx, a.cancel = context.WithCancelCause(s.working)
@@ -110,6 +112,7 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 	}
 	p := &work.Progress{Executor: a.name}
 	err := a.unread
+	end := telemetry.Span("executor", strings.TrimSpace(string(order.Assignment.Task.Kind)+" "+order.Assignment.Task.Name), a.job)
 	switch problems := a.Driver.Profile().Unenforceable(a.terms); {
 	case err != nil || a.stopped():
 	case len(problems) > 0:
@@ -120,6 +123,7 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 		p.Result, err = a.collect(order)
 	}
 	p.Failure, p.Fault = a.blame(err)
+	end(p.Trouble())
 	if a.base != nil {
 		p.Base = &events.Base{Commit: a.base.Commit, Tree: a.base.Tree}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/gateway"
@@ -28,7 +29,7 @@ import (
 type Options struct {
 	Driver sandbox.Driver
 	Config *config.Config
-	Blobs  blob.Store
+	Stores *stores.Set
 	// Dir is this process's alone. The next executor to use it answers for what this one leaves.
 	Dir string
 	// Own returns Triplane's own listeners, which no job may reach.

@@ -13,8 +13,16 @@ import (
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
 
+func (s *Service) evidenceRoutes() []Route {
+	return []Route{
+		{Pattern: "GET /v1/key", Need: Read, Summary: "Get the public key that verifies evidence", Answer: Content{Media: "application/x-pem-file"}, serve: s.key},
+		{Pattern: "GET /v1/jobs/{id}/evidence", Need: Read, Summary: "Get a job's evidence bundle", Answer: Content{Media: "application/x-tar"}, serve: s.bundle},
+		{Pattern: "GET /v1/jobs/{id}/evidence/{file...}", Need: Read, Summary: "Get one file of the bundle", Answer: octets, serve: s.file},
+	}
+}
+
 func (s *Service) key(w http.ResponseWriter, _ *http.Request) error {
-	key, err := s.Archive.Keys().Named(blob.PublicKey)
+	key, err := s.Stores.Keys().Named(blob.PublicKey)
 	if blob.Lost(err) {
 		return events.Refuse(events.NotFound, "there is no key yet: the evidence service makes it when it first starts")
 	}
@@ -37,8 +45,8 @@ type sealed struct {
 
 // sealed needs the job's log only until there is a receipt, so evidence outlives it.
 func (s *Service) sealed(r *http.Request) (*sealed, error) {
-	ref := events.Ref{Tenant: events.DefaultTenant, ID: r.PathValue("id")}
-	b := &sealed{archive: s.Archive.Job(ref), files: map[string]string{}}
+	ref := events.Ref{Tenant: callerOf(r).Tenant, ID: r.PathValue("id")}
+	b := &sealed{archive: s.Stores.Evidence(ref, events.Stores{}), files: map[string]string{}}
 	if events.ValidID(ref.ID) {
 		var err error
 		if b.receipt, err = b.archive.Named(receipt.ReceiptFile); err != nil && !blob.Lost(err) {

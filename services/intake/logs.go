@@ -59,7 +59,7 @@ type logReader struct {
 // send passes on what there is just now.
 func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 	if i := slices.IndexFunc(j.Runs, func(r *events.Run) bool { return r.Name == l.tail.Name && r.Try == l.tail.Try }); i >= 0 {
-		return enough, l.stored(j.Runs[i])
+		return enough, l.stored(j.Runs[i], j.Submission.Stores)
 	}
 	a := j.Assignment
 	if a == nil || a.Task.Name != l.tail.Name || a.Task.Try != l.tail.Try {
@@ -87,7 +87,7 @@ func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 	}
 }
 
-func (l *logReader) stored(run *events.Run) error {
+func (l *logReader) stored(run *events.Run, at events.Stores) error {
 	log := run.Stdout.Blob
 	if l.tail.Stream == "stderr" {
 		log = run.Stderr.Blob
@@ -96,9 +96,9 @@ func (l *logReader) stored(run *events.Run) error {
 		return nil
 	}
 	// Cleanup removes a job's own copy only after the archive has one.
-	r, err := openVerified(l.Blobs.Job(l.tail.Job), log.Digest)
+	r, err := openVerified(l.Stores.Job(l.tail.Job, at), log.Digest)
 	if blob.Lost(err) {
-		r, err = openVerified(l.Archive.Job(l.tail.Job), log.Digest)
+		r, err = openVerified(l.Stores.Evidence(l.tail.Job, at), log.Digest)
 	}
 	if err != nil {
 		return damaged(l.tail.Name+"."+l.tail.Stream, err)

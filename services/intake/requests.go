@@ -23,23 +23,35 @@ const (
 	verdictPatience = 15 * time.Second
 )
 
+func (s *Service) requestRoutes() []Route {
+	return []Route{
+		{Pattern: "POST /v1/jobs", Need: Submit, Summary: "Submit a job", Body: JSON[contract.Job](), Answer: theStatus, serve: s.submit},
+		{Pattern: "POST /v1/jobs/{id}/retry", Need: Submit, Summary: "Try a job that ended again", Body: JSON[contract.Job](), Answer: theStatus, serve: s.retry},
+		relay(s, "cancel", Submit, "Stop a job", func(r *events.Request, body *events.Cancel) { r.Cancel = body }),
+		relay(s, "signal", Submit, "Send a signal", func(r *events.Request, body *events.Signal) { r.Signal = body }),
+		relay(s, "approve", Review, "Approve sealed evidence", func(r *events.Request, body *events.Review) { r.Approve = body }),
+		relay(s, "reject", Review, "Reject a job that waits for a review", func(r *events.Request, body *events.Review) { r.Reject = body }),
+		relay(s, "rerun", Review, "Run a check again", func(r *events.Request, body *events.Rerun) { r.Rerun = body }),
+		relay(s, "resolve", Review, "Settle an action whose outcome is unknown", func(r *events.Request, body *events.Resolution) { r.Resolve = body }),
+		{Pattern: "GET /v1/dead-letters", Need: Operator, Summary: "List the messages that could not be handled", Answer: JSON[[]events.DeadLetter](), serve: s.deadLetters},
+		{Pattern: "POST /v1/dead-letters/{letter}/replay", Need: Operator, Summary: "Deliver a dead letter again", serve: s.replay},
+	}
+}
+
 // newRequest takes its id from the caller, if they gave one, so that sending it twice does no harm.
 func (s *Service) newRequest(r *http.Request) (events.Request, error) {
 	id := cmp.Or(r.Header.Get(events.RequestIDHeader), events.NewID())
 	if len(id) > maxRequestID {
 		return events.Request{}, events.Refuse(events.Invalid, "%s is longer than %d bytes", events.RequestIDHeader, maxRequestID)
 	}
-	return events.Request{ID: id, By: s.Owner}, nil
+	return events.Request{ID: id, By: callerOf(r).Name}, nil
 }
 
 // relay makes the route for one kind of request, whose body is a T.
-func relay[T any](s *Service, set func(*events.Request, *T)) route {
-	return func(w http.ResponseWriter, r *http.Request) error {
+func relay[T any](s *Service, verb string, need Need, summary string, set func(*events.Request, *T)) Route {
+	route := Route{Pattern: "POST /v1/jobs/{id}/" + verb, Need: need, Summary: summary, Body: JSON[T](), Answer: theStatus}
+	route.serve = func(w http.ResponseWriter, r *http.Request) error {
 		request, err := s.newRequest(r)
-		if err != nil {
-			return err
-		}
-		j, err := s.job(r)
 		if err != nil {
 			return err
 		}
@@ -59,11 +71,21 @@ func relay[T any](s *Service, set func(*events.Request, *T)) route {
 			}
 		}
 		set(&request, &body)
-		if err := s.checkGrants(j, request); err != nil {
-			return err
-		}
-		return s.ask(w, r, j.Ref, request)
+		return answer(w)(s.pass(r.Context(), callerOf(r), r.PathValue("id"), request))
 	}
+	return route
+}
+
+// pass takes a request about a job, however it came, and returns the job's status after it.
+func (s *Service) pass(ctx context.Context, c Caller, id string, request events.Request) (events.Status, error) {
+	j, err := s.find(ctx, c, id)
+	if err == nil {
+		err = s.checkGrants(j, request)
+	}
+	if err != nil {
+		return events.Status{}, err
+	}
+	return s.ask(ctx, j.Ref, request)
 }
 
 // checkGrants refuses to end a wait if the commands after it would fail for want of a credential, as when the
@@ -80,22 +102,31 @@ func (s *Service) checkGrants(j job.Job, r events.Request) error {
 	return nil
 }
 
-// ask answers with the scheduler's verdict on a request: a refusal, or the job's status after it.
-func (s *Service) ask(w http.ResponseWriter, r *http.Request, ref events.Ref, request events.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), verdictPatience)
+// ask returns the scheduler's verdict on a request: a refusal, or the job's status after it.
+func (s *Service) ask(ctx context.Context, ref events.Ref, request events.Request) (events.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, verdictPatience)
 	defer cancel()
 	verdict, err := bus.Ask(ctx, s.bus, bus.InboxSubject(ref), request)
 	if err != nil {
-		return events.Refuse(events.Unavailable, "no scheduler has answered; the request for the job %s may still take effect", ref.ID)
+		return events.Status{}, events.Refuse(events.Unavailable, "no scheduler has answered; the request for the job %s may still take effect", ref.ID)
 	}
 	if verdict.Refusal != nil {
-		return verdict.Refusal
+		return events.Status{}, verdict.Refusal
 	}
 	head, err := s.logs.Load(ctx, ref)
 	if err != nil {
-		return err
+		return events.Status{}, err
 	}
-	return writeJSON(w, head.Status())
+	return head.Status(), nil
+}
+
+func answer(w http.ResponseWriter) func(events.Status, error) error {
+	return func(status events.Status, err error) error {
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, status)
+	}
 }
 
 func (s *Service) deadLetters(w http.ResponseWriter, r *http.Request) error {

@@ -46,6 +46,7 @@ func writeProblem(w http.ResponseWriter, refusal *events.Error) {
 	status := map[events.Code]int{
 		events.Invalid: http.StatusBadRequest, events.Unauthorized: http.StatusUnauthorized, events.NotFound: http.StatusNotFound,
 		events.Conflict: http.StatusConflict, events.StaleEvidence: http.StatusConflict, events.Withheld: http.StatusForbidden,
+		events.Forbidden: http.StatusForbidden, events.AbovePolicy: http.StatusForbidden, events.RateLimited: http.StatusTooManyRequests,
 		events.Damaged: http.StatusInternalServerError, events.TooLarge: http.StatusRequestEntityTooLarge, events.Unavailable: http.StatusServiceUnavailable,
 	}[refusal.Code]
 	w.Header().Set("Content-Type", "application/problem+json")

@@ -16,6 +16,24 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+func (s *Service) statusRoutes() []Route {
+	return []Route{
+		{
+			Pattern: "GET /v1/jobs", Need: Read, Summary: "List the jobs that changed last, newest first",
+			Query:  map[string]string{"state": "Only jobs in this state", "limit": "At most so many; 50 by default"},
+			Answer: JSON[[]events.Status](), serve: s.list,
+		},
+		{Pattern: "GET /v1/jobs/{id}", Need: Read, Summary: "Get a job's status", Answer: theStatus, serve: s.status},
+		{Pattern: "GET /v1/jobs/{id}/watch", Need: Read, Summary: "Follow a job's status until it is final", Answer: Lines[events.Status](), serve: s.watch},
+		{Pattern: "GET /v1/jobs/{id}/events", Need: Read, Summary: "Get a job's log", Answer: JSON[[]events.Entry](), serve: s.history},
+		{
+			Pattern: "GET /v1/jobs/{id}/logs/{step}/{stream}", Need: Read, Summary: "Read a command's stdout or stderr",
+			Query:  map[string]string{"follow": "true to keep reading until the command ends", "try": "Which try; the latest by default", "offset": "The byte to start from"},
+			Answer: octets, serve: s.log,
+		},
+	}
+}
+
 func (s *Service) status(w http.ResponseWriter, r *http.Request) error {
 	j, err := s.job(r)
 	if err != nil {
@@ -130,7 +148,7 @@ func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
 	jobs, upTo := []events.Status{}, ^uint64(0)
 	for window := uint64(256); upTo > 0 && int64(len(jobs)) < limit; window *= 2 {
 		end -= min(window, end)
-		found, err := s.statuses(r.Context(), end, upTo)
+		found, err := s.statuses(r.Context(), callerOf(r).Tenant, end, upTo)
 		if err != nil {
 			return err
 		}
@@ -145,10 +163,10 @@ func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
 }
 
 // statuses returns the latest of each job among the messages after one sequence and up to another.
-func (s *Service) statuses(ctx context.Context, after, upTo uint64) ([]events.Status, error) {
+func (s *Service) statuses(ctx context.Context, tenant string, after, upTo uint64) ([]events.Status, error) {
 	var found []events.Status
 	seen := map[string]int{}
-	every := events.Ref{Tenant: events.DefaultTenant, ID: "*"}
+	every := events.Ref{Tenant: tenant, ID: "*"}
 	err := s.bus.Each(ctx, bus.Statuses, every.StatusSubject(), after, func(msg *jetstream.RawStreamMsg) bool {
 		var status events.Status
 		if msg.Sequence > upTo || json.Unmarshal(msg.Data, &status) != nil {

@@ -4,37 +4,16 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/triplane-run/triplane/internal/blob"
-	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/services/intake/admit"
 )
-
-const maxUpload = 16 * contract.GiB
-
-func (s *Service) upload(w http.ResponseWriter, r *http.Request) error {
-	stored, err := s.store(r.Context(), http.MaxBytesReader(w, r.Body, int64(maxUpload)))
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, stored)
-}
-
-// store is a pack.Upload.
-func (s *Service) store(_ context.Context, r io.Reader) (events.Blob, error) {
-	return s.Blobs.Uploads(events.DefaultTenant).Put(r)
-}
 
 func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 	request, err := s.newRequest(r)
@@ -45,34 +24,41 @@ func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	resolved, err := s.resolve(r.Context(), file)
-	if err != nil {
-		return err
-	}
-	ref := unkeyed(request)
-	if key := resolved.Key(); key != "" {
-		if ref, _, err = s.generation(r.Context(), key, ""); err != nil {
-			return err
-		}
-	}
-	return s.start(w, r, ref, request, resolved, "")
+	return answer(w)(s.submitJob(telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent")), callerOf(r), request, file))
 }
 
-func keyed(key string, generation int) events.Ref {
-	return events.Ref{Tenant: events.DefaultTenant, ID: events.KeyedID(events.DefaultTenant, key, generation)}
+// submitJob takes a job file, however it came, and returns the job's status once it is stored.
+func (s *Service) submitJob(ctx context.Context, c Caller, request events.Request, file []byte) (events.Status, error) {
+	resolved, err := s.resolve(ctx, c.Tenant, file)
+	if err != nil {
+		return events.Status{}, err
+	}
+	ref := unkeyed(c.Tenant, request)
+	if key := resolved.Key(); key != "" {
+		if ref, _, err = s.generation(ctx, c.Tenant, key, ""); err != nil {
+			return events.Status{}, err
+		}
+	}
+	return s.start(ctx, ref, request, resolved, "")
+}
+
+func keyed(tenant, key string, generation int) events.Ref {
+	return events.Ref{Tenant: tenant, ID: events.KeyedID(tenant, key, generation)}
 }
 
 // unkeyed names a job without a key after its request, so that a caller who heard no answer can send it again.
-func unkeyed(request events.Request) events.Ref { return keyed("request\x00"+request.ID, 0) }
+func unkeyed(tenant string, request events.Request) events.Ref {
+	return keyed(tenant, "request\x00"+request.ID, 0)
+}
 
 // generation follows a key's retries as far as the job with that id, or to the latest.
-func (s *Service) generation(ctx context.Context, key, id string) (events.Ref, int, error) {
+func (s *Service) generation(ctx context.Context, tenant, key, id string) (events.Ref, int, error) {
 	for n := 0; ; n++ {
-		if keyed(key, n).ID == id {
-			return keyed(key, n), n, nil
+		if keyed(tenant, key, n).ID == id {
+			return keyed(tenant, key, n), n, nil
 		}
-		if next, err := s.logs.Load(ctx, keyed(key, n+1)); err != nil || !next.Exists() {
-			return keyed(key, n), n, err
+		if next, err := s.logs.Load(ctx, keyed(tenant, key, n+1)); err != nil || !next.Exists() {
+			return keyed(tenant, key, n), n, err
 		}
 	}
 }
@@ -94,15 +80,15 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ref := unkeyed(request)
+	ref := unkeyed(old.Tenant, request)
 	if key := again.Key(); key != "" {
-		_, n, err := s.generation(r.Context(), key, old.ID)
+		_, n, err := s.generation(r.Context(), old.Tenant, key, old.ID)
 		if err != nil {
 			return err
 		}
-		ref = keyed(key, n+1)
+		ref = keyed(old.Tenant, key, n+1)
 	}
-	return s.start(w, r, ref, request, again, old.ID)
+	return answer(w)(s.start(r.Context(), ref, request, again, old.ID))
 }
 
 func retryable(j job.Job) error {
@@ -124,7 +110,7 @@ func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Jo
 	if err != nil || len(bytes.TrimSpace(file)) == 0 {
 		return *old.Spec(), err
 	}
-	again, err := s.resolve(r.Context(), file)
+	again, err := s.resolve(r.Context(), old.Tenant, file)
 	if err != nil {
 		return again, err
 	}
@@ -137,30 +123,24 @@ func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Jo
 	return again, nil
 }
 
-// start admits a resolved job, gives it its inputs, and answers with the scheduler's verdict.
-func (s *Service) start(w http.ResponseWriter, r *http.Request, ref events.Ref, request events.Request, resolved contract.Job, retryOf string) error {
-	executors, err := fleet.Live(r.Context(), s.bus)
+// start admits a resolved job, and returns the scheduler's verdict.
+func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf string) (_ events.Status, err error) {
+	end := telemetry.Span("intake", "admit", ref)
+	known, err := s.logs.Load(ctx, ref)
+	if err == nil {
+		request.Submit, err = s.admit(ctx, known.Job, resolved)
+	}
 	if err != nil {
-		return err
+		return events.Status{}, err
 	}
-	if request.Submit, err = admit.Job(resolved, s.Config, executors); err != nil {
-		return err
-	}
-	request.Submit.RetryOf = retryOf
-	known, err := s.logs.Load(r.Context(), ref)
-	switch {
-	case err != nil:
-	case !known.Exists():
-		err = shareInputs(resolved, s.Blobs.Uploads(ref.Tenant), s.Blobs.Job(ref))
-	case known.Submission.Fingerprint != request.Submit.Fingerprint:
+	request.Submit.RetryOf, request.Submit.Traceparent = retryOf, telemetry.Traceparent(ctx)
+	if known.Exists() && known.Submission.Fingerprint != request.Submit.Fingerprint {
 		// The scheduler settles races. Here there is none, and the caller can be told more.
-		err = events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",
+		return events.Status{}, events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",
 			ref.ID, strings.Join(differences(*known.Spec(), request.Submit.Job), ", "))
 	}
-	if err != nil {
-		return err
-	}
-	return s.ask(w, r, ref, request)
+	defer func() { end(err) }() // a refused job has no trace
+	return s.ask(ctx, ref, request)
 }
 
 // differences names the top-level fields in which two jobs differ.
@@ -173,17 +153,4 @@ func differences(a, b contract.Job) []string {
 	both := maps.Clone(fields[0])
 	maps.Copy(both, fields[1])
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(name string) bool { return bytes.Equal(fields[0][name], fields[1][name]) })
-}
-
-// shareInputs makes a job's uploads its own, so that they last as long as it does.
-func shareInputs(j contract.Job, uploads, own blob.Bucket) error {
-	var problems contract.Problems
-	for field, digest := range j.Uploads() {
-		if err := own.Share(uploads, digest); errors.Is(err, fs.ErrNotExist) {
-			problems.Add(contract.Problem{Field: field, Message: fmt.Sprintf("%s was not uploaded, or has expired", digest), Fix: "send the job from its file again, as with `retry ID JOB.yaml`"})
-		} else if err != nil {
-			return err
-		}
-	}
-	return problems.Err()
 }

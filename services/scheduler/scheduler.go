@@ -13,12 +13,13 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
+	"github.com/triplane-run/triplane/internal/stores"
+	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/scheduler/action"
@@ -37,12 +38,12 @@ type scheduler struct {
 }
 
 // Run serves until ctx ends.
-func Run(ctx context.Context, b *bus.Bus, c *config.Config, blobs blob.Store, archive blob.Archive) error {
+func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) error {
 	recent, err := lru.New[events.Ref, sent](4096)
 	if err != nil {
 		return err
 	}
-	s := &scheduler{bus: b, logs: joblog.New(b), sent: recent, seed: maphash.MakeSeed()}
+	s := &scheduler{bus: b, logs: joblog.New(b, files), sent: recent, seed: maphash.MakeSeed()}
 	group, ctx := errgroup.WithContext(ctx)
 	for queue, read := range map[bus.Queue]reader{
 		{Stream: bus.Inbox, Name: "scheduler"}:   readRequest,
@@ -52,7 +53,7 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, blobs blob.Store, ar
 		group.Go(func() error { return b.Consume(ctx, queue, slots, s.handler(read)) })
 	}
 	actor := &action.Actor{
-		Config: c, Blobs: blobs, Archive: archive,
+		Config: c, Stores: files,
 		Load: func(ctx context.Context, ref events.Ref) (job.Job, error) {
 			head, err := s.logs.Load(ctx, ref)
 			return head.Job, err
@@ -62,6 +63,7 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, blobs blob.Store, ar
 		},
 	}
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseAct, slots, actor.Act) })
+	group.Go(func() error { return lendBlobs(ctx, b, s.logs, files) })
 	return group.Wait()
 }
 
@@ -150,6 +152,7 @@ func (s *scheduler) decide(ctx context.Context, ref events.Ref, event machine.Ev
 	entry, verdict, err := decideSafely(head.Job, event)
 	if entry != nil {
 		if head, err = s.logs.Append(ctx, head, entry); err == nil {
+			telemetry.Logged(head.Job)
 			s.bus.Log.Debug().Str("job", ref.ID).Int("revision", entry.Revision).Msg(entry.Type)
 		}
 	}

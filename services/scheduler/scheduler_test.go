@@ -7,11 +7,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/joblog"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -20,7 +20,7 @@ func TestAnEventThatBreaksTheCoreFailsItsJob(t *testing.T) {
 	b := bustest.Start(t).Connect()
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
-	go func() { stopped <- Run(ctx, b, &config.Config{}, blob.Store(t.TempDir()), blob.Archive(t.TempDir())) }()
+	go func() { stopped <- Run(ctx, b, &config.Config{}, stores.Local(t.TempDir(), t.TempDir())) }()
 	defer func() { stop(); <-stopped }()
 
 	// Intake would never admit a step of no kind.
@@ -33,7 +33,7 @@ func TestAnEventThatBreaksTheCoreFailsItsJob(t *testing.T) {
 	require.NoError(t, err)
 	require.ErrorContains(t, verdict.Refusal, "dead letter")
 
-	j, err := joblog.New(b).Load(ctx, ref)
+	j, err := joblog.New(b, stores.Local(t.TempDir(), t.TempDir())).Load(ctx, ref)
 	require.NoError(t, err)
 	require.NotNil(t, j.Outcome)
 	assert.Equal(t, events.ReasonDeadLetter, j.Outcome.Reason)

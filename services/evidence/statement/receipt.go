@@ -16,6 +16,7 @@ func Receipt(j job.Job) receipt.Receipt {
 		Job: j.Ref, Run: j.Seal.Envelope.Digest, RetryOf: j.Submission.RetryOf,
 		SubmittedBy: j.Log[0].Request.By, SubmittedAt: j.Created().UTC(), FinishedAt: j.Updated().UTC(),
 		Outcome: *j.Outcome, Conditions: conditions(j), Reviews: reviews(j), Actions: tries(j), Cleanup: *j.Cleanup,
+		Cost: j.Status().Cost,
 	}
 	terms := j.Contract().Evidence
 	if terms.RetainDays > 0 {

@@ -29,7 +29,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		Job: j.Ref, Name: spec.Name, SealedAt: j.Updated().UTC(), Outcome: j.Outcome,
 		Inputs: Inputs(j), InputManifestHash: found.InputManifest,
 		Contract: *spec.Contract, ContractName: spec.ContractName, ContractVersion: events.BlobOf(terms).Digest,
-		PolicyVersion: j.Submission.Policy, Image: spec.Contract.Execution.Image,
+		PolicyVersion: j.Submission.Policy, Ceiling: j.Submission.Ceiling, Stores: j.Submission.Stores, Image: spec.Contract.Execution.Image,
 		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants, Actions: j.Submission.Actions,
 		Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
@@ -57,7 +57,7 @@ func Run(j job.Job, found Found) receipt.Run {
 // Inputs is the manifest of what went into a job.
 func Inputs(j job.Job) receipt.Inputs {
 	spec := j.Spec()
-	inputs := receipt.Inputs{Values: spec.Input, Env: spec.Env, Source: spec.Source, Base: j.Base, Files: map[string]string{}}
+	inputs := receipt.Inputs{Values: spec.Input, Env: spec.Env, Source: spec.Source, Base: j.Base, Files: map[string]string{}, Objects: j.Submission.Objects}
 	for name, file := range spec.Files {
 		inputs.Files[name] = file.Blob
 	}

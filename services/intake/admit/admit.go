@@ -45,6 +45,7 @@ func Job(job contract.Job, c *config.Config, executors []fleet.Profile) (*events
 	a.grants()
 	a.actions()
 	a.replies()
+	a.regions()
 	if len(a.problems) == 0 {
 		a.placement(executors)
 	}
@@ -130,18 +131,5 @@ func (a *admission) replies() {
 	}
 	if actions > mostActions || signals > mostSignals {
 		a.refuse("steps", fmt.Sprintf("a job may have %d action steps and %d wait_for steps", mostActions, mostSignals), "split it into several jobs")
-	}
-}
-
-// placement refuses a job that no live executor could hold to its contract. With none alive the job
-// queues, and the executor that takes it judges.
-func (a *admission) placement(executors []fleet.Profile) {
-	if !slices.ContainsFunc(slices.Concat(a.Job.Setup, a.Job.Steps, a.Job.Checks), contract.Step.Sandboxed) {
-		return
-	}
-	for _, profile := range executors {
-		if a.problems = profile.Unenforceable(a.Job.Contract.Execution); len(a.problems) == 0 {
-			return
-		}
 	}
 }

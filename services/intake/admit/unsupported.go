@@ -27,9 +27,6 @@ func Unsupported(job contract.Job) contract.Problems {
 	refuse(e.ImageDigest != "", executionField+"image_digest", "pinned images")
 	refuse(e.Isolation != "" && e.Isolation != contract.Namespace, executionField+"isolation", "the isolation class "+string(e.Isolation))
 	refuse(len(e.Commands) > 0, executionField+"commands", "a list of commands")
-	refuse(len(e.Requires) > 0, executionField+"requires", "placement by tags")
-	refuse(e.Region != "", executionField+"region", "regions")
-	refuse(len(e.FailoverRegions) > 0, executionField+"failover_regions", "regions")
 	refuse(e.Persistent, executionField+"persistent", "persistent sandboxes")
 	refuse(job.Sandbox != nil, "sandbox", "persistent sandboxes")
 	refuse(cmp.Or(terms.Evidence.Destination, contract.BuiltInDestination) != contract.BuiltInDestination,

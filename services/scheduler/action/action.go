@@ -10,10 +10,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -28,9 +28,8 @@ const (
 
 // Actor handles the turns of jobs that have an action in hand.
 type Actor struct {
-	Config  *config.Config
-	Archive blob.Archive
-	Blobs   blob.Store
+	Config *config.Config
+	Stores *stores.Set
 	// Load returns a job as it is now.
 	Load func(context.Context, events.Ref) (job.Job, error)
 	// Ask gets the scheduler's verdict on a report.
@@ -90,7 +89,7 @@ func (a *Actor) Act(ctx context.Context, j job.Job) (*work.Report, error) {
 		return nil, nil // the intent's holder may still be at it, and the turn is offered again when it cannot be
 	}
 	record := *j.Acting
-	c := &call{Job: j, config: a.Config, archive: a.Archive.Job(j.Ref), files: a.Blobs.Job(j.Ref), action: a.Config.Actions[record.Name]}
+	c := &call{Job: j, config: a.Config, archive: a.Stores.Evidence(j.Ref, j.Submission.Stores), files: a.Stores.Job(j.Ref, j.Submission.Stores), action: a.Config.Actions[record.Name]}
 	if now := a.Config.Terms(record.Name, j.Submission.Repository); !c.accepts(now) {
 		record.Definition = now.Definition
 		return c.report(record, unprepared(record, c.redefined(now))), nil

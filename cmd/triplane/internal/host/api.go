@@ -14,13 +14,14 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/services/intake"
 )
 
 // intake listens on the directory's socket, which only its owner can reach, and with a token on Listen.
 // Further intakes on one directory have only the latter.
-func (h *Host) intake(ctx context.Context, b *bus.Bus) (runner, error) {
-	api := intake.New(b, intake.Options{Config: h.Config, Blobs: h.blobs(), Archive: h.archive(), Owner: owner(), SharesSecrets: h.borrower != nil})
+func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
+	api := intake.New(b, intake.Options{Config: h.Config, Stores: files, Owner: owner(), SharesSecrets: h.borrower != nil})
 	handlers := map[net.Listener]http.Handler{}
 	vacate := func() {}
 	if h.Listen != "" {
@@ -53,9 +54,14 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus) (runner, error) {
 	return func(ctx context.Context) error {
 		defer unlock()
 		defer vacate()
-		return serveHTTP(ctx, handlers)
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return api.Run(ctx) })
+		group.Go(func() error { return serveHTTP(ctx, handlers) })
+		return group.Wait()
 	}, nil
 }
+
+func (h *Host) checkListen() error { return loopbackOnly("--listen", h.Listen) }
 
 func (h *Host) listenTCP() (listener net.Listener, token string, err error) {
 	if token = h.Token; token == "" {

@@ -16,16 +16,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
-	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/cleanup"
-	"github.com/triplane-run/triplane/services/evidence"
 	"github.com/triplane-run/triplane/services/executor"
-	"github.com/triplane-run/triplane/services/executor/native"
 	"github.com/triplane-run/triplane/services/scheduler"
 )
 
@@ -38,7 +35,10 @@ type Host struct {
 	Listen, NATSListen string
 	// Token guards Listen in place of the directory's own.
 	Token string
-	// Slots and Drain are the executor's.
+	// MetricsListen is where health and metrics are served, if anywhere.
+	MetricsListen string
+	// Pool, Slots and Drain are the executor's.
+	Pool  string
 	Slots int
 	Drain time.Duration
 	// Background makes Up exit once it has no client and no work.
@@ -46,6 +46,7 @@ type Host struct {
 	// Ready is called once the services run.
 	Ready func()
 
+	watch     watch
 	noSandbox error
 	idler     *idler
 	// borrower is this process's executor, for `run --secret` alone.
@@ -54,7 +55,7 @@ type Host struct {
 
 // A service is started in two steps: what can fail happens before any of them takes work.
 type (
-	starter func(context.Context, *bus.Bus) (runner, error)
+	starter func(context.Context, *bus.Bus, *stores.Set) (runner, error)
 	runner  func(context.Context) error
 )
 
@@ -63,84 +64,26 @@ type (
 var Services = []string{"scheduler", "evidence", "cleanup", "executor", "intake"}
 
 func (h *Host) start(ctx context.Context, service string, b *bus.Bus) (runner, error) {
+	files, err := h.stores(ctx, service, b)
+	if err != nil {
+		return nil, err
+	}
 	run, err := map[string]starter{
 		"scheduler": h.scheduler, "evidence": h.evidence, "cleanup": h.cleanup, "executor": h.executor, "intake": h.intake,
-	}[service](ctx, b)
+	}[service](ctx, b, files)
 	if err == nil {
 		err = bus.Serve(b, work.AliveSubject(service), func(struct{}) struct{} { return struct{}{} })
 	}
+	h.watch.add(service, b)
 	return run, err
 }
 
-func (h *Host) blobs() blob.Store     { return blob.Store(h.Data.Path(datadir.Blobs)) }
-func (h *Host) archive() blob.Archive { return blob.Archive(h.Data.Path(datadir.Evidence)) }
-
-func (h *Host) scheduler(_ context.Context, b *bus.Bus) (runner, error) {
-	return func(ctx context.Context) error { return scheduler.Run(ctx, b, h.Config, h.blobs(), h.archive()) }, nil
+func (h *Host) scheduler(_ context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
+	return func(ctx context.Context) error { return scheduler.Run(ctx, b, h.Config, files) }, nil
 }
 
-func (h *Host) cleanup(_ context.Context, b *bus.Bus) (runner, error) {
-	return func(ctx context.Context) error { return cleanup.Run(ctx, b, h.blobs()) }, nil
-}
-
-func (h *Host) evidence(_ context.Context, b *bus.Bus) (runner, error) {
-	service, err := evidence.New(b, evidence.Options{
-		Blobs: h.blobs(), Archive: h.archive(), KeyDir: h.Data.Path(datadir.Keys), Redactor: redact.New(nil, h.Config.Patterns()),
-	})
-	if err != nil {
-		return nil, err
-	}
-	return service.Run, nil
-}
-
-func (h *Host) executor(ctx context.Context, b *bus.Bus) (runner, error) {
-	dir, unlock, err := h.executorDir()
-	if err != nil {
-		return nil, err
-	}
-	driver, err := Driver(dir, h.Data, h.Config)
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	service, err := executor.New(ctx, b, executor.Options{
-		Driver: driver, Config: h.Config, Blobs: h.blobs(), Dir: dir, Slots: h.Slots, Drain: h.Drain,
-		Own: func() []netip.AddrPort { return append(h.Data.Occupied(), b.Servers()...) },
-	})
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	h.borrower = service
-	return func(ctx context.Context) error {
-		defer unlock()
-		return service.Run(ctx)
-	}, nil
-}
-
-// Driver returns the sandbox driver, with its state under dir.
-func Driver(dir string, data datadir.Dir, c *config.Config) (*native.Driver, error) {
-	hide := []string{string(data)}
-	if c.Path != "" {
-		hide = append(hide, c.Path)
-	}
-	for _, credential := range c.Credentials {
-		if credential.FromFile != "" {
-			hide = append(hide, credential.FromFile)
-		}
-	}
-	return native.New(native.Options{Dir: dir + "/native", Folders: c.HostImage.Folders, Hide: hide})
-}
-
-// executorDir takes the first folder that no executor is using. So one that replaces a dead executor
-// gets its folder, and sweeps up after it.
-func (h *Host) executorDir() (dir string, unlock func(), err error) {
-	for n := 1; ; n++ {
-		unlock, err = h.Data.Lock(datadir.Lock("executor-"+strconv.Itoa(n)), datadir.TryExclusive)
-		if !errors.Is(err, datadir.ErrHeld) {
-			return h.Data.Path(datadir.Executors, strconv.Itoa(n)), unlock, err
-		}
-	}
+func (h *Host) cleanup(_ context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
+	return func(ctx context.Context) error { return cleanup.Run(ctx, b, h.Config, files) }, nil
 }
 
 // owner names the account that runs the server.
@@ -165,7 +108,7 @@ func loopbackOnly(flag, address string) error {
 }
 
 func (h *Host) prepare() error {
-	if err := errors.Join(loopbackOnly("--listen", h.Listen), loopbackOnly("--nats-listen", h.NATSListen)); err != nil {
+	if err := errors.Join(h.checkListen(), loopbackOnly("--nats-listen", h.NATSListen)); err != nil {
 		return err
 	}
 	if h.Slots < 1 {

@@ -8,6 +8,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/joblog"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -31,7 +32,7 @@ type idler struct {
 }
 
 func newIdler(data datadir.Dir, b *bus.Bus, quit func()) *idler {
-	return &idler{data: data, bus: b, logs: joblog.New(b), quit: quit}
+	return &idler{data: data, bus: b, logs: joblog.New(b, stores.Local(data.Path(datadir.Blobs), data.Path(datadir.Evidence))), quit: quit}
 }
 
 func (i *idler) run(ctx context.Context) error {

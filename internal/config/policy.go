@@ -1,0 +1,6 @@
+package config
+
+// Policy is the ceiling on every contract.
+type Policy struct{}
+
+func (c *checker) policy() {}

@@ -1,0 +1,5 @@
+package cleanup
+
+import "context"
+
+func (s *service) keepHistory(context.Context) error { return nil }

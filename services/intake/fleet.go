@@ -1,0 +1,3 @@
+package intake
+
+func (s *Service) fleetRoutes() []Route { return nil }

@@ -1,0 +1,36 @@
+package intake
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func (s *Service) healthRoutes() []Route {
+	return []Route{
+		{Pattern: "GET /readyz", Need: Anyone, Summary: "Answer 200 when jobs can run", Answer: JSON[string](), serve: s.ready},
+	}
+}
+
+func (s *Service) ready(w http.ResponseWriter, r *http.Request) error {
+	executors, err := fleet.Live(r.Context(), s.bus)
+	if err != nil {
+		return err
+	}
+	if len(executors) == 0 {
+		return events.Refuse(events.Unavailable, "no executor is running")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	for _, service := range []string{"scheduler", "evidence", "cleanup"} {
+		if _, err := bus.Call[struct{}](ctx, s.bus, work.AliveSubject(service), struct{}{}); err != nil {
+			return events.Refuse(events.Unavailable, "no %s answers", service)
+		}
+	}
+	return writeJSON(w, "ready")
+}

@@ -1,0 +1,59 @@
+package intake
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Route is one entry of the API. Who may call it, and the OpenAPI file, both follow from this.
+type Route struct {
+	Pattern string
+	Need    Need
+	Summary string
+	// Query describes each parameter, by name.
+	Query        map[string]string
+	Body, Answer Content
+	serve        handler
+}
+
+// Need is what a route asks of its caller. The zero value lets nobody in.
+type Need string
+
+// What a route can need.
+const (
+	Anyone Need = "anyone"
+	Read   Need = "read"
+	Submit Need = "submit"
+	Review Need = "review"
+	// Admin is over the caller's own tenant, and Operator over the whole deployment.
+	Admin    Need = "admin"
+	Operator Need = "operator"
+)
+
+// Content is the form of a body. The zero value is no body.
+type Content struct {
+	Media string
+	// Type is that of the document or, in a stream of JSON lines, of each line.
+	Type reflect.Type
+}
+
+// JSON is one document.
+func JSON[T any]() Content { return Content{Media: "application/json", Type: reflect.TypeFor[T]()} }
+
+// Lines is a stream of documents.
+func Lines[T any]() Content {
+	return Content{Media: "application/x-ndjson", Type: reflect.TypeFor[T]()}
+}
+
+var (
+	octets    = Content{Media: "application/octet-stream"}
+	theStatus = JSON[events.Status]()
+)
+
+func (s *Service) routes() []Route {
+	return slices.Concat(
+		s.healthRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
+	)
+}

@@ -13,9 +13,12 @@ import (
 
 func (s *Service) healthRoutes() []Route {
 	return []Route{
+		{Pattern: "GET /healthz", Need: Anyone, Summary: "Answer 200 while this process lives", Answer: JSON[string](), serve: alive},
 		{Pattern: "GET /readyz", Need: Anyone, Summary: "Answer 200 when jobs can run", Answer: JSON[string](), serve: s.ready},
 	}
 }
+
+func alive(w http.ResponseWriter, _ *http.Request) error { return writeJSON(w, "alive") }
 
 func (s *Service) ready(w http.ResponseWriter, r *http.Request) error {
 	executors, err := fleet.Live(r.Context(), s.bus)

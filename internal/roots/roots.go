@@ -1,0 +1,37 @@
+// Package roots says which authorities a TLS client trusts.
+package roots
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"os"
+)
+
+// TLS trusts the system's authorities and, if one is named, those in a PEM file.
+func TLS(caFile string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caFile == "" {
+		return config, nil
+	}
+	text, err := os.ReadFile(caFile)
+	if err != nil {
+		return nil, fmt.Errorf("read the CA file: %w", err)
+	}
+	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+		config.RootCAs = x509.NewCertPool()
+	}
+	if !config.RootCAs.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("the CA file %s holds no certificate in PEM form", caFile)
+	}
+	return config, nil
+}
+
+// Transport is a copy of the default HTTP transport that trusts what TLS does.
+func Transport(caFile string) (*http.Transport, error) {
+	config, err := TLS(caFile)
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = config
+	return transport, err
+}

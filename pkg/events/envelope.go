@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/triplane-run/triplane/internal/safepack"
 )
 
 // Version is the envelope version that this release writes, and the newest that it reads.
@@ -32,7 +34,8 @@ func Encode[T any](body T) ([]byte, error) {
 	return marshal(envelope{Version: Version, Body: inner})
 }
 
-// Decode unwraps what Encode wrote.
+// Decode unwraps what Encode wrote. It first checks the size, the depth and every declared length, so
+// what it allocates is bounded by a multiple of len(data), whatever data holds.
 func Decode[T any](data []byte) (T, error) {
 	var (
 		outer envelope
@@ -63,9 +66,7 @@ func marshal[T any](v T) ([]byte, error) {
 }
 
 func unmarshal[T any](data []byte, into *T) error {
-	decoder := msgpack.NewDecoder(bytes.NewReader(data))
-	decoder.SetCustomStructTag("json")
-	if err := decoder.Decode(into); err != nil {
+	if err := safepack.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("decode %T: %w", *into, err)
 	}
 	return nil

@@ -1,10 +1,159 @@
 package config
 
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// The one pool of a config that names none.
+const (
+	DefaultPool = "default"
+	LocalRegion = "local"
+)
+
+// NearPrefix makes a contract's region the name of a dependency.
+const NearPrefix = "near_"
+
+const (
+	nativeDriver     = "native"
+	defaultDownAfter = 15 * time.Second
+	// A lease is stored for a minute, so a longer silence could not be measured.
+	minDownAfter, maxDownAfter = 2 * time.Second, time.Minute
+	// maxRunningJobs keeps the list of a tenant's running jobs within one message.
+	maxRunningJobs = 10_000
+)
+
 // Pool is a set of executors that are alike.
 type Pool struct {
 	Region string `json:"region"`
 	// Tags are what a contract's requires may ask for.
 	Tags []string `json:"tags"`
+	// Driver makes the pool's sandboxes. The default is native.
+	Driver string `json:"driver"`
+	// DownAfter is how long all of the pool's executors must be silent before its region can count as
+	// down. The default is 15 seconds.
+	DownAfter contract.Duration `json:"down_after"`
+	// Rates price the pool's time. Without them its jobs have no cost.
+	Rates *events.Rates `json:"rates"`
 }
 
-func (c *checker) pools() {}
+// Silence is DownAfter, or its default.
+func (p Pool) Silence() time.Duration { return cmp.Or(time.Duration(p.DownAfter), defaultDownAfter) }
+
+// AllPools returns the pools by name. There is always at least one.
+func (c *Config) AllPools() map[string]Pool {
+	if len(c.Pools) == 0 {
+		return map[string]Pool{DefaultPool: {Region: LocalRegion}}
+	}
+	return c.Pools
+}
+
+// Regions lists the regions that have a pool, in order.
+func (c *Config) Regions() []string {
+	var regions []string
+	for _, pool := range c.AllPools() {
+		regions = append(regions, pool.Region)
+	}
+	slices.Sort(regions)
+	return slices.Compact(regions)
+}
+
+// PoolName checks the pool that an executor was asked to join. It need not be named if there is only one,
+// or one is the default.
+func (c *Config) PoolName(asked string) (string, error) {
+	names := slices.Sorted(maps.Keys(c.AllPools()))
+	switch name := cmp.Or(asked, DefaultPool); {
+	case slices.Contains(names, name):
+		return name, nil
+	case asked != "":
+		return "", events.Refuse(events.Invalid, "the config has no pool named %q: %s", asked, strictyaml.Suggest(asked, names))
+	case len(names) > 1:
+		return "", events.Refuse(events.Invalid, "the config has several pools (%s): name the executor's with --pool or TRIPLANE_POOL", strings.Join(names, ", "))
+	default:
+		return names[0], nil
+	}
+}
+
+// A name or a tag of another form could not be written in a contract.
+var (
+	placeForm    = regexp.MustCompile(`^\w[\w.-]{0,62}$`)
+	tagForm      = regexp.MustCompile(`^\w[\w.:/=+-]{0,62}$`)
+	currencyForm = regexp.MustCompile(`^\w{1,16}$`)
+)
+
+func (c *checker) pools() {
+	var currency string
+	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
+		field, pool := strictyaml.Key("pools", name), c.Pools[name]
+		c.placeName(field, name)
+		c.pool(field, pool)
+		if pool.Rates != nil {
+			currency = cmp.Or(currency, pool.Rates.Currency)
+			c.poolRates(field+".rates", *pool.Rates, currency)
+		}
+	}
+	for name, region := range c.Dependencies {
+		field := strictyaml.Key("dependencies", name)
+		c.placeName(field, name)
+		if !slices.Contains(c.Regions(), region) {
+			c.report(field, "no pool is in the region "+strictyaml.Quote(region), strictyaml.Suggest(region, c.Regions()))
+		}
+	}
+	for name, tenant := range c.Tenants {
+		if tenant.Limits.RunningJobs > maxRunningJobs {
+			c.report(strictyaml.Key("tenants", name)+".limits.running_jobs", fmt.Sprintf("must be at most %d", maxRunningJobs), "for no limit, leave it out")
+		}
+	}
+}
+
+func (c *checker) placeName(field, name string) {
+	if !placeForm.MatchString(name) {
+		c.report(field, strictyaml.Quote(name)+" is not a valid name", "use up to 63 letters, digits and - _ . and start with a letter or a digit")
+	}
+}
+
+func (c *checker) pool(field string, pool Pool) {
+	switch {
+	case pool.Region == "":
+		c.report(field+".region", "is missing", "say where the pool's executors are, such as eu-west")
+	case strings.HasPrefix(pool.Region, NearPrefix):
+		c.report(field+".region", "cannot start with "+NearPrefix+", by which a contract names a dependency", "rename the region")
+	default:
+		c.placeName(field+".region", pool.Region)
+	}
+	for i, tag := range pool.Tags {
+		if !tagForm.MatchString(tag) {
+			c.report(fmt.Sprintf("%s.tags[%d]", field, i), strictyaml.Quote(tag)+" is not a valid tag", "use up to 63 letters, digits and - _ . : / = + and start with a letter or a digit")
+		}
+	}
+	if pool.Driver != "" && pool.Driver != nativeDriver {
+		c.report(field+".driver", "this release has no driver named "+strictyaml.Quote(pool.Driver), "use "+nativeDriver)
+	}
+	if pool.Silence() < minDownAfter || pool.Silence() > maxDownAfter {
+		c.report(field+".down_after", fmt.Sprintf("must be from %s to %s", contract.Duration(minDownAfter), contract.Duration(maxDownAfter)), "")
+	}
+}
+
+func (c *checker) poolRates(field string, rates events.Rates, currency string) {
+	switch {
+	case !currencyForm.MatchString(rates.Currency):
+		c.report(field+".currency", "must be one short word", "write it like EUR")
+	case rates.Currency != currency:
+		c.report(field+".currency", "another pool's is "+currency+", and a job's cost adds up its time in all pools", "use one currency")
+	}
+	for name, rate := range map[string]float64{"sandbox_hour": rates.SandboxHour, "cpu_hour": rates.CPUHour, "gib_hour": rates.GiBHour} {
+		if math.IsNaN(rate) || rate < 0 || rate > 1e12 {
+			c.report(field+"."+name, "must be a number from 0 to 1e12", "")
+		}
+	}
+}

@@ -66,6 +66,9 @@ func (j Job) Created() time.Time { return j.Log[0].Time }
 // Updated is when the job last changed.
 func (j Job) Updated() time.Time { return j.Log[len(j.Log)-1].Time }
 
+// Queued reports whether the job is waiting for an executor.
+func (j Job) Queued() bool { return j.Phase == events.PhaseExecute && j.Assignment == nil }
+
 // Spec is the resolved job file.
 func (j Job) Spec() *contract.Job { return &j.Submission.Job }
 

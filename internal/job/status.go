@@ -18,9 +18,10 @@ func (j Job) Status() events.Status {
 		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
 		SubmittedBy: j.Log[0].Request.By, State: j.state(), Phase: j.Phase, Wait: j.Wait,
 		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(), Warnings: j.warnings(),
-		Setup:     j.stepStatuses(spec.Setup, j.Step),
-		Steps:     j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
-		Checks:    j.stepStatuses(spec.Checks, j.Check),
+		Setup:    j.stepStatuses(spec.Setup, j.Step),
+		Steps:    j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
+		Checks:   j.stepStatuses(spec.Checks, j.Check),
+		Failover: j.Failover, Cost: j.cost(),
 		CreatedAt: j.Created().UTC(), UpdatedAt: j.Updated().UTC(),
 	}
 	if j.Outcome != nil {
@@ -29,8 +30,11 @@ func (j Job) Status() events.Status {
 	if j.Wait != nil {
 		s.WaitingFor, s.Message = j.Wait.For, j.Wait.Why
 	}
+	if j.Place != nil {
+		s.Reason, s.Message = j.Place.Reason, j.Place.Message
+	}
 	if j.Attempt != nil {
-		s.Region, s.Driver = j.Attempt.Region, j.Attempt.Driver
+		s.Pool, s.Region, s.Driver = j.Attempt.Pool, j.Attempt.Region, j.Attempt.Driver
 		s.Attempt = j.attempts()
 	}
 	if j.Result != nil && j.Result == j.Collected() && j.Result.Patch.Digest != "" {
@@ -53,7 +57,7 @@ func (j Job) state() events.State {
 		return events.Finishing
 	case j.Phase == events.PhaseWait:
 		return events.Waiting
-	case j.Phase == events.PhaseExecute && j.Assignment == nil:
+	case j.Queued():
 		return events.Queued
 	default:
 		return events.Running

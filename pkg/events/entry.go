@@ -57,6 +57,11 @@ type Position struct {
 	// Granted lists the hosts that a reviewer granted the present step.
 	Granted []string `json:"granted,omitempty"`
 
+	// Place is set while the job is in the queue because no executor could take it at once.
+	Place *Place `json:"place,omitempty"`
+	// Failover is set from when the job is sent to another region than its own, until it is sent back.
+	Failover *Failover `json:"failover,omitempty"`
+
 	Assignment *Assignment `json:"assignment,omitempty"`
 	Wait       *Wait       `json:"wait,omitempty"`
 	// Acting is the action in hand, with what is known of its present try.

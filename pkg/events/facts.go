@@ -25,6 +25,12 @@ type Attempt struct {
 	Gaps      []string           `json:"gaps,omitempty"`
 	// Redacted is the job file for the evidence, if its own text holds a granted secret.
 	Redacted *contract.Job `json:"redacted,omitempty"`
+
+	// Pool, Rates and FailoverFrom are the scheduler's word, as Region is, and not the executor's.
+	Pool  string `json:"pool,omitempty"`
+	Rates *Rates `json:"rates,omitempty"`
+	// FailoverFrom is the job's own region, if that was down.
+	FailoverFrom string `json:"failover_from,omitempty"`
 }
 
 // Release is the end of an assignment.

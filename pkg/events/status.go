@@ -14,7 +14,7 @@ type Status struct {
 	Revision int   `json:"revision"`
 	State    State `json:"state"`
 	Phase    Phase `json:"phase"`
-	// Reason is set when the job does not succeed, and Message says the same for people.
+	// Reason says why the job does not succeed or, while it is queued, what it lacks. Message says the same for people.
 	Reason     Reason   `json:"reason"`
 	Message    string   `json:"message"`
 	WaitingFor WaitKind `json:"waiting_for"`
@@ -42,8 +42,11 @@ type Status struct {
 
 	// SubmittedBy is the caller who submitted the job.
 	SubmittedBy string `json:"submitted_by,omitempty"`
-	Pool        string `json:"pool,omitempty"`
-	Cost        *Cost  `json:"cost,omitempty"`
+	// Pool is that of the latest attempt, as Region and Driver are.
+	Pool     string    `json:"pool,omitempty"`
+	Failover *Failover `json:"failover,omitempty"`
+	// Cost is absent until the job has run in a pool that has rates.
+	Cost *Cost `json:"cost,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`

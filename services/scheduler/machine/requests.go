@@ -11,7 +11,7 @@ import (
 // request takes in what a caller asked, or says why not.
 func (d *decision) request(r *events.Request) *events.Error {
 	for _, earlier := range d.Requests() {
-		if earlier.ID == r.ID {
+		if earlier.ID == r.ID && earlier.By == r.By {
 			return nil
 		}
 	}

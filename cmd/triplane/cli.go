@@ -5,8 +5,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
+	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -15,6 +18,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/roots"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -22,6 +26,7 @@ import (
 // cli is what every command shares.
 type cli struct {
 	server, dataDir, configPath string
+	tenant, caFile              string
 	json                        bool
 
 	stdout, stderr io.Writer
@@ -46,18 +51,21 @@ func (c *cli) remote(do func(ctx context.Context, api *client.Client, args []str
 	}
 }
 
+// callerFlags adds the flags that say how a command calls a server.
+func (c *cli) callerFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&c.tenant, "tenant", os.Getenv("TRIPLANE_TENANT"), "the `name` of the tenant to act in, if you have several (TRIPLANE_TENANT)")
+	flags.StringVar(&c.caFile, "ca-file", os.Getenv("TRIPLANE_CA_FILE"), "PEM `file` of a private CA to trust for --server (TRIPLANE_CA_FILE)")
+}
+
 func (c *cli) connect(ctx context.Context) (*client.Client, error) {
-	data, err := datadir.Locate(c.dataDir)
-	if c.server != "" {
-		if address, err := url.Parse(c.server); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-			return nil, invalid("--server %s is not a URL such as http://127.0.0.1:7700", c.server)
-		}
-		token := os.Getenv("TRIPLANE_TOKEN")
-		if token == "" && err == nil && data.Noted(datadir.APIURL) == c.server && data.Held(datadir.API) {
-			token = data.Noted(datadir.APIToken)
-		}
-		return &client.Client{Server: c.server, Token: token}, nil
+	if c.tenant != "" && !events.ValidTenant(c.tenant) {
+		return nil, invalid("--tenant %q is not a tenant's name, which has lower-case letters, digits, - and _", c.tenant)
 	}
+	if c.server != "" {
+		return c.deployment()
+	}
+	data, err := datadir.Locate(c.dataDir)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +74,27 @@ func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	c.session = &local.Session{Data: data, Config: settings, Submits: c.submits}
-	return c.session.Connect(ctx)
+	api, err := c.session.Connect(ctx)
+	if err == nil {
+		api.Tenant = c.tenant
+	}
+	return api, err
+}
+
+// deployment returns a client of --server.
+func (c *cli) deployment() (*client.Client, error) {
+	if address, err := url.Parse(c.server); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return nil, invalid("--server %s is not a URL such as http://127.0.0.1:7700", c.server)
+	}
+	token := strings.TrimSpace(os.Getenv("TRIPLANE_TOKEN"))
+	if data, err := datadir.Locate(c.dataDir); token == "" && err == nil && data.Noted(datadir.APIURL) == c.server && data.Held(datadir.API) {
+		token = data.Noted(datadir.APIToken)
+	}
+	if strings.ContainsFunc(token, unicode.IsControl) {
+		return nil, invalid("TRIPLANE_TOKEN holds more than a token: it has a line break or another control character")
+	}
+	transport, err := roots.Transport(c.caFile)
+	return &client.Client{Server: c.server, Token: token, Tenant: c.tenant, HTTP: &http.Client{Transport: transport}}, asInput(err)
 }
 
 func (c *cli) config() (*config.Config, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -75,6 +76,9 @@ func (c *cli) finish(err error) int {
 
 	if !c.started {
 		err = invalid("%s\nsee triplane --help", strings.TrimSpace(err.Error()))
+	}
+	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown && c.server != "" {
+		err = fmt.Errorf("%w\nif the server has a private CA, name its certificate with --ca-file or TRIPLANE_CA_FILE", err)
 	}
 	refusal, ok := errors.AsType[*events.Error](err)
 	if !ok {

@@ -1,5 +1,38 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"time"
 
-func (c *cli) whoami() *cobra.Command { return parent("whoami", "") }
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/pkg/client"
+)
+
+func (c *cli) whoami() *cobra.Command {
+	return &cobra.Command{
+		Use: "whoami", Short: "Say who the server takes you for", Args: cobra.NoArgs,
+		RunE: c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
+			me, err := api.WhoAmI(ctx)
+			if err != nil {
+				return err
+			}
+			return c.print(me, func(s *view.Screen) {
+				roles := roleList(me.Roles)
+				if me.Operator {
+					roles = "all, in every tenant"
+				}
+				s.Say(view.Plain, "name     %s", me.Name)
+				s.Say(view.Plain, "tenant   %s", me.Tenant)
+				s.Say(view.Plain, "roles    %s", roles)
+				if me.Token != "" {
+					s.Say(view.Plain, "token    %s", me.Token)
+				}
+				if !me.ExpiresAt.IsZero() {
+					s.Say(view.Plain, "expires  %s", me.ExpiresAt.Local().Format(time.DateTime))
+				}
+			})
+		}),
+	}
+}

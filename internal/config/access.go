@@ -1,6 +1,14 @@
 package config
 
-import "github.com/triplane-run/triplane/pkg/contract"
+import (
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
 
 // Tenant is one team.
 type Tenant struct {
@@ -12,21 +20,85 @@ type Tenant struct {
 
 // Limits bounds what one tenant takes of the deployment.
 type Limits struct {
-	// RequestSize bounds a job file, and UploadSize one upload.
+	// RequestSize bounds a job file or a request about a job, and UploadSize one upload.
 	RequestSize contract.Size `json:"request_size"`
 	UploadSize  contract.Size `json:"upload_size"`
-	Rate        Rate          `json:"rate"`
+	// Rate bounds the requests that need each of submit, review and admin, and ReadRate those that only read.
+	Rate     Rate `json:"rate"`
+	ReadRate Rate `json:"read_rate"`
 	// RunningJobs bounds the jobs that executors hold at once. Zero is no bound.
 	RunningJobs int `json:"running_jobs"`
 }
 
-// Issuer is an OpenID Connect provider whose tokens are accepted.
-type Issuer struct{}
+// RateOf returns the bound on requests that need a role.
+func (l Limits) RateOf(role events.Role) Rate {
+	if role == events.RoleRead {
+		return l.ReadRate
+	}
+	return l.Rate
+}
+
+// Operator says how whoever runs the deployment is known over HTTP.
+type Operator struct {
+	// Credential names their token, in place of the one in each intake's data directory.
+	Credential string `json:"credential"`
+}
 
 // TLS is the certificate of the HTTP API.
 type TLS struct {
 	CertFile string `json:"cert_file"`
 	KeyFile  string `json:"key_file"`
+	// BehindProxy lets the API listen beyond loopback without one, since something in front ends TLS.
+	BehindProxy bool `json:"behind_proxy"`
 }
 
-func (c *checker) access() {}
+// HasTenant reports whether a tenant exists. The default one always does, since it has the jobs from before there
+// were others.
+func (c *Config) HasTenant(name string) bool {
+	_, listed := c.Tenants[name]
+	return listed || name == events.DefaultTenant
+}
+
+// TenantNames lists every tenant, in order.
+func (c *Config) TenantNames() []string {
+	names := slices.AppendSeq([]string{events.DefaultTenant}, maps.Keys(c.Tenants))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (c *checker) access() {
+	for name, tenant := range c.Tenants {
+		c.Tenants[name] = c.tenant(strictyaml.Key("tenants", name), name, tenant)
+	}
+	for i := range c.OIDC {
+		c.issuer(i)
+	}
+
+	c.anchor(&c.TLS.CertFile)
+	c.anchor(&c.TLS.KeyFile)
+	if (c.TLS.CertFile == "") != (c.TLS.KeyFile == "") {
+		c.report("tls", "has only half of a certificate", "give both cert_file and key_file")
+	}
+}
+
+func (c *checker) tenant(field, name string, t Tenant) Tenant {
+	c.plainName(field, name)
+	c.anchor(&t.Contracts)
+	if info, err := os.Stat(t.Contracts); t.Contracts != "" && (err != nil || !info.IsDir()) {
+		c.report(field+".contracts", "there is no folder "+t.Contracts, "make it, or remove the field")
+	}
+	if t.Limits.RequestSize > contract.MaxFileSize {
+		c.report(field+".limits.request_size", "is more than any request can hold", "give at most "+contract.Size(contract.MaxFileSize).String())
+	}
+	if t.Limits.RunningJobs < 0 {
+		c.report(field+".limits.running_jobs", "is negative", "for no bound, leave it out")
+	}
+	return t
+}
+
+// plainName holds a name to the form of a tenant's.
+func (c *checker) plainName(field, name string) {
+	if !events.ValidTenant(name) {
+		c.report(field, strictyaml.Quote(name)+" cannot be a name", "use up to 40 lower-case letters, digits, - and _, and start with a letter or a digit")
+	}
+}

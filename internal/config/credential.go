@@ -44,11 +44,23 @@ type Rate struct {
 	Per      time.Duration `json:"-"`
 }
 
+var rateUnits = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}
+
+// String writes a rate as the config does.
+func (r Rate) String() string {
+	for unit, length := range rateUnits {
+		if length == r.Per {
+			return fmt.Sprintf("%d/%s", r.Requests, unit)
+		}
+	}
+	return fmt.Sprintf("%d/%s", r.Requests, r.Per)
+}
+
 // Set implements strictyaml.Scalar.
 func (r *Rate) Set(text string) error {
 	count, unit, _ := strings.Cut(text, "/")
 	r.Requests, _ = strconv.Atoi(strings.TrimSpace(count))
-	r.Per = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[strings.TrimSpace(unit)]
+	r.Per = rateUnits[strings.TrimSpace(unit)]
 	if r.Requests < 1 || r.Per == 0 {
 		return strictyaml.Problem{Message: strictyaml.Quote(text) + " is not a rate", Fix: "write it like 60/m, with s, m, h or d"}
 	}

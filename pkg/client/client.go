@@ -1,20 +1,24 @@
 // Package client submits jobs to Triplane and follows them, over intake's HTTP API.
 //
 // A refusal is an *events.Error. A call whose connection breaks, or that finds the server briefly
-// unavailable, is made again: each carries an id that makes that harmless.
+// unavailable, is made again: each carries an id that makes that harmless. One that is rate limited waits
+// for as long as the server says.
 package client
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -24,10 +28,13 @@ import (
 type Client struct {
 	// Server is the deployment's URL.
 	Server string
-	Token  string
+	// Token is an API token, an OIDC token or the operator's.
+	Token string
+	// Tenant chooses among the tenants of a caller who has several, as the operator does.
+	Tenant string
 	// HTTP is http.DefaultClient by default. It should have no timeout, since logs stream for as long as a job runs.
 	HTTP *http.Client
-	// Patience is how long a call keeps trying while the server is away. The default is 30 seconds.
+	// Patience is how long a call keeps trying while the server is away or rate limits it. The default is 30 seconds.
 	Patience time.Duration
 }
 
@@ -40,6 +47,15 @@ func (p permanent) Unwrap() error { return p.error }
 
 // open sends one request, and returns the body of a good answer.
 func (c *Client) open(ctx context.Context, method, path, requestID string, body io.Reader) (io.ReadCloser, error) {
+	response, err := c.send(ctx, method, path, requestID, body)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// send sends one request, and returns a good answer.
+func (c *Client) send(ctx context.Context, method, path, requestID string, body io.Reader) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, body)
 	if err != nil {
 		return nil, Permanent(err)
@@ -47,26 +63,45 @@ func (c *Client) open(ctx context.Context, method, path, requestID string, body 
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
+	if c.Tenant != "" {
+		request.Header.Set(events.TenantHeader, c.Tenant)
+	}
 	if requestID != "" {
 		request.Header.Set(events.RequestIDHeader, requestID)
 	}
+	if _, once := body.(*tap); once {
+		request.Header.Set("Expect", "100-continue")
+	}
 	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
+		return nil, Permanent(err)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
-		return response.Body, nil
+		return response, nil
 	}
 	defer response.Body.Close()
+	return nil, c.failure(response)
+}
+
+// failure reads an answer that is not good. It may be that of a proxy in front of the server.
+func (c *Client) failure(response *http.Response) error {
 	var refusal events.Error
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refusal) == nil && refusal.Code != "" {
-		return nil, &refusal
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refusal) // anything else leaves it without a code
+	foreign := fmt.Errorf("%s answered %s, and not as Triplane would", c.Server, response.Status)
+	switch {
+	case response.StatusCode == http.StatusTooManyRequests:
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		return &events.Error{Code: events.RateLimited, Message: cmp.Or(refusal.Message, foreign.Error()), RetryAfter: max(seconds, 1)}
+	case refusal.Code != "":
+		return &refusal
+	case response.StatusCode < http.StatusInternalServerError:
+		return Permanent(foreign)
+	default:
+		return foreign
 	}
-	err = fmt.Errorf("%s answered %s, and not as Triplane would", c.Server, response.Status)
-	if response.StatusCode < http.StatusInternalServerError {
-		err = Permanent(err)
-	}
-	return nil, err
 }
 
 // persist calls try until it succeeds, is refused, or has failed for too long. A try that makes progress
@@ -78,18 +113,56 @@ func (c *Client) persist(ctx context.Context, try func(progress func()) error) e
 		if p, ok := errors.AsType[permanent](err); ok {
 			return p.error
 		}
-		if refusal, ok := errors.AsType[*events.Error](err); err == nil || ok && refusal.Code != events.Unavailable {
+		var asked time.Duration
+		switch refusal, refused := errors.AsType[*events.Error](err); {
+		case refused && refusal.Code == events.RateLimited:
+			asked = time.Duration(refusal.RetryAfter) * time.Second
+		case err == nil || refused && refusal.Code != events.Unavailable:
 			return err
 		}
-		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince) > cmp.Or(c.Patience, 30*time.Second) {
+		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince)+asked > cmp.Or(c.Patience, 30*time.Second) {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(pause):
+		case <-time.After(max(pause, asked)):
 		}
 	}
+}
+
+// pour posts what can be read only once. It is sent again only if it was rate limited before any was read.
+func (c *Client) pour(ctx context.Context, path string, r io.Reader) (answer io.ReadCloser, err error) {
+	err = c.persist(ctx, func(func()) error {
+		body := &tap{source: r}
+		answer, err = c.open(ctx, http.MethodPost, path, "", body)
+		refusal, refused := errors.AsType[*events.Error](err)
+		if _, settled := errors.AsType[permanent](err); err == nil || settled || refused && refusal.Code == events.RateLimited && body.shut() {
+			return err
+		}
+		return Permanent(err)
+	})
+	return answer, err
+}
+
+// tap is a body that can be taken back from the transport, unless that has begun to read it.
+type tap struct {
+	source io.Reader
+	decide sync.Once
+	opened bool
+}
+
+func (t *tap) Read(p []byte) (int, error) {
+	if t.decide.Do(func() { t.opened = true }); !t.opened {
+		return 0, io.ErrClosedPipe
+	}
+	return t.source.Read(p)
+}
+
+// shut reports whether the source is untouched, and if so keeps it that way.
+func (t *tap) shut() bool {
+	t.decide.Do(func() {})
+	return !t.opened
 }
 
 // fetch returns the whole answer to a request.

@@ -13,10 +13,12 @@ import (
 // Request is something that a caller asked of a job and intake accepted. Exactly one of its pointers
 // is set.
 type Request struct {
-	// ID makes a repeated request harmless.
+	// ID makes a request harmless when its caller repeats it.
 	ID string `json:"id"`
 	// By is the caller, as intake authenticated them.
-	By      string      `json:"by"`
+	By string `json:"by"`
+	// Token is the id of the API token that they presented.
+	Token   string      `json:"token,omitempty"`
 	Submit  *Submission `json:"submit,omitempty"`
 	Cancel  *Cancel     `json:"cancel,omitempty"`
 	Approve *Review     `json:"approve,omitempty"`
@@ -42,6 +44,8 @@ type Submission struct {
 	Actions map[string]ActionTerms `json:"actions,omitempty"`
 	// RetryOf is the job that this one tries again.
 	RetryOf string `json:"retry_of,omitempty"`
+	// EarlierSubmitters are the callers who submitted the tries before this one.
+	EarlierSubmitters []string `json:"earlier_submitters,omitempty"`
 	// Ceiling is the part of the operator's policy that the job was held to, if there is a policy.
 	Ceiling *Ceiling `json:"ceiling,omitempty"`
 	// Region is where the job runs, and Failover where it may while that region is down. With no Region it
@@ -107,6 +111,8 @@ type Error struct {
 	Message string `json:"message"`
 	// Problems says what is wrong with each field of a refused job.
 	Problems contract.Problems `json:"problems,omitempty"`
+	// RetryAfter is how many seconds to wait before a request that was rate limited is sent again.
+	RetryAfter int `json:"retry_after,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -125,6 +131,8 @@ const (
 	// RateLimited is a request that was not taken, and may be sent again later.
 	RateLimited Code = "rate_limited"
 	NotFound    Code = "not_found"
+	// MethodNotAllowed is a path of the API that takes other HTTP methods.
+	MethodNotAllowed Code = "method_not_allowed"
 	// Conflict is a request that the job's state does not allow, or a key that another job holds.
 	Conflict Code = "conflict"
 	// StaleEvidence is a review of evidence that is no longer the job's latest.
@@ -141,6 +149,16 @@ const (
 // Refuse makes an Error.
 func Refuse(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Problem is an Error as HTTP carries it, in application/problem+json.
+type Problem struct {
+	// Title and Status repeat the HTTP status.
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	// Detail is the message, under the name that RFC 9457 gives it.
+	Detail string `json:"detail"`
+	Error
 }
 
 // RequestIDHeader carries a Request's ID over HTTP.

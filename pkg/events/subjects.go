@@ -12,6 +12,12 @@ import (
 // DefaultTenant is the tenant of a deployment that names none.
 const DefaultTenant = "default"
 
+// A tenant is in lower case because some filesystems take two names that differ in case for one folder.
+var tenantForm = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,39}$`)
+
+// ValidTenant reports whether s can name a tenant, and so is safe in a subject or a path.
+func ValidTenant(s string) bool { return tenantForm.MatchString(s) }
+
 // Ref names a job. Every subject and every stored key has both parts in it.
 type Ref struct {
 	Tenant string `json:"tenant"`

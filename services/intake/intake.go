@@ -4,8 +4,8 @@ package intake
 
 import (
 	"context"
-	"crypto/subtle"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/bus"
@@ -13,25 +13,34 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/stores"
+	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/rates"
+	"github.com/triplane-run/triplane/services/intake/sso"
+	"github.com/triplane-run/triplane/services/intake/tokens"
 )
 
 // Options is what the service needs.
 type Options struct {
 	Config *config.Config
 	Stores *stores.Set
-	// Owner is the one caller, the data directory's owner, as job logs name them.
+	// Owner is the data directory's owner, as job logs name the operator of a deployment without tenants.
 	Owner string
+	// OperatorTokens make whoever presents one the operator.
+	OperatorTokens []string
 	// SharesSecrets says that the executor is in this process, so what it would lack can be known beforehand.
 	SharesSecrets bool
 }
 
-// Service is the HTTP API. It trusts whoever reaches it: see RequireToken.
+// Service is the HTTP API.
 type Service struct {
 	Options
-	http.Handler
-	bus  *bus.Bus
-	logs *joblog.Log
+	bus     *bus.Bus
+	logs    *joblog.Log
+	mux     *http.ServeMux
+	tokens  tokens.Store
+	issuers sso.Issuers
+	rates   *rates.Limiter
 }
 
 // A handler's error is the answer. If it has begun another, the connection is cut instead, so that the
@@ -40,38 +49,78 @@ type handler func(http.ResponseWriter, *http.Request) error
 
 // New returns the service.
 func New(b *bus.Bus, o Options) *Service {
-	mux := http.NewServeMux()
-	s := &Service{Options: o, Handler: mux, bus: b, logs: joblog.New(b, o.Stores)}
-	missing := Route{Pattern: "/", serve: func(_ http.ResponseWriter, r *http.Request) error {
-		return events.Refuse(events.NotFound, "there is no route %s %s", r.Method, r.URL.Path)
-	}}
-	for _, route := range append(s.routes(), missing) {
-		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("X-Content-Type-Options", "nosniff")
-			answer := &response{ResponseWriter: w}
-			if err := route.serve(answer, withCaller(r, Caller{Name: o.Owner, Tenant: events.DefaultTenant, Local: true})); err != nil {
-				refusal := s.refusal(r.Context(), err)
-				if answer.begun {
-					panic(http.ErrAbortHandler)
-				}
-				writeProblem(w, refusal)
-			}
-		})
+	s := &Service{
+		Options: o, bus: b, logs: joblog.New(b, o.Stores), mux: http.NewServeMux(),
+		tokens: tokens.Store{Bus: b}, issuers: sso.New(o.Config, b.Log), rates: rates.New(b, allowances(o.Config)),
+	}
+	for _, route := range append(s.routes(), Route{Pattern: "/", Need: Read, serve: s.noRoute}) {
+		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
 	return s
 }
 
-// RequireToken lets through only callers who present the token, and health checks.
-func RequireToken(token string, next http.Handler) http.Handler {
+// ServeHTTP takes each caller for who their token says.
+func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+
+type vouchedKey struct{}
+
+// AsOperator takes every caller for the operator. It is for a socket that nobody else can reach.
+func (s *Service) AsOperator() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		if r.URL.Path != "/readyz" && (token == "" || subtle.ConstantTimeCompare([]byte(given), []byte(token)) != 1) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeProblem(w, events.Refuse(events.Unauthorized, "the token is missing or wrong: set TRIPLANE_TOKEN to the one in run/token of the server's data directory"))
-			return
-		}
-		next.ServeHTTP(w, r)
+		s.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), vouchedKey{}, true)))
 	})
+}
+
+// serve is the only way to a route's handler.
+func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	ctx, end := context.WithCancelCause(r.Context())
+	defer end(nil)
+	answer, r := newExchange(w, r.WithContext(ctx))
+
+	var c Caller
+	var err error
+	if route.Need != Anyone {
+		c, err = s.letIn(r, route.Need, end)
+	}
+	if err == nil {
+		err = route.serve(answer, withCaller(r, c))
+	}
+	if err != nil {
+		refusal := s.refusal(ctx, err)
+		if answer.begun {
+			panic(http.ErrAbortHandler)
+		}
+		telemetry.Refused(c.Tenant, refusal.Code)
+		writeProblem(w, refusal)
+	}
+}
+
+// letIn returns the caller of a request that may go on. It ends the request if their token ends first.
+func (s *Service) letIn(r *http.Request, need Need, end context.CancelCauseFunc) (Caller, error) {
+	c, err := s.authenticate(r, end)
+	if err == nil {
+		err = s.permit(c, need)
+	}
+	if err == nil {
+		err = s.spend(c, need)
+	}
+	return c, err
+}
+
+// noRoute answers what no route does.
+func (s *Service) noRoute(w http.ResponseWriter, r *http.Request) error {
+	methods := []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	methods = slices.DeleteFunc(methods, func(method string) bool {
+		_, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL})
+		return pattern == "/"
+	})
+	if len(methods) == 0 {
+		return events.Refuse(events.NotFound, "there is no route %s %s", r.Method, r.URL.Path)
+	}
+	allowed := strings.Join(methods, ", ")
+	w.Header().Set("Allow", allowed)
+	return events.Refuse(events.MethodNotAllowed, "%s takes %s, and not %s", r.URL.Path, allowed, r.Method)
 }
 
 // job returns the job that a request's path names.
@@ -81,6 +130,9 @@ func (s *Service) job(r *http.Request) (job.Job, error) {
 
 // find looks only among the jobs of the caller's tenant.
 func (s *Service) find(ctx context.Context, c Caller, id string) (job.Job, error) {
+	if err := s.permit(c, Read); err != nil {
+		return job.Job{}, err
+	}
 	if events.ValidID(id) {
 		if head, err := s.logs.Load(ctx, events.Ref{Tenant: c.Tenant, ID: id}); err != nil || head.Exists() {
 			return head.Job, err

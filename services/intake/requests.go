@@ -1,11 +1,11 @@
 package intake
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -39,36 +39,25 @@ func (s *Service) requestRoutes() []Route {
 }
 
 // newRequest takes its id from the caller, if they gave one, so that sending it twice does no harm.
-func (s *Service) newRequest(r *http.Request) (events.Request, error) {
+func newRequest(r *http.Request) (events.Request, error) {
 	id := cmp.Or(r.Header.Get(events.RequestIDHeader), events.NewID())
 	if len(id) > maxRequestID {
 		return events.Request{}, events.Refuse(events.Invalid, "%s is longer than %d bytes", events.RequestIDHeader, maxRequestID)
 	}
-	return events.Request{ID: id, By: callerOf(r).Name}, nil
+	return events.Request{ID: id}, nil
 }
 
 // relay makes the route for one kind of request, whose body is a T.
 func relay[T any](s *Service, verb string, need Need, summary string, set func(*events.Request, *T)) Route {
 	route := Route{Pattern: "POST /v1/jobs/{id}/" + verb, Need: need, Summary: summary, Body: JSON[T](), Answer: theStatus}
 	route.serve = func(w http.ResponseWriter, r *http.Request) error {
-		request, err := s.newRequest(r)
+		request, err := newRequest(r)
 		if err != nil {
 			return err
 		}
-		text, err := readBody(w, r, maxRequest)
+		body, err := readJSON[T](w, r, s.requestLimit(callerOf(r), maxRequest))
 		if err != nil {
 			return err
-		}
-		var body T
-		if len(bytes.TrimSpace(text)) > 0 {
-			if !events.Embeddable(text) {
-				return events.Refuse(events.Invalid, "the body is not one JSON document in UTF-8")
-			}
-			decoder := json.NewDecoder(bytes.NewReader(text))
-			decoder.DisallowUnknownFields()
-			if err := decoder.Decode(&body); err != nil {
-				return events.Refuse(events.Invalid, "the body is not valid: %v", err)
-			}
 		}
 		set(&request, &body)
 		return answer(w)(s.pass(r.Context(), callerOf(r), r.PathValue("id"), request))
@@ -78,14 +67,78 @@ func relay[T any](s *Service, verb string, need Need, summary string, set func(*
 
 // pass takes a request about a job, however it came, and returns the job's status after it.
 func (s *Service) pass(ctx context.Context, c Caller, id string, request events.Request) (events.Status, error) {
-	j, err := s.find(ctx, c, id)
-	if err == nil {
-		err = s.checkGrants(j, request)
+	if err := s.permit(c, needOf(request)); err != nil {
+		return events.Status{}, err
 	}
+	j, err := s.find(ctx, c, id)
 	if err != nil {
 		return events.Status{}, err
 	}
+	request = c.sign(request)
+	if err := cmp.Or(checkRepeat(j, request), s.checkIndependence(c, j, request), s.checkGrants(j, request)); err != nil {
+		return events.Status{}, err
+	}
 	return s.ask(ctx, j.Ref, request)
+}
+
+// needOf is what a request asks of its caller.
+func needOf(r events.Request) Need {
+	switch verbOf(r) {
+	case "cancel", "signal":
+		return Submit
+	case "approve", "reject", "rerun", "resolve":
+		return Review
+	default:
+		return ""
+	}
+}
+
+// verbOf names what a request asks for, and is empty unless that is exactly one thing.
+func verbOf(r events.Request) string {
+	asked := map[string]bool{
+		"submit": r.Submit != nil, "cancel": r.Cancel != nil, "signal": r.Signal != nil,
+		"approve": r.Approve != nil, "reject": r.Reject != nil, "rerun": r.Rerun != nil, "resolve": r.Resolve != nil,
+	}
+	maps.DeleteFunc(asked, func(_ string, set bool) bool { return !set })
+	if len(asked) != 1 {
+		return ""
+	}
+	return slices.Collect(maps.Keys(asked))[0]
+}
+
+// checkRepeat refuses a request that the scheduler would take for a repeat of a different one, and so ignore.
+func checkRepeat(j job.Job, r events.Request) error {
+	for _, earlier := range j.Requests() {
+		if earlier.ID == r.ID && earlier.By == r.By && verbOf(*earlier) != verbOf(r) {
+			return events.Refuse(events.Conflict, "you used the request id %q to %s this job: give each request its own", r.ID, verbOf(*earlier))
+		}
+	}
+	return nil
+}
+
+// checkIndependence keeps whoever asked for a job from letting its writes go ahead. A job's submitters never
+// change, so there is no race for the scheduler to settle.
+func (s *Service) checkIndependence(c Caller, j job.Job, r events.Request) error {
+	alone := c.Operator && len(s.Config.Tenants) == 0
+	if ceiling := j.Submission.Ceiling; r.Approve == nil && r.Resolve == nil || alone || ceiling != nil && ceiling.SelfApproval {
+		return nil
+	}
+	const remedy = "ask another reviewer, or have the operator's policy allow self_approval"
+	for _, submitter := range submitters(j) {
+		switch {
+		case c.is(submitter):
+			return events.Refuse(events.Forbidden, "%s submitted this job, or an earlier try of it, and so cannot %s it: %s", c.Name, verbOf(r), remedy)
+		case slices.Contains(c.makers, submitter):
+			return events.Refuse(events.Forbidden, "this token comes from %s, who submitted the job, and so cannot %s it: %s", submitter, verbOf(r), remedy)
+		}
+	}
+	return nil
+}
+
+// submitters names whoever submitted a job, or a try before it.
+func submitters(j job.Job) []string {
+	names := slices.Concat(j.Submission.EarlierSubmitters, []string{j.Log[0].Request.By})
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // checkGrants refuses to end a wait if the commands after it would fail for want of a credential, as when the

@@ -1,32 +1,25 @@
 package intake
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// response notes whether an answer has begun.
-type response struct {
-	http.ResponseWriter
-	begun bool
-}
-
-func (r *response) Write(p []byte) (int, error) {
-	r.begun = true
-	return r.ResponseWriter.Write(p)
-}
-
-func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
-
 // refusal chooses what a caller is told. The cause of our own failures goes to the log.
 func (s *Service) refusal(ctx context.Context, err error) *events.Error {
+	if refusal, ok := errors.AsType[*events.Error](context.Cause(ctx)); ok {
+		return refusal // the caller's token ended meanwhile
+	}
 	if refusal, ok := errors.AsType[*events.Error](err); ok {
 		return refusal
 	}
@@ -42,20 +35,36 @@ func (s *Service) refusal(ctx context.Context, err error) *events.Error {
 	return events.Refuse(events.Unavailable, "the server could not do that just now, and its log says why")
 }
 
+// Statuses gives the HTTP status of each kind of refusal.
+var Statuses = map[events.Code]int{
+	events.Invalid:          http.StatusBadRequest,
+	events.Unauthorized:     http.StatusUnauthorized,
+	events.Forbidden:        http.StatusForbidden,
+	events.AbovePolicy:      http.StatusForbidden,
+	events.Withheld:         http.StatusForbidden,
+	events.NotFound:         http.StatusNotFound,
+	events.MethodNotAllowed: http.StatusMethodNotAllowed,
+	events.Conflict:         http.StatusConflict,
+	events.StaleEvidence:    http.StatusConflict,
+	events.TooLarge:         http.StatusRequestEntityTooLarge,
+	events.RateLimited:      http.StatusTooManyRequests,
+	events.Damaged:          http.StatusInternalServerError,
+	events.Unavailable:      http.StatusServiceUnavailable,
+}
+
 func writeProblem(w http.ResponseWriter, refusal *events.Error) {
-	status := map[events.Code]int{
-		events.Invalid: http.StatusBadRequest, events.Unauthorized: http.StatusUnauthorized, events.NotFound: http.StatusNotFound,
-		events.Conflict: http.StatusConflict, events.StaleEvidence: http.StatusConflict, events.Withheld: http.StatusForbidden,
-		events.Forbidden: http.StatusForbidden, events.AbovePolicy: http.StatusForbidden, events.RateLimited: http.StatusTooManyRequests,
-		events.Damaged: http.StatusInternalServerError, events.TooLarge: http.StatusRequestEntityTooLarge, events.Unavailable: http.StatusServiceUnavailable,
-	}[refusal.Code]
+	status := cmp.Or(Statuses[refusal.Code], http.StatusInternalServerError)
+	w.Header().Del("Content-Length")
 	w.Header().Set("Content-Type", "application/problem+json")
+	if refusal.Code == events.Unauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	if refusal.RetryAfter > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(refusal.RetryAfter))
+	}
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(struct { // fails only if the caller has gone
-		Title  string `json:"title"`
-		Status int    `json:"status"`
-		*events.Error
-	}{http.StatusText(status), status, refusal})
+	problem := events.Problem{Title: http.StatusText(status), Status: status, Detail: refusal.Message, Error: *refusal}
+	_ = json.NewEncoder(w).Encode(problem) // fails only if the caller has gone
 }
 
 func writeJSON[T any](w http.ResponseWriter, body T) error {
@@ -65,6 +74,23 @@ func writeJSON[T any](w http.ResponseWriter, body T) error {
 
 func readBody(w http.ResponseWriter, r *http.Request, limit contract.Size) ([]byte, error) {
 	return io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
+}
+
+// readJSON reads a body of one document, which has no field that a T lacks. An empty body is the zero T.
+func readJSON[T any](w http.ResponseWriter, r *http.Request, limit contract.Size) (body T, err error) {
+	text, err := readBody(w, r, limit)
+	if err != nil || len(bytes.TrimSpace(text)) == 0 {
+		return body, err
+	}
+	if !events.Embeddable(text) {
+		return body, events.Refuse(events.Invalid, "the body is not one JSON document in UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&body); err != nil {
+		return body, events.Refuse(events.Invalid, "the body is not valid: %v", err)
+	}
+	return body, nil
 }
 
 // flushing sends each write on its way at once.

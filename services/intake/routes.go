@@ -13,15 +13,19 @@ type Route struct {
 	Need    Need
 	Summary string
 	// Query describes each parameter, by name.
-	Query        map[string]string
+	Query map[string]string
+	// Headers and AnswerHeaders describe those that are special to the route.
+	Headers, AnswerHeaders map[string]string
+	// A route without an Answer answers 204. OtherAnswers are forms of it that a caller can ask for.
 	Body, Answer Content
+	OtherAnswers []Content
 	serve        handler
 }
 
 // Need is what a route asks of its caller. The zero value lets nobody in.
 type Need string
 
-// What a route can need.
+// What a route can need. Four are named after a role.
 const (
 	Anyone Need = "anyone"
 	Read   Need = "read"
@@ -52,8 +56,11 @@ var (
 	theStatus = JSON[events.Status]()
 )
 
+// Routes describes the API.
+func Routes() []Route { return new(Service).routes() }
+
 func (s *Service) routes() []Route {
 	return slices.Concat(
-		s.healthRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
+		s.healthRoutes(), s.accessRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
 	)
 }

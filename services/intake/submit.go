@@ -16,11 +16,11 @@ import (
 )
 
 func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
-	request, err := s.newRequest(r)
+	request, err := newRequest(r)
 	if err != nil {
 		return err
 	}
-	file, err := readBody(w, r, contract.MaxFileSize)
+	file, err := readBody(w, r, s.requestLimit(callerOf(r), contract.MaxFileSize))
 	if err != nil {
 		return err
 	}
@@ -29,17 +29,20 @@ func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 
 // submitJob takes a job file, however it came, and returns the job's status once it is stored.
 func (s *Service) submitJob(ctx context.Context, c Caller, request events.Request, file []byte) (events.Status, error) {
+	if err := s.permit(c, Submit); err != nil {
+		return events.Status{}, err
+	}
 	resolved, err := s.resolve(ctx, c.Tenant, file)
 	if err != nil {
 		return events.Status{}, err
 	}
-	ref := unkeyed(c.Tenant, request)
+	ref := unkeyed(c, request)
 	if key := resolved.Key(); key != "" {
 		if ref, _, err = s.generation(ctx, c.Tenant, key, ""); err != nil {
 			return events.Status{}, err
 		}
 	}
-	return s.start(ctx, ref, request, resolved, "")
+	return s.start(ctx, ref, c.sign(request), resolved, job.Job{})
 }
 
 func keyed(tenant, key string, generation int) events.Ref {
@@ -47,8 +50,12 @@ func keyed(tenant, key string, generation int) events.Ref {
 }
 
 // unkeyed names a job without a key after its request, so that a caller who heard no answer can send it again.
-func unkeyed(tenant string, request events.Request) events.Ref {
-	return keyed(tenant, "request\x00"+request.ID, 0)
+// Each caller has request ids of their own. The operator's name varies with the machine, and is left out.
+func unkeyed(c Caller, request events.Request) events.Ref {
+	if c.Operator {
+		return keyed(c.Tenant, "request\x00"+request.ID, 0)
+	}
+	return keyed(c.Tenant, "request\x00"+c.Name+"\x00"+request.ID, 0)
 }
 
 // generation follows a key's retries as far as the job with that id, or to the latest.
@@ -65,7 +72,7 @@ func (s *Service) generation(ctx context.Context, tenant, key, id string) (event
 
 // retry submits a job that ended with nothing promoted again, or another job in its place.
 func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
-	request, err := s.newRequest(r)
+	request, err := newRequest(r)
 	if err != nil {
 		return err
 	}
@@ -80,7 +87,7 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ref := unkeyed(old.Tenant, request)
+	ref := unkeyed(callerOf(r), request)
 	if key := again.Key(); key != "" {
 		_, n, err := s.generation(r.Context(), old.Tenant, key, old.ID)
 		if err != nil {
@@ -88,7 +95,7 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 		}
 		ref = keyed(old.Tenant, key, n+1)
 	}
-	return answer(w)(s.start(r.Context(), ref, request, again, old.ID))
+	return answer(w)(s.start(r.Context(), ref, callerOf(r).sign(request), again, old))
 }
 
 func retryable(j job.Job) error {
@@ -106,7 +113,7 @@ func retryable(j job.Job) error {
 
 // replacement returns the job in the request's body, under the old one's key, or else the old one.
 func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Job) (contract.Job, error) {
-	file, err := readBody(w, r, contract.MaxFileSize)
+	file, err := readBody(w, r, s.requestLimit(callerOf(r), contract.MaxFileSize))
 	if err != nil || len(bytes.TrimSpace(file)) == 0 {
 		return *old.Spec(), err
 	}
@@ -124,7 +131,7 @@ func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Jo
 }
 
 // start admits a resolved job, and returns the scheduler's verdict.
-func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf string) (_ events.Status, err error) {
+func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf job.Job) (_ events.Status, err error) {
 	end := telemetry.Span("intake", "admit", ref)
 	known, err := s.logs.Load(ctx, ref)
 	if err == nil {
@@ -133,7 +140,10 @@ func (s *Service) start(ctx context.Context, ref events.Ref, request events.Requ
 	if err != nil {
 		return events.Status{}, err
 	}
-	request.Submit.RetryOf, request.Submit.Traceparent = retryOf, telemetry.Traceparent(ctx)
+	request.Submit.Traceparent = telemetry.Traceparent(ctx)
+	if retryOf.Exists() {
+		request.Submit.RetryOf, request.Submit.EarlierSubmitters = retryOf.ID, submitters(retryOf)
+	}
 	if known.Exists() && known.Submission.Fingerprint != request.Submit.Fingerprint {
 		// The scheduler settles races. Here there is none, and the caller can be told more.
 		return events.Status{}, events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",

@@ -1,14 +1,17 @@
 package host
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"time"
 
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
@@ -21,19 +24,22 @@ import (
 // intake listens on the directory's socket, which only its owner can reach, and with a token on Listen.
 // Further intakes on one directory have only the latter.
 func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
-	api := intake.New(b, intake.Options{Config: h.Config, Stores: files, Owner: owner(), SharesSecrets: h.borrower != nil})
+	tokens, err := h.operatorTokens()
+	if err != nil {
+		return nil, err
+	}
+	api := intake.New(b, intake.Options{Config: h.Config, Stores: files, Owner: owner(), OperatorTokens: tokens, SharesSecrets: h.borrower != nil})
 	handlers := map[net.Listener]http.Handler{}
 	vacate := func() {}
 	if h.Listen != "" {
-		listener, token, err := h.listenTCP()
+		listener, url, err := h.listenTCP()
 		if err != nil {
 			return nil, err
 		}
-		address := listener.Addr().String()
-		if vacate, err = h.announce(address, datadir.APIURL, "http://"+address); err != nil {
+		if vacate, err = h.announce(listener.Addr().String(), datadir.APIURL, url); err != nil {
 			return nil, err
 		}
-		handlers[listener] = intake.RequireToken(token, api)
+		handlers[listener] = api
 	}
 
 	unlock, err := h.lock(ctx, datadir.API)
@@ -43,7 +49,7 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runne
 		if err != nil {
 			return nil, err
 		}
-		handlers[socket] = h.localRoutes(api)
+		handlers[socket] = h.localRoutes(api.AsOperator())
 	case !errors.Is(err, datadir.ErrHeld):
 		return nil, err
 	case h.Listen == "":
@@ -56,28 +62,9 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runne
 		defer vacate()
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return api.Run(ctx) })
-		group.Go(func() error { return serveHTTP(ctx, handlers) })
+		group.Go(func() error { return h.serveHTTP(ctx, handlers) })
 		return group.Wait()
 	}, nil
-}
-
-func (h *Host) checkListen() error { return loopbackOnly("--listen", h.Listen) }
-
-func (h *Host) listenTCP() (listener net.Listener, token string, err error) {
-	if token = h.Token; token == "" {
-		if token, err = h.Data.Token(datadir.APIToken); err != nil {
-			return nil, "", err
-		}
-	}
-	if listener, err = net.Listen("tcp", h.Listen); err != nil {
-		return nil, "", err
-	}
-	line := h.Log.Info().Str("url", "http://"+listener.Addr().String())
-	if h.Token == "" {
-		line = line.Str("token_file", h.Data.Path(datadir.Run, datadir.APIToken))
-	}
-	line.Msg("the API listens")
-	return listener, token, nil
 }
 
 func (h *Host) localRoutes(api http.Handler) http.Handler {
@@ -121,13 +108,29 @@ func (h *Host) borrow(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveHTTP cuts every connection when ctx ends. Streams have no end to wait for, and clients resume.
-func serveHTTP(ctx context.Context, handlers map[net.Listener]http.Handler) error {
+// serveHTTP cuts every connection when ctx ends. Streams have no end to wait for, and clients resume. For the
+// same reason nothing here bounds a whole request: intake bounds each read and write of one.
+func (h *Host) serveHTTP(ctx context.Context, handlers map[net.Listener]http.Handler) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for listener, handler := range handlers {
-		server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+		server := &http.Server{
+			Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+			ErrorLog: log.New(httpLog{h.Log}, "", 0),
+		}
 		context.AfterFunc(ctx, func() { server.Close() })
 		group.Go(func() error { return server.Serve(listener) })
 	}
 	return group.Wait()
+}
+
+// httpLog takes what net/http has to say.
+type httpLog struct{ log zerolog.Logger }
+
+func (l httpLog) Write(line []byte) (int, error) {
+	level := zerolog.WarnLevel
+	if bytes.HasPrefix(line, []byte("http: TLS handshake error")) {
+		level = zerolog.DebugLevel // each check by a load balancer is one
+	}
+	l.log.WithLevel(level).Msg(string(bytes.TrimSpace(line)))
+	return len(line), nil
 }

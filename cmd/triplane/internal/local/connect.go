@@ -74,6 +74,8 @@ func (s *Session) Close() {
 func httpClient(dial func(context.Context) (net.Conn, error)) *http.Client {
 	return &http.Client{Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		// An upload waits to be asked for, so that one which is rate limited can be sent again.
+		ExpectContinueTimeout: time.Second,
 	}}
 }
 

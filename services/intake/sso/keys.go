@@ -1,0 +1,154 @@
+package sso
+
+import (
+	"context"
+	"crypto"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/roots"
+)
+
+const (
+	// Keys are fetched again once they are no longer fresh. While that fails they serve until they are stale.
+	fresh = 5 * time.Minute
+	stale = time.Hour
+	// spacing keeps callers with made-up tokens from making intake flood an issuer.
+	spacing       = 500 * time.Millisecond
+	fetchPatience = 10 * time.Second
+)
+
+// keyring has one issuer's public keys. The one in go-oidc trusts a withdrawn key until it meets a new one, and
+// cannot tell a bad token from an issuer that is down.
+type keyring struct {
+	url, caFile string
+	log         zerolog.Logger
+
+	latest   atomic.Pointer[published]
+	fetching singleflight.Group
+	// tried belongs to the one fetch that is under way.
+	tried time.Time
+}
+
+type published struct {
+	keys []jose.JSONWebKey
+	at   time.Time
+}
+
+// signers returns the key that made a signature, if it is among these.
+func (p *published) signers(signed *jose.JSONWebSignature) []crypto.PublicKey {
+	id := signed.Signatures[0].Header.KeyID
+	for _, key := range p.keys {
+		if id != "" && key.KeyID != "" && id != key.KeyID {
+			continue
+		}
+		if _, err := signed.Verify(key); err == nil {
+			return []crypto.PublicKey{key.Key}
+		}
+	}
+	return nil
+}
+
+// find returns the issuer's key that made a signature, or none. It fails only if it cannot know.
+func (k *keyring) find(ctx context.Context, signed *jose.JSONWebSignature) ([]crypto.PublicKey, error) {
+	if known := k.latest.Load(); known != nil && time.Since(known.at) < stale {
+		if keys := known.signers(signed); keys != nil {
+			if time.Since(known.at) > fresh {
+				k.refresh()
+			}
+			return keys, nil
+		}
+	}
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case result := <-k.refresh():
+		if result.Err != nil {
+			return nil, result.Err
+		}
+		return k.latest.Load().signers(signed), nil
+	}
+}
+
+// refresh starts a fetch, or joins the one that is under way.
+func (k *keyring) refresh() <-chan singleflight.Result {
+	return k.fetching.DoChan("", func() (any, error) {
+		time.Sleep(time.Until(k.tried.Add(spacing)))
+		k.tried = time.Now()
+		keys, err := k.fetch()
+		if err != nil {
+			k.log.Warn().Err(err).Msg("could not fetch an OIDC issuer's keys")
+			return nil, err
+		}
+		k.latest.Store(&published{keys: keys, at: k.tried})
+		return nil, nil
+	})
+}
+
+func (k *keyring) fetch() ([]jose.JSONWebKey, error) {
+	transport, err := roots.Transport(k.caFile)
+	if err != nil {
+		return nil, err
+	}
+	defer transport.CloseIdleConnections()
+	client := &http.Client{Transport: confidential{transport}, Timeout: fetchPatience}
+	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), client), k.url)
+	if err != nil {
+		return nil, err
+	}
+	var discovered struct {
+		Keys string `json:"jwks_uri"`
+	}
+	if err := provider.Claims(&discovered); err != nil {
+		return nil, err
+	}
+	response, err := client.Get(discovered.Keys)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answered %s", discovered.Keys, response.Status)
+	}
+	return signingKeys(io.LimitReader(response.Body, 1<<20))
+}
+
+// signingKeys reads a key set, and passes over keys of other kinds and for other uses.
+func signingKeys(r io.Reader) ([]jose.JSONWebKey, error) {
+	var set struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
+	if err := json.NewDecoder(r).Decode(&set); err != nil {
+		return nil, fmt.Errorf("read the key set: %w", err)
+	}
+	var keys []jose.JSONWebKey
+	for _, text := range set.Keys {
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(text) == nil && key.IsPublic() && slices.Contains([]string{"", "sig"}, key.Use) {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+// confidential refuses a request that could be tampered with on its way, wherever a redirect or the discovery
+// document points.
+type confidential struct{ http.RoundTripper }
+
+func (c confidential) RoundTrip(r *http.Request) (*http.Response, error) {
+	if !config.Protected(r.URL) {
+		return nil, fmt.Errorf("%s is not https", r.URL.Redacted())
+	}
+	return c.RoundTripper.RoundTrip(r)
+}

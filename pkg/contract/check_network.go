@@ -8,6 +8,17 @@ import (
 // The widest ranges that may be allowed without broad_cidr_access.
 const widestIPv4, widestIPv6 = 24, 64
 
+// Check puts a network that stands outside a contract in canonical form. Its problems name fields
+// within the network, such as allow[0].
+func (n *Network) Check() Problems {
+	c := newChecker(nil)
+	c.network(n)
+	for i, p := range c.problems {
+		c.problems[i].Field = strings.TrimPrefix(p.Field, networkField+".")
+	}
+	return c.problems
+}
+
 func (c *checker) network(n *Network) {
 	const at = networkField + "."
 	n.Initial = n.Initial.canonical()

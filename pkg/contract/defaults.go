@@ -39,6 +39,11 @@ func (j Job) WithDefaults() Job {
 	return j
 }
 
+// DefaultResources fit an ordinary build. Each applies where a contract sets none and the machine can enforce it.
+func DefaultResources() Resources {
+	return Resources{CPU: 4, Memory: 8 * GiB, Disk: 8 * GiB, Processes: 4096}
+}
+
 func (f Filesystem) withDefaults() Filesystem {
 	if f.Read == nil {
 		f.Read = []string{Workspace}

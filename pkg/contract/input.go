@@ -17,6 +17,9 @@ const (
 	baseCommitInput = "base_commit"
 )
 
+// DataClassInput is the input by which the operator's policy chooses a job's ceiling.
+const DataClassInput = "data_class"
+
 // InputVariable returns the variable in which commands find an input: INPUT_ISSUE_ID for issue_id.
 func InputVariable(name string) string {
 	return inputPrefix + strings.ToUpper(underscored(name))

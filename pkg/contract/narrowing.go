@@ -45,8 +45,8 @@ func (n Network) admits(r NetworkRule) bool {
 	allow = slices.DeleteFunc(allow, func(own NetworkRule) bool { return r.TLS != "" && own.TLS != r.TLS })
 
 	open := 0
-	for _, port := range r.allowedPorts() {
-		allows := func(own NetworkRule) bool { return slices.Contains(own.allowedPorts(), port) }
+	for _, port := range r.AllowedPorts() {
+		allows := func(own NetworkRule) bool { return slices.Contains(own.AllowedPorts(), port) }
 		denies := func(own NetworkRule) bool {
 			return !own.inspects() && (own.Ports == nil || slices.Contains(own.Ports, port))
 		}
@@ -65,7 +65,7 @@ func (n Network) admits(r NetworkRule) bool {
 func covering(rules []NetworkRule, r NetworkRule) []NetworkRule {
 	var found []NetworkRule
 	for _, own := range rules {
-		if own.coversHost(r) {
+		if own.CoversHost(r) {
 			found = append(found, own)
 		}
 	}

@@ -113,8 +113,8 @@ func (r NetworkRule) String() string {
 	return net.JoinHostPort(host, strconv.Itoa(int(r.Ports[0])))
 }
 
-// coversHost reports whether every host of the other rule is one of this rule's.
-func (r NetworkRule) coversHost(other NetworkRule) bool {
+// CoversHost reports whether every host of the other rule is one of this rule's.
+func (r NetworkRule) CoversHost(other NetworkRule) bool {
 	if outer, ok := r.Prefix(); ok {
 		inner, ok := other.Prefix()
 		return ok && outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
@@ -123,8 +123,8 @@ func (r NetworkRule) coversHost(other NetworkRule) bool {
 	return r.Host == other.Host || wildcard && strings.HasSuffix(other.Host, suffix)
 }
 
-// allowedPorts returns the ports that the rule opens when it stands in an allow list.
-func (r NetworkRule) allowedPorts() []uint16 {
+// AllowedPorts returns the ports that the rule opens when it stands in an allow list.
+func (r NetworkRule) AllowedPorts() []uint16 {
 	if len(r.Ports) == 0 {
 		return []uint16{80, 443}
 	}

@@ -1,5 +1,7 @@
 package events
 
+import "github.com/triplane-run/triplane/pkg/contract"
+
 // Ceiling names the rule of the operator's policy that admitted a job.
 type Ceiling struct {
 	Name string `json:"name"`
@@ -8,6 +10,26 @@ type Ceiling struct {
 	DataClass string `json:"data_class,omitempty"`
 	// SelfApproval lets the job's submitter approve it.
 	SelfApproval bool `json:"self_approval,omitempty"`
+	// Network is the most that a reviewer may widen the job's to. It is set only if the job may ask for that.
+	Network contract.Network `json:"network,omitzero"`
+	// Asked is what the job said for itself, before the ceiling filled in the rest.
+	Asked Asked `json:"asked,omitzero"`
+}
+
+// Asked holds each term of a job that a ceiling may set or add to. Zero is a term on which the job was silent.
+type Asked struct {
+	Isolation             contract.Isolation   `json:"isolation,omitempty"`
+	Resources             contract.Resources   `json:"resources,omitzero"`
+	Limits                contract.Limits      `json:"limits,omitzero"`
+	SessionTimeoutSeconds int                  `json:"session_timeout_seconds,omitempty"`
+	Timeout               contract.Duration    `json:"timeout,omitempty"`
+	MaxAttempts           int                  `json:"max_attempts,omitempty"`
+	PauseBefore           []contract.Pause     `json:"pause_before,omitempty"`
+	PromoteIf             []contract.Condition `json:"promote_if,omitempty"`
+	Destination           string               `json:"destination,omitempty"`
+	RetainDays            int                  `json:"retain_days,omitempty"`
+	// DenyRules counts the job's own, which come before the ceiling's.
+	DenyRules int `json:"deny_rules,omitempty"`
 }
 
 // Object is one version of a file in S3.

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/triplane-run/triplane/internal/address"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -115,11 +116,11 @@ func (p Policy) listed(a Ask) events.NetworkReason {
 // 169.254.0.0/16 the metadata service.
 func (p Policy) reaches(a Ask) bool {
 	addr := Unwrap(a.Addr)
-	block, class := classify(addr)
+	block, class := address.Classify(addr)
 	switch {
-	case class == unusable:
+	case class == address.Unusable:
 		return false
-	case class == public, a.Vouch == Fixed, a.Vouch == MayBePrivate && class == private:
+	case class == address.Public, a.Vouch == Fixed, a.Vouch == MayBePrivate && class == address.Private:
 		return true
 	}
 	if a.Use == Passthrough {

@@ -8,6 +8,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/admit"
 )
 
@@ -49,11 +50,11 @@ func (c *cli) examineJob(path string, inputs []string, settings *config.Config) 
 	case name != "" && settings.Contracts == "":
 		c.screen.Warn(fmt.Sprintf("the job was not checked against the contract %s: --config names no folder of contracts", name))
 	default:
-		registered, err := settings.Contract(name)
+		registered, err := settings.Contract(events.DefaultTenant, name)
 		if err != nil {
 			return nil, job, asInput(err)
 		}
-		if job, err = contract.Resolve(job, registered); err != nil {
+		if job, err = contract.Resolve(job, registered.Job); err != nil {
 			return nil, job, file.locate(err)
 		}
 	}

@@ -17,8 +17,8 @@ func Stated(resolved contract.Job, written *contract.Contract) contract.Job {
 	return withAsked(resolved, stated)
 }
 
-// Original returns an admitted job as it was stated. Of one that met no ceiling that is not recorded, and a term
-// that has its default is taken to have been left out.
+// Original returns an admitted job as it was stated. Of a job that met no ceiling, a term that has its default is
+// taken to have been left out.
 func Original(s *events.Submission) contract.Job {
 	if s.Ceiling != nil {
 		return withAsked(s.Job, s.Ceiling.Asked)

@@ -34,8 +34,8 @@ type Request struct {
 	Inputs map[string][]string
 }
 
-// Judge lists all that a job asks for above the ceiling.
-func (c *Ceiling) Judge(r Request) contract.Problems {
+// Judge refuses a job that is above the ceiling, with an *events.Error that lists every rule that it breaks.
+func (c *Ceiling) Judge(r Request) error {
 	j := judgement{Ceiling: c, Request: r, terms: r.Job.Contract}
 	j.registration()
 	j.sandbox()
@@ -46,7 +46,7 @@ func (c *Ceiling) Judge(r Request) contract.Problems {
 	j.actions()
 	j.amounts()
 	j.keeping()
-	return j.problems
+	return refusal(j.problems)
 }
 
 type judgement struct {

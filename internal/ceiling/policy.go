@@ -10,6 +10,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Policy is the operator's ceilings. Its zero value covers no job.
@@ -22,21 +23,36 @@ type Policy struct {
 // Given reports whether the operator wrote a policy.
 func (p Policy) Given() bool { return p.Version != "" || len(p.Ceilings) > 0 }
 
-// Select returns the ceiling on a tenant's jobs of a data class, which is empty for a job that gives none.
-func (p Policy) Select(tenant, class string) (*Ceiling, contract.Problems) {
-	var covered []string
-	for _, who := range []string{tenant, Any} {
-		for _, c := range p.All() {
-			if !slices.Contains(c.Tenants, who) {
-				continue
+// Select returns the ceiling on a tenant's jobs of a data class, which is empty for a job that gives none. The
+// error is an *events.Error.
+func (p Policy) Select(tenant, class string) (*Ceiling, error) {
+	byClass := p.Of(tenant)
+	if c, ok := byClass[cmp.Or(class, NoClass)]; ok {
+		return &c, nil
+	}
+	return nil, refusal(contract.Problems{p.uncovered(tenant, class, slices.Sorted(maps.Keys(byClass)))})
+}
+
+// Of returns a tenant's ceilings, by data class.
+func (p Policy) Of(tenant string) map[string]Ceiling {
+	all, byClass := p.All(), map[string]Ceiling{}
+	for _, who := range []string{Any, tenant} {
+		for _, c := range all {
+			for _, class := range c.classes() {
+				if slices.Contains(c.Tenants, who) {
+					byClass[class] = c
+				}
 			}
-			if slices.Contains(c.classes(), cmp.Or(class, NoClass)) {
-				return &c, nil
-			}
-			covered = append(covered, c.classes()...)
 		}
 	}
-	return nil, contract.Problems{p.uncovered(tenant, class, slices.Compact(slices.Sorted(slices.Values(covered))))}
+	return byClass
+}
+
+func refusal(problems contract.Problems) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return &events.Error{Code: events.AbovePolicy, Message: problems.Error(), Problems: problems}
 }
 
 func (p Policy) uncovered(tenant, class string, covered []string) contract.Problem {

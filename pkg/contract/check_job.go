@@ -156,9 +156,18 @@ func (c *checker) file(field string, f File) {
 	c.path(field+".path", f.Path)
 	c.digest(field+".blob", f.Blob)
 	c.path(field+".s3", f.S3)
-	object, isS3 := strings.CutPrefix(f.S3, "s3://")
-	if bucket, key, _ := strings.Cut(object, "/"); f.S3 != "" && (!isS3 || bucket == "" || key == "") {
+	c.line(field+".version", f.Version)
+	c.digest(field+".digest", f.Digest)
+	switch bucket, key := f.Object(); {
+	case f.S3 == "":
+		if f.Version+f.Digest != "" && c.sound(field) {
+			c.report(field, "only a file in S3 has a version or a digest", "remove them")
+		}
+	case !strings.HasPrefix(f.S3, "s3://") || bucket == "" || key == "":
 		c.report(field+".s3", quote(f.S3)+" is not an S3 URL", "write it like s3://bucket/key")
+	case !fs.ValidPath(key) || key == "." || strings.Contains(key, `\`):
+		// Some servers would tidy the key into one outside the operator's prefix.
+		c.report(field+".s3", quote(key)+" is not a plain key", `name one object, with no "..", "//" or "\"`)
 	}
 	if countTrue(f.Path != "", f.Blob != "", f.S3 != "") != 1 && c.sound(field) {
 		c.report(field, "must come from exactly one place", "give path, blob or s3")

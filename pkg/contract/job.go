@@ -1,6 +1,9 @@
 package contract
 
-import "maps"
+import (
+	"maps"
+	"strings"
+)
 
 // Job is a job file: what to run, on what, and under which contract. Only Steps is needed.
 type Job struct {
@@ -49,7 +52,9 @@ func (j Job) Uploads() map[string]string {
 		uploads["source.archive"], uploads["source.pack"] = j.Source.Archive, j.Source.Pack
 	}
 	for name, file := range j.Files {
-		uploads["files."+name] = file.Blob
+		if file.S3 == "" {
+			uploads["files."+name] = file.Blob
+		}
 	}
 	maps.DeleteFunc(uploads, func(_, digest string) bool { return digest == "" })
 	return uploads
@@ -79,10 +84,20 @@ type Source struct {
 type File struct {
 	// Path is a local file, which the client uploads and replaces with Blob.
 	Path string `json:"path,omitempty"`
-	// Blob is the digest of an uploaded file.
+	// Blob is the digest of an uploaded file. Intake sets it for a file in S3, once it has read that.
 	Blob string `json:"blob,omitempty"`
 	// S3 is the s3:// URL of an object.
 	S3 string `json:"s3,omitempty"`
+	// Version is the object's version id. The default is the latest when the job is accepted.
+	Version string `json:"version,omitempty"`
+	// Digest is the SHA-256 that the object must have.
+	Digest string `json:"digest,omitempty"`
+}
+
+// Object returns the bucket and the key of a file in S3. The key is as written: it has no escapes.
+func (f File) Object() (bucket, key string) {
+	bucket, key, _ = strings.Cut(strings.TrimPrefix(f.S3, "s3://"), "/")
+	return bucket, key
 }
 
 // Step is one entry of setup, steps or checks. It has exactly one of Run, Approval, Sleep, WaitFor

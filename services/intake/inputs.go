@@ -40,7 +40,7 @@ func (s *Service) admit(ctx context.Context, known job.Job, resolved contract.Jo
 	if err != nil {
 		return nil, err
 	}
-	submission, err := admit.Job(resolved, s.Config, executors)
+	submission, err := admit.Job(known.Tenant, resolved, s.Config, executors)
 	if err != nil || known.Exists() {
 		return submission, err
 	}

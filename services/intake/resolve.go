@@ -1,35 +1,66 @@
 package intake
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"io"
 
+	"github.com/triplane-run/triplane/internal/ceiling"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/pack"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// resolve reads a job file, and merges it with the registered contract that it names.
+// resolve reads a job file, and merges it with the registered contract that it names. The job comes back as it
+// was stated, without the defaults that a ceiling may replace.
 func (s *Service) resolve(ctx context.Context, tenant string, file []byte) (contract.Job, error) {
 	doc, err := contract.Parse("", file)
 	if err != nil {
 		return contract.Job{}, err
 	}
-	registered, err := s.Config.Contract(doc.Job.ContractName)
+	registered, err := s.registered(tenant, doc.Job.ContractName)
 	if err != nil {
-		return contract.Job{}, contract.Problems{{Field: "contract", Message: "the operator's contract cannot be used: " + err.Error()}}
+		return contract.Job{}, err
 	}
-	resolved, err := contract.Resolve(doc.Job, registered)
-	if err != nil || registered == nil || registered.Source == nil {
-		return resolved, err
+	resolved, err := contract.Resolve(doc.Job, registered.Job)
+	if err != nil {
+		return contract.Job{}, err
 	}
-	// This path is the operator's own, so it is packed here as a client would pack a caller's.
-	source, _, err := pack.Source(ctx, resolved.SourceAtBase(), s.Config.Contracts, func(_ context.Context, r io.Reader) (events.Blob, error) {
-		return s.Stores.Uploads(tenant, "").Put(r)
+	if registered.Job != nil && registered.Job.Source != nil {
+		if resolved.Source, err = s.packSource(ctx, tenant, resolved, registered.Folder); err != nil {
+			return contract.Job{}, err
+		}
+	}
+	return ceiling.Stated(resolved, cmp.Or(registered.Job, &doc.Job).Contract), nil
+}
+
+func (s *Service) registered(tenant, name string) (config.Registered, error) {
+	registered, err := s.Config.Contract(tenant, name)
+	if err != nil {
+		return registered, contract.Problems{{Field: "contract", Message: "the operator's contract cannot be used: " + err.Error()}}
+	}
+	return registered, nil
+}
+
+// packSource packs a path of the operator's own, as a client would pack a caller's.
+func (s *Service) packSource(ctx context.Context, tenant string, j contract.Job, folder string) (*contract.Source, error) {
+	source, _, err := pack.Source(ctx, j.SourceAtBase(), folder, func(_ context.Context, r io.Reader) (events.Blob, error) {
+		store, uncovered := s.Config.BlobStore(tenant, j.Input[contract.DataClassInput])
+		if uncovered != nil {
+			return digestOf(r) // it will be refused, unless it repeats one that an earlier policy admitted
+		}
+		return s.Stores.Uploads(tenant, store).Put(r)
 	})
 	if err != nil {
-		return contract.Job{}, contract.Problems{{Field: "contract", Message: "its source cannot be read: " + err.Error()}}
+		return nil, contract.Problems{{Field: "contract", Message: "its source cannot be read: " + err.Error()}}
 	}
-	resolved.Source = &source
-	return resolved, nil
+	return &source, nil
+}
+
+func digestOf(r io.Reader) (events.Blob, error) {
+	sum := sha256.New()
+	size, err := io.Copy(sum, r)
+	return events.Blob{Digest: events.Digest(sum.Sum(nil)), Size: size}, err
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/git"
@@ -24,7 +25,10 @@ const (
 
 type admission struct {
 	events.Submission
-	config   *config.Config
+	stated contract.Job
+	config *config.Config
+	// ceiling is nil where the config has no policy and no tenants.
+	ceiling  *ceiling.Ceiling
 	problems contract.Problems
 }
 
@@ -32,29 +36,73 @@ func (a *admission) refuse(field, message, fix string) {
 	a.problems.Add(contract.Problem{Field: field, Message: message, Fix: fix})
 }
 
-// Job admits a resolved job under the operator's config, given what the live executors can enforce. The
-// error is contract.Problems.
-func Job(job contract.Job, c *config.Config, executors []fleet.Profile) (*events.Submission, error) {
-	terms := *job.Contract
-	terms.Execution.Image = cmp.Or(terms.Execution.Image, contract.HostImage)
-	job.Contract = &terms
-
-	a := &admission{Submission: events.Submission{Job: job, Policy: c.Version}, config: c, problems: Unsupported(job)}
-	a.repository()
-	a.source()
+// Job admits a tenant's job, as ceiling.Stated gives it, under the operator's config and given what the live
+// executors can enforce. The error is an *events.Error for a job above the policy, and otherwise contract.Problems.
+func Job(tenant string, job contract.Job, c *config.Config, executors []fleet.Profile) (*events.Submission, error) {
+	a, err := begin(tenant, job, c)
+	if err != nil {
+		return nil, err
+	}
+	a.problems = append(Unsupported(a.Job), a.problems...)
 	a.grants()
 	a.actions()
 	a.replies()
-	a.regions()
+	a.stores()
 	if len(a.problems) == 0 {
 		a.placement(executors)
 	}
 	if len(a.problems) > 0 {
+		a.blameCeiling()
 		return nil, a.problems
 	}
-	canonical, err := json.Marshal(a.Job)
-	a.Fingerprint = events.BlobOf(canonical).Digest
+	a.Fingerprint, err = Fingerprint(job, c)
 	return &a.Submission, err
+}
+
+// begin looks up what the job's names stand for, and holds that to the ceiling. A job above it is told nothing
+// else, since other problems could name what belongs to other tenants.
+func begin(tenant string, job contract.Job, c *config.Config) (*admission, error) {
+	most, err := c.Ceiling(tenant, job.Input[contract.DataClassInput])
+	if err != nil {
+		return nil, err
+	}
+	a := newAdmission(job, c, most)
+	if most != nil {
+		a.Within = ceiling.Bounded(most.Regions)
+	}
+	a.regions()
+	return a, a.hold()
+}
+
+func newAdmission(job contract.Job, c *config.Config, most *ceiling.Ceiling) *admission {
+	a := &admission{Submission: events.Submission{Job: withImage(job.WithDefaults()), Policy: c.Version}, stated: job, config: c, ceiling: most}
+	a.repository()
+	a.source()
+	return a
+}
+
+func withImage(j contract.Job) contract.Job {
+	j.Contract.Execution.Image = cmp.Or(j.Contract.Execution.Image, contract.HostImage)
+	return j
+}
+
+// Canonical is a stated job in the form in which two are compared. It owes nothing to the policy, nor to what
+// an object in S3 holds, so a change in either does not make a repeated job another one.
+func Canonical(job contract.Job, c *config.Config) contract.Job {
+	job = newAdmission(job, c, nil).Job
+	for name, file := range job.Files {
+		if file.S3 != "" {
+			file.Blob = ""
+			job.Files[name] = file
+		}
+	}
+	return job
+}
+
+// Fingerprint is the digest of a job's Canonical form.
+func Fingerprint(job contract.Job, c *config.Config) (string, error) {
+	text, err := json.Marshal(Canonical(job, c))
+	return events.BlobOf(text).Digest, err
 }
 
 // repository makes a repository that the operator lists the job's source.
@@ -69,7 +117,9 @@ func (a *admission) repository() {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.config.Repositories)) {
-		if given != nil && git.IsHTTP(given.Git) && given.Git == a.config.Repositories[name].URL {
+		// Tenants may each have their own name, and credential, for one URL.
+		ours := a.ceiling == nil || a.ceiling.Repositories.Has(name)
+		if ours && given != nil && git.IsHTTP(given.Git) && given.Git == a.config.Repositories[name].URL {
 			a.Repository = name
 			return
 		}
@@ -110,6 +160,11 @@ func sameCommit(checkedOut, base string) bool {
 func (a *admission) grants() {
 	terms := a.Job.Contract.Execution
 	a.Grants = a.config.Grants(terms)
+	if a.ceiling != nil {
+		// No secret is lent under a ceiling: the executor would give it to any job that knew its name.
+		a.Grants = slices.DeleteFunc(a.Grants, func(name string) bool { return !a.ceiling.Credentials.Has(name) })
+		return
+	}
 	for _, resource := range slices.Sorted(maps.Keys(terms.Authority)) {
 		if strings.HasPrefix(resource, config.LoanPrefix) && terms.Authority[resource] == contract.Write && terms.Network.CredentialMode == contract.HostBrokered {
 			a.Grants = append(a.Grants, resource)

@@ -20,7 +20,7 @@ func submit(t *testing.T, text string) (*events.Submission, error) {
 	require.NoError(t, err)
 	job, err := contract.Resolve(doc.Job, nil)
 	require.NoError(t, err)
-	return Job(job, operator, nil)
+	return Job(events.DefaultTenant, job, operator, nil)
 }
 
 func TestWhatCannotBeEnforcedIsRefusedByName(t *testing.T) {
@@ -34,7 +34,6 @@ func TestWhatCannotBeEnforcedIsRefusedByName(t *testing.T) {
 		plane("commands: [sh]"):                                          executionField + "commands",
 		plane("requires: [gpu]"):                                         executionField + "requires",
 		plane("region: eu-west"):                                         executionField + "region",
-		"files: {f: {s3: 's3://bucket/key'}}":                            "files.f",
 		"files: {f: {path: /etc/passwd}}":                                "files.f",
 		"source: {dir: /etc}":                                            "source",
 		"source: {git: /srv/till.git}":                                   "source",

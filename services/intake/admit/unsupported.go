@@ -29,8 +29,6 @@ func Unsupported(job contract.Job) contract.Problems {
 	refuse(len(e.Commands) > 0, executionField+"commands", "a list of commands")
 	refuse(e.Persistent, executionField+"persistent", "persistent sandboxes")
 	refuse(job.Sandbox != nil, "sandbox", "persistent sandboxes")
-	refuse(cmp.Or(terms.Evidence.Destination, contract.BuiltInDestination) != contract.BuiltInDestination,
-		contractField+"evidence_plane.destination", "evidence stores other than "+contract.BuiltInDestination)
 	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
 		refuse(job.Files[name].S3 != "", "files."+name, "files in S3")
 	}

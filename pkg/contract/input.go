@@ -208,3 +208,17 @@ func (j Job) SourceAtBase() Source {
 	}
 	return source
 }
+
+// DataClass returns that of a job which gives this one, or none, under the contract. The contract may be nil.
+func (k *Contract) DataClass(given string) string {
+	if k == nil {
+		return given
+	}
+	switch rule := k.Input[DataClassInput]; {
+	case rule.Fixed != nil:
+		return *rule.Fixed
+	case given == "" && rule.Default != nil:
+		return *rule.Default
+	}
+	return given
+}

@@ -1,14 +1,14 @@
 package intake
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"net/http"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
 
-	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -16,46 +16,47 @@ import (
 	"github.com/triplane-run/triplane/services/intake/admit"
 )
 
-const maxUpload = 16 * contract.GiB
-
-func (s *Service) uploadRoutes() []Route {
-	return []Route{
-		{Pattern: "POST /v1/blobs", Need: Submit, Summary: "Upload a file for a job to name by its digest", Body: octets, Answer: JSON[events.Blob](), serve: s.upload},
-	}
+func (s *Service) admit(ctx context.Context, known job.Job, stated contract.Job) (*events.Submission, error) {
+	return s.submission(ctx, known, stated, "")
 }
 
-func (s *Service) upload(w http.ResponseWriter, r *http.Request) error {
-	tenant := callerOf(r).Tenant
-	limit := cmp.Or(s.Config.Tenants[tenant].Limits.UploadSize, maxUpload)
-	stored, err := s.Stores.Uploads(tenant, "").Put(http.MaxBytesReader(w, r.Body, int64(limit)))
-	if err != nil {
-		return err
+// submission holds a new job to the operator's rules, and gives it its inputs. A job that is known already is
+// not judged again: the caller may only be asking what became of it.
+func (s *Service) submission(ctx context.Context, known job.Job, stated contract.Job, retryOf string) (*events.Submission, error) {
+	if known.Exists() {
+		return s.repeated(known, stated)
 	}
-	return writeJSON(w, stored)
-}
-
-// admit holds a resolved job to the operator's rules and, if it is new, gives it its inputs.
-func (s *Service) admit(ctx context.Context, known job.Job, resolved contract.Job) (*events.Submission, error) {
 	executors, err := fleet.Live(ctx, s.bus)
 	if err != nil {
 		return nil, err
 	}
-	submission, err := admit.Job(known.Tenant, resolved, s.Config, executors)
-	if err != nil || known.Exists() {
-		return submission, err
+	submission, err := admit.Job(known.Tenant, stated, s.Config, executors)
+	if err != nil {
+		return nil, err
 	}
-	return submission, shareInputs(resolved, s.Stores.Uploads(known.Tenant, submission.Stores.Blobs), s.Stores.Job(known.Ref, submission.Stores))
+	return submission, s.shareUploads(known.Ref, submission)
 }
 
-// shareInputs makes a job's uploads its own, so that they last as long as it does.
-func shareInputs(j contract.Job, uploads, own blob.Bucket) error {
-	var problems contract.Problems
-	for field, digest := range j.Uploads() {
-		if err := own.Share(uploads, digest); errors.Is(err, fs.ErrNotExist) {
-			problems.Add(contract.Problem{Field: field, Message: fmt.Sprintf("%s was not uploaded, or has expired", digest), Fix: "send the job from its file again, as with `retry ID JOB.yaml`"})
-		} else if err != nil {
-			return err
-		}
+// repeated returns the submission of a job that was sent before, if this is the same job. The scheduler settles
+// races. Here there is none, and the caller can be told more.
+func (s *Service) repeated(known job.Job, stated contract.Job) (*events.Submission, error) {
+	fingerprint, err := admit.Fingerprint(stated, s.Config)
+	if err != nil || fingerprint == known.Submission.Fingerprint {
+		return new(*known.Submission), err
 	}
-	return problems.Err()
+	first := admit.Canonical(ceiling.Original(known.Submission), s.Config)
+	return nil, events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",
+		known.ID, strings.Join(changedFields(first, admit.Canonical(stated, s.Config)), ", "))
+}
+
+// changedFields names the top-level fields in which two jobs differ.
+func changedFields(a, b contract.Job) []string {
+	var fields [2]map[string]json.RawMessage
+	for i, j := range []contract.Job{a, b} {
+		text, _ := json.Marshal(j) // both have been fingerprinted
+		_ = json.Unmarshal(text, &fields[i])
+	}
+	both := maps.Clone(fields[0])
+	maps.Copy(both, fields[1])
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(name string) bool { return bytes.Equal(fields[0][name], fields[1][name]) })
 }

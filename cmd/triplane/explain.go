@@ -1,12 +1,16 @@
 package main
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/explain"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func (c *cli) explain() *cobra.Command {
@@ -17,12 +21,16 @@ func (c *cli) explain() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, job, err := c.examineJob(args[0], *inputs, settings)
+		_, examined, err := c.examineJob(args[0], *inputs, settings)
 		if err != nil {
 			return err
 		}
-		explanation := explain.Job(job, settings)
+		explanation := explain.Job(examined.Job, asSeenBy(examined, *settings))
 		return c.print(explanation, func(s *view.Screen) {
+			if examined.Ceiling != nil {
+				s.Say(view.Plain, "This is the job as it would run%s.", withinCeiling(examined.Ceiling))
+				s.Say(view.Plain, "")
+			}
 			s.Say(view.Bold, "Where each part runs")
 			for _, part := range explanation.Parts {
 				s.Say(view.Plain, "  %-10s %-20s %.100s", part.Plane, part.Name, strings.Join(strings.Fields(part.What), " "))
@@ -38,4 +46,13 @@ func (c *cli) explain() *cobra.Command {
 		})
 	}
 	return command
+}
+
+// asSeenBy leaves out of a config the credentials that a job's ceiling keeps from it.
+func asSeenBy(s *events.Submission, settings config.Config) *config.Config {
+	if s.Ceiling != nil {
+		settings.Credentials = maps.Clone(settings.Credentials)
+		maps.DeleteFunc(settings.Credentials, func(name string, _ config.Credential) bool { return !slices.Contains(s.Grants, name) })
+	}
+	return &settings
 }

@@ -65,8 +65,9 @@ func withPairs(into map[string]string, flag string, pairs []string) (map[string]
 // locate gives the problems that a server found the lines of the user's own file.
 func (f *jobFile) locate(err error) error {
 	problems, _ := errors.AsType[contract.Problems](err)
+	code := events.Invalid
 	if refusal, ok := errors.AsType[*events.Error](err); ok {
-		problems = refusal.Problems
+		code, problems = refusal.Code, refusal.Problems
 	}
 	if len(problems) == 0 {
 		return err
@@ -74,7 +75,8 @@ func (f *jobFile) locate(err error) error {
 	for i := range problems {
 		problems[i].File, problems[i].Line = "", 0
 	}
-	return asInput(f.Locate(problems))
+	problems = f.Locate(problems)
+	return &events.Error{Code: code, Message: problems.Error(), Problems: problems}
 }
 
 // send uploads what a job needs, and hands it to submit.

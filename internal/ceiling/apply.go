@@ -72,6 +72,10 @@ func add[T comparable](list *[]T, item T) {
 
 func (c *Ceiling) sessionSeconds() int { return int(time.Duration(c.SessionTimeout) / time.Second) }
 
+// sandboxed is true of a bare contract that would let a job run code.
 func sandboxed(j contract.Job) bool {
+	if len(j.Steps) == 0 {
+		return j.Contract.Execution.Runtime != contract.FunctionRuntime
+	}
 	return slices.ContainsFunc(slices.Concat(j.Setup, j.Steps, j.Checks), contract.Step.Sandboxed)
 }

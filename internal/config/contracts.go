@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -82,14 +81,4 @@ func (c *Config) ContractNames(tenant string) ([]string, error) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
-}
-
-func (c *checker) tenantContracts() {
-	for name, tenant := range c.Tenants {
-		c.anchor(&tenant.Contracts)
-		c.Tenants[name] = tenant
-		if info, err := os.Stat(tenant.Contracts); tenant.Contracts != "" && (err != nil || !info.IsDir()) {
-			c.report(strictyaml.Key("tenants", name)+".contracts", "there is no folder "+tenant.Contracts, "make it, or remove the field")
-		}
-	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
-	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Policy is the ceiling on every contract.
@@ -36,7 +35,6 @@ func (c *Config) BlobStore(tenant, class string) (string, error) {
 }
 
 func (c *checker) policy() {
-	c.tenantContracts()
 	for _, p := range c.Policy.Check() {
 		c.problems.Add(p)
 	}
@@ -59,7 +57,7 @@ func (c *checker) ceilingNames(name string, written ceiling.Ceiling) {
 			}
 		}
 	}
-	known("tenants", "tenant", written.Tenants, namesOf(c.Tenants, events.DefaultTenant))
+	known("tenants", "tenant", written.Tenants, c.TenantNames())
 	known("repositories", "repository", written.Repositories, namesOf(c.Repositories))
 	known("credentials", "credential", written.Credentials, namesOf(c.Credentials))
 	known("actions", "action", written.Actions, namesOf(c.Actions))

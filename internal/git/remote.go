@@ -34,6 +34,8 @@ type Route struct {
 	// Proxy is the URL of a proxy. Direct means none, whatever the environment says.
 	Proxy  string
 	Direct bool
+	// NoRedirects keeps git at the URL that it was given. A secret always does.
+	NoRedirects bool
 }
 
 // IsHTTP reports whether a repository's address is an http or https URL.
@@ -101,7 +103,10 @@ func (m Remote) settings() []string {
 	}
 	if m.Secret != "" {
 		set("http.extraHeader", "Authorization: Basic "+m.basic())
-		set("http.followRedirects", "false") // git would send the header to wherever a redirect led
+	}
+	// Git would send the header to wherever a redirect led. This also stops a server's list of alternates.
+	if m.Secret != "" || m.NoRedirects {
+		set("http.followRedirects", "false")
 	}
 	if m.Proxy != "" {
 		set("http.proxy", m.Proxy)

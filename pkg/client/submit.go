@@ -9,8 +9,10 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	"github.com/triplane-run/triplane/internal/pack"
@@ -26,7 +28,7 @@ func (c *Client) Pack(ctx context.Context, job contract.Job, dir string) (packed
 	var undelivered error
 	upload := func(ctx context.Context, r io.Reader) (events.Blob, error) {
 		source := &watchedReader{Reader: r}
-		stored, err := c.Upload(ctx, source)
+		stored, err := c.UploadFor(ctx, job, source)
 		if !source.failed.Load() {
 			undelivered = err
 		}
@@ -92,15 +94,34 @@ func (w *watchedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Upload stores a file for jobs to name by its digest. As r can be read only once, it is tried only once.
-func (c *Client) Upload(ctx context.Context, r io.Reader) (stored events.Blob, err error) {
-	answer, err := c.open(ctx, http.MethodPost, "/v1/blobs", "", io.NopCloser(r))
+// Upload stores a file for jobs to name by its digest. As r can be read only once, it is not tried again after a
+// failure. Where the operator's policy has a store for each data class, use UploadFor.
+func (c *Client) Upload(ctx context.Context, r io.Reader) (events.Blob, error) {
+	return c.UploadFor(ctx, contract.Job{}, r)
+}
+
+// UploadFor is Upload to the store in which the policy keeps that job's files. Only its contract and its data
+// class matter.
+func (c *Client) UploadFor(ctx context.Context, job contract.Job, r io.Reader) (stored events.Blob, err error) {
+	query := url.Values{}
+	if job.ContractName != "" {
+		query.Set("contract", job.ContractName)
+	}
+	if class := job.DataClass(); class != "" {
+		query.Set("data_class", class)
+	}
+	answer, err := c.pour(ctx, strings.TrimSuffix("/v1/blobs?"+query.Encode(), "?"), r)
 	if err != nil {
 		return stored, err
 	}
 	defer answer.Close()
 	err = json.NewDecoder(answer).Decode(&stored)
 	return stored, err
+}
+
+// Contracts lists the registered contracts that the tenant's jobs can name.
+func (c *Client) Contracts(ctx context.Context) ([]events.Registered, error) {
+	return get[[]events.Registered](ctx, c, "/v1/contracts")
 }
 
 // Submit returns once the job is stored, and will therefore reach a final state. A job with local paths

@@ -209,16 +209,21 @@ func (j Job) SourceAtBase() Source {
 	return source
 }
 
-// DataClass returns that of a job which gives this one, or none, under the contract. The contract may be nil.
-func (k *Contract) DataClass(given string) string {
-	if k == nil {
-		return given
-	}
-	switch rule := k.Input[DataClassInput]; {
-	case rule.Fixed != nil:
-		return *rule.Fixed
-	case given == "" && rule.Default != nil:
-		return *rule.Default
+// Value returns what an input comes to for a job that gives this value, or none. It does not validate it.
+func (r InputRule) Value(given string) string {
+	switch {
+	case r.Fixed != nil:
+		return *r.Fixed
+	case given == "" && r.Default != nil:
+		return *r.Default
 	}
 	return given
+}
+
+// DataClass returns the job's, as far as the job and a contract written in it say.
+func (j Job) DataClass() string {
+	if j.Contract == nil {
+		return j.Input[DataClassInput]
+	}
+	return j.Contract.Input[DataClassInput].Value(j.Input[DataClassInput])
 }

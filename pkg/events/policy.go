@@ -39,3 +39,15 @@ type Object struct {
 	ETag    string `json:"etag,omitempty"`
 	Blob    Blob   `json:"blob"`
 }
+
+// Registered is a contract that the operator registered, as a tenant sees it.
+type Registered struct {
+	Name string `json:"name"`
+	// Shared is false for one that only this tenant has.
+	Shared   bool               `json:"shared"`
+	Contract *contract.Contract `json:"agent_compute_contract,omitempty"`
+	// Carries names the fields of a job, such as steps, that the contract brings itself.
+	Carries []string `json:"carries,omitempty"`
+	// Error, in place of those two, says why no job can use it.
+	Error string `json:"error,omitempty"`
+}

@@ -27,6 +27,7 @@ func (s *Service) uploadRoutes() []Route {
 			},
 			Body: octets, Answer: JSON[events.Blob](), serve: s.upload,
 		},
+		{Pattern: "GET /v1/contracts", Need: Read, Summary: "List the registered contracts", Answer: JSON[[]events.Registered](), serve: s.listContracts},
 	}
 }
 
@@ -62,7 +63,7 @@ func (s *Service) uploadStore(tenant, contractName, class string) (string, error
 		if registered.Job == nil {
 			return "", contract.Problems{{Field: "contract", Message: fmt.Sprintf("no contract named %q is registered", contractName), Fix: "name one that `triplane contracts` lists"}}
 		}
-		class = registered.Job.Contract.DataClass(class)
+		class = contract.Job{Contract: registered.Job.Contract, Input: map[string]string{contract.DataClassInput: class}}.DataClass()
 	}
 	return s.Config.BlobStore(tenant, class)
 }

@@ -20,6 +20,7 @@ func Policy(tenant string, job contract.Job, c *config.Config) (*events.Submissi
 	if err != nil {
 		return nil, err
 	}
+	a.grants()
 	return &a.Submission, nil
 }
 

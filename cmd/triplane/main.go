@@ -31,6 +31,7 @@ func (c *cli) root() *cobra.Command {
 	flags.StringVar(&c.dataDir, "data-dir", os.Getenv("TRIPLANE_DATA_DIR"), "`folder` of the local server (TRIPLANE_DATA_DIR; default ~/.local/share/triplane)")
 	flags.StringVar(&c.configPath, "config", os.Getenv("TRIPLANE_CONFIG"), "the operator's config `file` (TRIPLANE_CONFIG)")
 	flags.BoolVar(&c.json, "json", false, "print one JSON document, and nothing else, on stdout")
+	c.callerFlags(root)
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
@@ -42,7 +43,7 @@ func (c *cli) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	group("Run jobs:", c.run(), c.submit(), c.status(), c.wait(), c.list(), c.logs(), c.history(), c.cancel(), c.signal(), c.retry())
 	group("Review them:", c.diff(), c.apply(), c.artifact(), c.approve(), c.reject(), c.rerun(), c.resolve())
-	group("Check evidence and files:", c.evidence(), c.verify(), c.key(), c.validate(), c.explain())
+	group("Check evidence and files:", c.evidence(), c.verify(), c.key(), c.validate(), c.explain(), c.contracts())
 	group("Operate:", c.up(), c.serve(), c.init(), c.provision(), c.token(), c.whoami(), c.executors(), c.backup(), c.restore(), c.deadLetters(), c.doctor(), c.health(), c.version())
 	c.noteStart(root)
 	return root

@@ -22,8 +22,8 @@ type Metrics struct {
 	http.Handler
 	registry *prometheus.Registry
 
-	submitted, finished, cost, lost, denials, refusals *prometheus.CounterVec
-	phases, jobs                                       *prometheus.HistogramVec
+	submitted, finished, cost, lost, denials, refusals, handled *prometheus.CounterVec
+	phases, jobs                                                *prometheus.HistogramVec
 
 	mu sync.Mutex
 	// kinds holds, by tenant, the kinds of job that have series of their own.
@@ -52,6 +52,7 @@ func StartMetrics() *Metrics {
 		lost:      counter("triplane_attempts_lost_total", "Attempts that the platform failed.", "region", "reason"),
 		denials:   counter("triplane_network_denials_total", "Lookups, connections and requests that the gateway denied.", "tenant", "reason"),
 		refusals:  counter("triplane_refusals_total", "Requests that intake refused.", "tenant", "code"),
+		handled:   counter("triplane_handled_total", "Messages of a stream, and API requests, that this process handled.", "source"),
 		phases:    histogram("triplane_phase_seconds", "How long jobs stayed in a phase.", "phase"),
 		jobs:      histogram("triplane_job_seconds", "How long jobs took from submission to receipt.", "tenant"),
 	}
@@ -63,6 +64,14 @@ func StartMetrics() *Metrics {
 func Refused(tenant string, code events.Code) {
 	if m := meters.Load(); m != nil {
 		m.refusals.WithLabelValues(tenant, string(code)).Inc()
+	}
+}
+
+// Handled counts one piece of this process's work, which shows how replicas share it. The source is a
+// stream's name, or http.
+func Handled(source string) {
+	if m := meters.Load(); m != nil {
+		m.handled.WithLabelValues(source).Inc()
 	}
 }
 

@@ -10,8 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
-
+	"github.com/triplane-run/triplane/internal/safepack"
 	"github.com/triplane-run/triplane/services/executor/guest/store"
 	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
@@ -74,7 +73,7 @@ func Serve(stream io.ReadWriter, m Machine) error {
 			cancel()
 		case frameLease:
 			var left time.Duration
-			err = msgpack.Unmarshal(payload, &left)
+			err = safepack.Unmarshal(payload, &left)
 			a.lease.set(left)
 		default:
 			err = fmt.Errorf("unexpected frame of kind %d", kind)
@@ -88,7 +87,7 @@ func Serve(stream io.ReadWriter, m Machine) error {
 // begin handles a request in the background, so that the stream is always being read.
 func (a *agent) begin(payload []byte, data io.ReadCloser) (cancel func(), err error) {
 	var req request
-	if err := msgpack.Unmarshal(payload, &req); err != nil {
+	if err := safepack.Unmarshal(payload, &req); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())

@@ -10,8 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
-
+	"github.com/triplane-run/triplane/internal/safepack"
 	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
@@ -175,7 +174,7 @@ func (c *Client) await(data, stderr io.Writer, cancel func()) (sandbox.Result, e
 			return sandbox.Result{}, c.lose(fmt.Errorf("unexpected frame of kind %d", kind))
 		}
 		var answer reply
-		if err := msgpack.Unmarshal(payload, &answer); err != nil {
+		if err := safepack.Unmarshal(payload, &answer); err != nil {
 			return sandbox.Result{}, c.lose(err)
 		}
 		err = cmp.Or(sinks[frameData].err, sinks[frameStderr].err)

@@ -74,6 +74,11 @@ func (c *checker) access() {
 		c.issuer(i)
 	}
 
+	c.credentialName("operator.credential", c.Operator.Credential)
+	if len(c.Credentials[c.Operator.Credential].Authority) > 0 {
+		c.report("operator.credential", "has authority, so a job could be granted it", "give the operator a credential of its own")
+	}
+
 	c.anchor(&c.TLS.CertFile)
 	c.anchor(&c.TLS.KeyFile)
 	if (c.TLS.CertFile == "") != (c.TLS.KeyFile == "") {

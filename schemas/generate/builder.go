@@ -12,22 +12,27 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
-)
 
-const defsPrefix = "#/$defs/"
+	"github.com/triplane-run/triplane/pkg/events"
+)
 
 // builder turns Go types into schemas. Each named type of this module becomes a definition.
 type builder struct {
-	root     string
+	root string
+	// prefix is where a reference finds the definitions.
+	prefix string
+	// written is set for what Triplane writes, as against what it reads. A later release may add fields and values.
+	written  bool
 	packages map[string]declarations
 	defs     map[string]*jsonschema.Schema
 	names    map[reflect.Type]string
 	err      error
 }
 
-func newBuilder(root string) *builder {
+func newBuilder(root, prefix string) *builder {
 	return &builder{
 		root:     root,
+		prefix:   prefix,
 		packages: map[string]declarations{},
 		defs:     map[string]*jsonschema.Schema{},
 		names:    map[reflect.Type]string{},
@@ -50,7 +55,7 @@ func (b *builder) schema(t reflect.Type) *jsonschema.Schema {
 		b.defs[name] = b.shape(t)
 		b.defs[name].Description = b.describe(t)
 	}
-	return &jsonschema.Schema{Ref: defsPrefix + b.names[t]}
+	return &jsonschema.Schema{Ref: b.prefix + b.names[t]}
 }
 
 func (b *builder) shape(t reflect.Type) *jsonschema.Schema {
@@ -71,7 +76,7 @@ func (b *builder) shape(t reflect.Type) *jsonschema.Schema {
 	case t.Kind() == reflect.Slice:
 		return &jsonschema.Schema{Type: "array", Items: b.schema(t.Elem())}
 	case t.Kind() == reflect.String:
-		return enum(b.constants(t)...)
+		return b.word(t)
 	case t.Kind() == reflect.Bool:
 		return &jsonschema.Schema{Type: "boolean"}
 	case zero.CanFloat():
@@ -85,12 +90,20 @@ func (b *builder) shape(t reflect.Type) *jsonschema.Schema {
 	return &jsonschema.Schema{}
 }
 
+// word returns the schema of a string type, with its constants.
+func (b *builder) word(t reflect.Type) *jsonschema.Schema {
+	s := enum(b.constants(t)...)
+	if b.written && t != reflect.TypeFor[events.State]() {
+		s.Enum, s.Examples = nil, s.Enum
+	}
+	return s
+}
+
 // record returns the schema of a struct, written as a map of its fields.
 func (b *builder) record(t reflect.Type) *jsonschema.Schema {
-	s := &jsonschema.Schema{
-		Type:                 "object",
-		Properties:           map[string]*jsonschema.Schema{},
-		AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
+	s := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{}}
+	if !b.written {
+		s.AdditionalProperties = &jsonschema.Schema{Not: &jsonschema.Schema{}}
 	}
 	for f := range t.Fields() {
 		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
@@ -103,17 +116,38 @@ func (b *builder) record(t reflect.Type) *jsonschema.Schema {
 		if name = cmp.Or(name, f.Name); name == "-" || !f.IsExported() {
 			continue
 		}
-		property := fieldForm(t.String() + "." + f.Name)
-		if property == nil {
-			property = b.schema(f.Type)
-		}
+		always := !strings.Contains(options, "omit")
+		property := b.field(t, f, always)
 		property.Description = inFileTerms(b.declared(t).docs[t.Name()+"."+f.Name], t)
 		s.Properties[name], s.PropertyOrder = property, append(s.PropertyOrder, name)
-		if !strings.Contains(options, "omit") {
+		if always {
 			s.Required = append(s.Required, name)
 		}
 	}
 	return s
+}
+
+// field returns the schema of a struct's field, which may be one that is always written.
+func (b *builder) field(t reflect.Type, f reflect.StructField, always bool) *jsonschema.Schema {
+	s := b.fieldForm(t.String() + "." + f.Name)
+	if s == nil {
+		s = b.schema(f.Type)
+	}
+	nilable := slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, f.Type.Kind())
+	switch {
+	case !b.written || !always || !nilable || f.Type == reflect.TypeFor[json.RawMessage]():
+	case s.Type != "":
+		s.Type, s.Types = "", []string{s.Type, "null"}
+	default:
+		s = anyOf(s, &jsonschema.Schema{Type: "null"})
+	}
+	return s
+}
+
+// finish returns the text of a file, unless part of it could not be built.
+func (b *builder) finish(file any) ([]byte, error) {
+	text, err := json.MarshalIndent(file, "", "  ")
+	return append(text, '\n'), errors.Join(b.err, err)
 }
 
 func (b *builder) describe(t reflect.Type) string {
@@ -148,7 +182,7 @@ func (b *builder) used(root *jsonschema.Schema) map[string]*jsonschema.Schema {
 		if s == nil {
 			continue
 		}
-		if name, isRef := strings.CutPrefix(s.Ref, defsPrefix); isRef && reached[name] == nil {
+		if name, isRef := strings.CutPrefix(s.Ref, b.prefix); isRef && reached[name] == nil {
 			reached[name] = b.defs[name]
 			queue = append(queue, reached[name])
 		}

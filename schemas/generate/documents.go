@@ -8,6 +8,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // document is one schema file.
@@ -15,6 +16,8 @@ type document struct {
 	file, title string
 	// of is a struct. Fields with neither omitempty nor omitzero are required.
 	of reflect.Type
+	// written is set for a document that Triplane writes.
+	written bool
 	// adjust, if set, adds what the type cannot say.
 	adjust func(*jsonschema.Schema)
 }
@@ -22,7 +25,16 @@ type document struct {
 var documents = []document{
 	{file: "job.schema.json", title: "Triplane job", of: reflect.TypeFor[contract.Job](), adjust: asJob},
 	{file: "contract.schema.json", title: "Triplane contract", of: reflect.TypeFor[contract.Job](), adjust: asContract},
+	{file: "request.schema.json", title: "Triplane request on NATS", of: reflect.TypeFor[events.ProducerRequest](), adjust: asRequest},
+	{file: "reply.schema.json", title: "Triplane reply on NATS", of: reflect.TypeFor[events.Reply](), written: true, adjust: asReply},
+	{file: "status.schema.json", title: "Triplane status", of: reflect.TypeFor[events.Status](), written: true},
+	{file: "entry.schema.json", title: "Triplane log entry", of: reflect.TypeFor[events.Entry](), written: true},
+	{file: "webhook.schema.json", title: "Triplane webhook", of: reflect.TypeFor[events.Webhook](), written: true},
 }
+
+func asRequest(s *jsonschema.Schema) { exactlyOne(s, "job", "cancel", "signal") }
+
+func asReply(s *jsonschema.Schema) { exactlyOne(s, "job_id", "error") }
 
 func asJob(s *jsonschema.Schema) { s.AnyOf = requiring("steps", "contract") }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // form returns the schema of a type that is not written as its Go shape suggests, and nil for others.
@@ -39,7 +40,7 @@ func (b *builder) form(t reflect.Type) *jsonschema.Schema {
 }
 
 // fieldForm is form for one field, named like contract.Source.Commit.
-func fieldForm(field string) *jsonschema.Schema {
+func (b *builder) fieldForm(field string) *jsonschema.Schema {
 	switch field {
 	case "contract.Job.Input", "contract.Job.Env", "contract.Job.Labels", "contract.Job.Identifiers", "contract.Step.Env":
 		return &jsonschema.Schema{Type: "object", AdditionalProperties: text()}
@@ -63,6 +64,10 @@ func fieldForm(field string) *jsonschema.Schema {
 		return enum(contract.Passthrough)
 	case "contract.Cleanup.StopSandbox", "contract.Cleanup.RevokeJobGrants":
 		return enum(contract.Always)
+	case "events.ProducerRequest.Job":
+		return anyOf(b.schema(reflect.TypeFor[contract.Job]()), enum())
+	case "events.ProducerRequest.Cancel":
+		return anyOf(b.schema(reflect.TypeFor[events.CancelJob]()), enum())
 	}
 	return nil
 }

@@ -19,12 +19,12 @@ import (
 const root = "../.."
 
 func TestSchemasAreCurrent(t *testing.T) {
-	for _, d := range documents {
-		want, err := render(root, d)
+	files, err := renderAll(root)
+	require.NoError(t, err)
+	for name, want := range files {
+		got, err := os.ReadFile(filepath.Join("..", name))
 		require.NoError(t, err)
-		got, err := os.ReadFile(filepath.Join("..", d.file))
-		require.NoError(t, err)
-		assert.Equal(t, string(want), string(got), "%s is stale: go run ./schemas/generate", d.file)
+		assert.True(t, bytes.Equal(want, got), "%s is stale: go run ./schemas/generate", name)
 	}
 }
 

@@ -1,11 +1,10 @@
-// Generate writes the JSON Schemas in schemas/ from the Go types and their doc comments. Run it from
-// the root of the repository:
+// Generate writes the JSON Schemas and the OpenAPI file in schemas/, from the Go types, their doc comments and
+// intake's routes. Run it from the root of the repository:
 //
 //	go run ./schemas/generate
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,32 +18,40 @@ func main() {
 }
 
 func write(root string) error {
-	for _, d := range documents {
-		text, err := render(root, d)
-		if err != nil {
-			return fmt.Errorf("%s: %w", d.file, err)
-		}
-		if err := os.WriteFile(filepath.Join(root, "schemas", d.file), text, 0o644); err != nil {
+	files, err := renderAll(root)
+	if err != nil {
+		return err
+	}
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(root, "schemas", name), text, 0o644); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// render returns the content of a document's schema file. The Go source lies under root.
+// renderAll returns the content of each file. The Go source lies under root.
+func renderAll(root string) (files map[string][]byte, err error) {
+	files = map[string][]byte{}
+	for _, d := range documents {
+		if files[d.file], err = render(root, d); err != nil {
+			return nil, fmt.Errorf("%s: %w", d.file, err)
+		}
+	}
+	files[openAPIFile], err = renderOpenAPI(root)
+	return files, err
+}
+
 func render(root string, d document) ([]byte, error) {
-	b := newBuilder(root)
+	b := newBuilder(root, "#/$defs/")
+	b.written = d.written
 	schema := b.record(d.of)
 	if d.adjust != nil {
 		d.adjust(schema)
-	}
-	if b.err != nil {
-		return nil, b.err
 	}
 	schema.Schema, schema.Title, schema.Defs = "https://json-schema.org/draft/2020-12/schema", d.title, b.used(schema)
 	if schema.Description == "" {
 		schema.Description = b.describe(d.of)
 	}
-	text, err := json.MarshalIndent(schema, "", "  ")
-	return append(text, '\n'), err
+	return b.finish(schema)
 }

@@ -1,10 +1,13 @@
 package intake
 
 import (
+	"io"
+	"net/http"
 	"reflect"
 	"slices"
 
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/schemas"
 )
 
 // Route is one entry of the API. Who may call it, and the OpenAPI file, both follow from this.
@@ -56,11 +59,18 @@ var (
 	theStatus = JSON[events.Status]()
 )
 
+func describeAPI(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/json")
+	_, err := io.WriteString(w, schemas.OpenAPI)
+	return err
+}
+
 // Routes describes the API.
 func Routes() []Route { return new(Service).routes() }
 
 func (s *Service) routes() []Route {
 	return slices.Concat(
+		[]Route{{Pattern: "GET /v1/openapi.json", Need: Anyone, Summary: "Get this description of the API", Answer: Content{Media: "application/json"}, serve: describeAPI}},
 		s.healthRoutes(), s.accessRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
 	)
 }

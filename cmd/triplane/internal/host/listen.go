@@ -40,7 +40,7 @@ func (h *Host) operatorTokens() ([]string, error) {
 	if h.Listen == "" {
 		return nil, nil
 	}
-	named, err := h.Config.Secret("")
+	named, err := h.Config.Secret(h.Config.Operator.Credential)
 	given := slices.DeleteFunc([]string{h.Token, named}, func(token string) bool { return token == "" })
 	switch {
 	case err != nil:

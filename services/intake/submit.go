@@ -3,12 +3,9 @@ package intake
 import (
 	"bytes"
 	"context"
-	"encoding/json"
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
 
+	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -115,7 +112,7 @@ func retryable(j job.Job) error {
 func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Job) (contract.Job, error) {
 	file, err := readBody(w, r, s.requestLimit(callerOf(r), contract.MaxFileSize))
 	if err != nil || len(bytes.TrimSpace(file)) == 0 {
-		return *old.Spec(), err
+		return ceiling.Original(old.Submission), err
 	}
 	again, err := s.resolve(r.Context(), old.Tenant, file)
 	if err != nil {
@@ -135,7 +132,7 @@ func (s *Service) start(ctx context.Context, ref events.Ref, request events.Requ
 	end := telemetry.Span("intake", "admit", ref)
 	known, err := s.logs.Load(ctx, ref)
 	if err == nil {
-		request.Submit, err = s.admit(ctx, known.Job, resolved)
+		request.Submit, err = s.submission(ctx, known.Job, resolved, retryOf.ID)
 	}
 	if err != nil {
 		return events.Status{}, err
@@ -144,23 +141,6 @@ func (s *Service) start(ctx context.Context, ref events.Ref, request events.Requ
 	if retryOf.Exists() {
 		request.Submit.RetryOf, request.Submit.EarlierSubmitters = retryOf.ID, submitters(retryOf)
 	}
-	if known.Exists() && known.Submission.Fingerprint != request.Submit.Fingerprint {
-		// The scheduler settles races. Here there is none, and the caller can be told more.
-		return events.Status{}, events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",
-			ref.ID, strings.Join(differences(*known.Spec(), request.Submit.Job), ", "))
-	}
 	defer func() { end(err) }() // a refused job has no trace
 	return s.ask(ctx, ref, request)
-}
-
-// differences names the top-level fields in which two jobs differ.
-func differences(a, b contract.Job) []string {
-	var fields [2]map[string]json.RawMessage
-	for i, j := range []contract.Job{a, b} {
-		text, _ := json.Marshal(j) // admission has marshalled both
-		_ = json.Unmarshal(text, &fields[i])
-	}
-	both := maps.Clone(fields[0])
-	maps.Copy(both, fields[1])
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(name string) bool { return bytes.Equal(fields[0][name], fields[1][name]) })
 }

@@ -81,6 +81,7 @@ func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	var c Caller
 	var err error
 	if route.Need != Anyone {
+		telemetry.Handled("http")
 		c, err = s.letIn(r, route.Need, end)
 	}
 	if err == nil {

@@ -105,7 +105,7 @@ func coversGlob(outer, inner string) bool {
 		case own != other && own != "*" && (IsGlob(other) || !doublestar.MatchUnvalidated(own, other)):
 			return false
 		case !ownMore || !otherMore:
-			return !otherMore && (!ownMore || ownRest == "**")
+			return ownMore == otherMore
 		}
 		outer, inner = ownRest, otherRest
 	}

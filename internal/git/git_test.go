@@ -97,6 +97,10 @@ func TestOnlyARequestWithoutACredentialIsRedirected(t *testing.T) {
 	require.ErrorIs(t, err, git.ErrUnavailable)
 	assert.Zero(t, requests.Load())
 
+	_, err = private(t).Resolve(t.Context(), git.Remote{URL: moved, Route: git.Route{NoRedirects: true}}, "")
+	require.ErrorIs(t, err, git.ErrUnavailable)
+	assert.Zero(t, requests.Load())
+
 	_, err = private(t).Resolve(t.Context(), git.Remote{URL: moved}, "")
 	require.NoError(t, err)
 }

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -51,10 +52,15 @@ func Ask[T any](ctx context.Context, b *Bus, subject string, body T) (work.Verdi
 
 // Answer sends the verdict on a message, if its sender waits for one.
 func (b *Bus) Answer(m Message, verdict work.Verdict) error {
-	if inbox := m.header.Get(replyHeader); inbox != "" {
+	if inbox := m.Header.Get(replyHeader); isInbox(inbox) {
 		return Notify(b, inbox, verdict)
 	}
 	return nil
+}
+
+// isInbox keeps an asker from having the answer written, with the answerer's rights, into a stream.
+func isInbox(subject string) bool {
+	return strings.HasPrefix(subject, nats.InboxPrefix) || strings.HasPrefix(subject, ImportedReplies+".")
 }
 
 // Notify sends body by core NATS: at once, and to whoever listens just then.
@@ -86,7 +92,7 @@ func Serve[Answer, Question any](b *Bus, subject string, answer func(Question) A
 		go func() {
 			question, err := events.Decode[Question](msg.Data)
 			if err == nil {
-				if reply := answer(question); msg.Reply != "" {
+				if reply := answer(question); isInbox(msg.Reply) {
 					err = Notify(b, msg.Reply, reply)
 				}
 			}

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -19,17 +21,20 @@ import (
 
 // Bus is one service's connection.
 type Bus struct {
-	Conn    *nats.Conn
-	Log     zerolog.Logger
-	js      jetstream.JetStream
-	streams map[Stream]jetstream.Stream
+	Conn *nats.Conn
+	Log  zerolog.Logger
+	js   jetstream.JetStream
+	// streams holds a jetstream.Stream for each Stream that has been read.
+	streams   sync.Map
+	clustered bool
 }
 
-// Connect joins a NATS server, and makes the streams that it lacks. A lost connection is tried again
+// Dial joins a NATS server, or any of several that url lists with commas. A lost connection is tried again
 // for ever.
-func Connect(ctx context.Context, log zerolog.Logger, url string, options ...nats.Option) (*Bus, error) {
+func Dial(log zerolog.Logger, url string, options ...nats.Option) (*Bus, error) {
 	conn, err := nats.Connect(url, append(options,
-		nats.MaxReconnects(-1), nats.ReconnectWait(200*time.Millisecond), nats.NoCallbacksAfterClientClose(),
+		nats.MaxReconnects(-1), nats.ReconnectWait(200*time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
+		nats.IgnoreAuthErrorAbort(), nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn().Err(err).Msg("lost NATS") }),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("NATS is back") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("NATS") }),
@@ -37,12 +42,30 @@ func Connect(ctx context.Context, log zerolog.Logger, url string, options ...nat
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	b := &Bus{Conn: conn, Log: log}
-	if b.js, err = jetstream.New(conn); err == nil {
-		b.streams, err = openStreams(ctx, b.js)
+	b := &Bus{Conn: conn, Log: log, clustered: conn.ConnectedClusterName() != ""}
+	if conn.Opts.InboxPrefix == InboxOf("executor") { // whose account has no JetStream of its own
+		b.js, err = jetstream.NewWithAPIPrefix(conn, ImportedAPI)
+	} else {
+		b.js, err = jetstream.New(conn)
 	}
 	if err != nil {
 		conn.Close()
+		return nil, err
+	}
+	if b.clustered && len(conn.Servers()) > 1 {
+		go b.followQuorum()
+	}
+	return b, nil
+}
+
+// Connect dials a server that has no accounts, and makes the streams that it lacks.
+func Connect(ctx context.Context, log zerolog.Logger, url string, options ...nats.Option) (*Bus, error) {
+	b, err := Dial(log, url, options...)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.Provision(ctx, Plan{Tenants: []string{events.DefaultTenant}}); err != nil {
+		b.Close()
 		return nil, err
 	}
 	return b, nil
@@ -54,7 +77,7 @@ func (b *Bus) Close() { b.Conn.Close() }
 // Servers returns the addresses of the NATS servers, as far as they are known without a look-up.
 func (b *Bus) Servers() []netip.AddrPort {
 	var addresses []netip.AddrPort
-	for _, server := range append(b.Conn.DiscoveredServers(), b.Conn.ConnectedAddr()) {
+	for _, server := range append(b.Conn.Servers(), b.Conn.ConnectedAddr()) {
 		if address, err := netip.ParseAddrPort(server[strings.LastIndex(server, "/")+1:]); err == nil {
 			addresses = append(addresses, address)
 		}
@@ -68,12 +91,13 @@ const callTimeout = 3 * time.Second
 // ErrConflict is a conditional publish that another writer got ahead of.
 var ErrConflict = errors.New("the subject has a newer message")
 
-// Store publishes a message, and returns its sequence once it is on disk.
+// Store publishes a message, and returns its sequence once it is on disk. After any error but ErrConflict,
+// the message may have been stored all the same.
 func (b *Bus) Store(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	ack, err := b.js.PublishMsg(ctx, msg, options...)
-	if isConflict(err) {
+	ack, err := acrossElection(ctx, b, notStored, func(ctx context.Context) (*jetstream.PubAck, error) {
+		return b.js.PublishMsg(ctx, msg, options...)
+	})
+	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 		return 0, ErrConflict
 	}
 	if err != nil {
@@ -87,11 +111,9 @@ func After(sequence uint64) jetstream.PublishOpt {
 	return jetstream.WithExpectLastSequencePerSubject(sequence)
 }
 
-func isConflict(err error) bool {
-	// A cluster gives its own code while a write to the subject is still being replicated.
-	const replicating = 10164
+func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	api, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && (api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == replicating)
+	return ok && slices.Contains(codes, api.ErrorCode)
 }
 
 // Publish stores body in an envelope.
@@ -103,21 +125,41 @@ func Publish[T any](ctx context.Context, b *Bus, subject string, body T, options
 	return b.Store(ctx, &nats.Msg{Subject: subject, Data: data}, options...)
 }
 
+// stream returns a handle, which asks the server only the first time.
+func (b *Bus) stream(ctx context.Context, name Stream) (jetstream.Stream, error) {
+	if known, ok := b.streams.Load(name); ok {
+		return known.(jetstream.Stream), nil
+	}
+	stream, err := b.js.Stream(ctx, string(name))
+	if err != nil {
+		return nil, fmt.Errorf("open the stream %s: %w", name, err)
+	}
+	b.streams.Store(name, stream)
+	return stream, nil
+}
+
 // Last returns the newest message on a subject, or nil.
 func (b *Bus) Last(ctx context.Context, stream Stream, subject string) (*jetstream.RawStreamMsg, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return found(b.streams[stream].GetLastMsgForSubject(ctx, subject))
+	return b.get(ctx, stream, func(ctx context.Context, s jetstream.Stream) (*jetstream.RawStreamMsg, error) {
+		return s.GetLastMsgForSubject(ctx, subject)
+	})
 }
 
 // Next returns the first message on a subject after a sequence, or nil. The subject may have wildcards.
 func (b *Bus) Next(ctx context.Context, stream Stream, subject string, after uint64) (*jetstream.RawStreamMsg, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return found(b.streams[stream].GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject)))
+	return b.get(ctx, stream, func(ctx context.Context, s jetstream.Stream) (*jetstream.RawStreamMsg, error) {
+		return s.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject))
+	})
 }
 
-func found(msg *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, error) {
+func (b *Bus) get(ctx context.Context, name Stream, ask func(context.Context, jetstream.Stream) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+	msg, err := acrossElection(ctx, b, passing, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		stream, err := b.stream(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return ask(ctx, stream)
+	})
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}
@@ -137,13 +179,30 @@ func (b *Bus) Each(ctx context.Context, stream Stream, subject string, after uin
 
 // End returns the sequence of a stream's last message.
 func (b *Bus) End(ctx context.Context, stream Stream) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	s, err := b.js.Stream(ctx, string(stream))
-	if err != nil {
-		return 0, err
+	state, err := b.state(ctx, stream)
+	return state.LastSeq, err
+}
+
+// Count returns how many messages a stream holds, which is none if there is no such stream.
+func (b *Bus) Count(ctx context.Context, stream Stream) (uint64, error) {
+	state, err := b.state(ctx, stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return 0, nil
 	}
-	return s.CachedInfo().State.LastSeq, nil
+	return state.Msgs, err
+}
+
+func (b *Bus) state(ctx context.Context, name Stream) (jetstream.StreamState, error) {
+	return acrossElection(ctx, b, passing, func(ctx context.Context) (jetstream.StreamState, error) {
+		stream, err := b.js.Stream(ctx, string(name))
+		if err != nil {
+			return jetstream.StreamState{}, err
+		}
+		if info := stream.CachedInfo(); b.clustered && info.Cluster != nil && info.Cluster.Leader == "" {
+			return jetstream.StreamState{}, errLeaderless
+		}
+		return stream.CachedInfo().State, nil
+	})
 }
 
 // Pause waits, and reports false if ctx ended first.

@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 
+	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -20,6 +21,10 @@ type Queue struct {
 	Stream Stream
 	Name   string
 	Filter string
+	// Since, if it is set, is where a new consumer starts. One that exists goes on where it was.
+	Since time.Time
+	// Expiry, if it is set, is how long the consumer outlasts its last reader.
+	Expiry time.Duration
 }
 
 // WorkQueue holds the work of one phase.
@@ -34,7 +39,10 @@ const AckWait = 4 * time.Second
 type Message struct {
 	Subject string
 	Data    []byte
-	header  nats.Header
+	Header  nats.Header
+	Stored  time.Time
+	// Deliveries counts this one too.
+	Deliveries uint64
 }
 
 // Handler must be idempotent: a message can come twice. After nil the message is gone. After an error it
@@ -47,6 +55,16 @@ func Hopeless(err error) error { return hopeless{err} }
 type hopeless struct{ error }
 
 func (h hopeless) Unwrap() error { return h.error }
+
+// Later marks an error after which the message comes again only once d has passed.
+func Later(err error, d time.Duration) error { return later{err, d} }
+
+type later struct {
+	error
+	delay time.Duration
+}
+
+func (l later) Unwrap() error { return l.error }
 
 // Decoded makes a Handler of a function that takes the body of the envelope.
 func Decoded[T any](handle func(context.Context, T) error) Handler {
@@ -75,63 +93,93 @@ func (b *Bus) Consume(ctx context.Context, queue Queue, slots int, handle Handle
 		case <-ctx.Done():
 			return nil
 		}
-		msg := b.fetch(ctx, consumer)
+		msg, err := b.fetch(ctx, queue, consumer)
 		if msg == nil {
-			return nil
+			return err
 		}
 		handlers.Go(func() {
 			defer func() { <-busy }()
 			b.deliver(ctx, msg, handle)
+			telemetry.Handled(string(queue.Stream))
 		})
 	}
 }
 
-// open waits for a server that is away. It returns no consumer if the server refuses, or ctx ends first.
+func (b *Bus) consumer(ctx context.Context, queue Queue) (jetstream.Consumer, error) {
+	config := jetstream.ConsumerConfig{
+		Durable: queue.Name, FilterSubject: queue.Filter, AckWait: AckWait, MaxAckPending: -1, InactiveThreshold: queue.Expiry,
+	}
+	if queue.Since.IsZero() {
+		return b.js.CreateOrUpdateConsumer(ctx, string(queue.Stream), config)
+	}
+	// A start time cannot be changed, so that of whoever came first holds.
+	config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &queue.Since
+	consumer, err := b.js.CreateConsumer(ctx, string(queue.Stream), config)
+	if errors.Is(err, jetstream.ErrConsumerExists) {
+		return b.js.Consumer(ctx, string(queue.Stream), queue.Name)
+	}
+	return consumer, err
+}
+
+// open waits for a server that is away, and for a stream that provisioning has yet to make. It returns no
+// consumer if the server refuses, or ctx ends first.
 func (b *Bus) open(ctx context.Context, queue Queue) (jetstream.Consumer, error) {
-	for {
+	for tries := 0; ; tries++ {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
-		consumer, err := b.js.CreateOrUpdateConsumer(call, string(queue.Stream), jetstream.ConsumerConfig{
-			Durable: queue.Name, FilterSubject: queue.Filter, AckWait: AckWait, MaxAckPending: -1,
-		})
+		consumer, err := b.consumer(call, queue)
 		cancel()
-		if err == nil {
+		wait, level := 200*time.Millisecond, zerolog.WarnLevel
+		switch {
+		case err == nil:
 			return consumer, nil
-		}
-		if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.Code < http.StatusInternalServerError {
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			wait, level = 5*time.Second, zerolog.DebugLevel // as for a tenant that has no producers on NATS
+		case !passing(err):
 			return nil, fmt.Errorf("open the consumer %s of %s: %w", queue.Name, queue.Stream, err)
 		}
-		if !Pause(ctx, 200*time.Millisecond) {
+		if !Pause(ctx, wait) {
 			return nil, nil
 		}
-		b.Log.Warn().Err(err).Str("consumer", queue.Name).Msg("will try again")
+		if tries%25 == 0 {
+			b.Log.WithLevel(level).Err(err).Str("stream", string(queue.Stream)).Str("consumer", queue.Name).Msg("will try again")
+		}
 	}
 }
 
-// fetch returns nil only when ctx has ended.
-func (b *Bus) fetch(ctx context.Context, consumer jetstream.Consumer) jetstream.Msg {
-	for ctx.Err() == nil {
-		// A server that restarts forgets a pull, so each is short.
+// fetch returns no message only when ctx has ended, or the server refuses the queue.
+func (b *Bus) fetch(ctx context.Context, queue Queue, consumer jetstream.Consumer) (jetstream.Msg, error) {
+	for failures := 0; ctx.Err() == nil; {
+		// A server that restarts forgets a pull, and so does a new leader, so each is short.
 		pull, cancel := context.WithTimeout(ctx, callTimeout)
 		msg, err := consumer.Next(jetstream.FetchContext(pull))
 		cancel()
 		if err == nil {
-			return msg
+			return msg, nil
 		}
-		if !errors.Is(err, nats.ErrTimeout) && !errors.Is(err, context.DeadlineExceeded) {
-			b.Log.Debug().Err(err).Msg("fetch failed")
-			Pause(ctx, 200*time.Millisecond)
+		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
+			continue
+		}
+		b.Log.Debug().Err(err).Msg("fetch failed")
+		Pause(ctx, 200*time.Millisecond)
+		// The consumer may have expired or been deleted, which looks like a server that is not ready yet.
+		if failures++; failures%10 == 0 {
+			if reopened, err := b.open(ctx, queue); reopened == nil {
+				return nil, err
+			}
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func (b *Bus) deliver(ctx context.Context, msg jetstream.Msg, handle Handler) {
-	err := working(msg, func() error {
-		return handle(ctx, Message{Subject: msg.Subject(), Data: msg.Data(), header: msg.Headers()})
-	})
+	m := Message{Subject: msg.Subject(), Data: msg.Data(), Header: msg.Headers(), Deliveries: 1}
+	if meta, err := msg.Metadata(); err == nil {
+		m.Stored, m.Deliveries = meta.Timestamp, meta.NumDelivered
+	}
+	err := working(msg, func() error { return handle(ctx, m) })
 	if _, ok := errors.AsType[hopeless](err); ok {
 		b.Log.Error().Err(err).Str("subject", msg.Subject()).Msg("dead letter")
-		err = b.bury(ctx, msg, err)
+		err = b.bury(ctx, m, err)
 	}
 	// If one of these is lost the message comes again, which a handler must allow for anyway.
 	switch {
@@ -141,7 +189,7 @@ func (b *Bus) deliver(ctx context.Context, msg jetstream.Msg, handle Handler) {
 		_ = msg.Nak()
 	default:
 		b.Log.Warn().Err(err).Str("subject", msg.Subject()).Msg("will try again")
-		_ = msg.NakWithDelay(retryDelay(msg))
+		_ = msg.NakWithDelay(retryDelay(m, err))
 	}
 }
 
@@ -163,10 +211,9 @@ func working(msg jetstream.Msg, do func() error) (err error) {
 	return do()
 }
 
-func retryDelay(msg jetstream.Msg) time.Duration {
-	deliveries := uint64(1)
-	if meta, err := msg.Metadata(); err == nil {
-		deliveries = meta.NumDelivered
+func retryDelay(m Message, err error) time.Duration {
+	if asked, ok := errors.AsType[later](err); ok {
+		return asked.delay
 	}
-	return 100 * time.Millisecond << min(deliveries, 6)
+	return 100 * time.Millisecond << min(m.Deliveries, 6)
 }

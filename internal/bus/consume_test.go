@@ -114,8 +114,8 @@ func TestConsumeWaitsForAServerThatIsAway(t *testing.T) {
 func TestConsumeReturnsARefusal(t *testing.T) {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	err := b.Consume(t.Context(), bus.Queue{Stream: "NO_SUCH_STREAM", Name: "test"}, 1, nil)
-	require.ErrorContains(t, err, "NO_SUCH_STREAM")
+	err := b.Consume(t.Context(), bus.Queue{Stream: bus.Inbox, Name: "test", Filter: "triplane.>.inbox"}, 1, nil)
+	require.ErrorContains(t, err, "open the consumer test of TRIPLANE_INBOX")
 }
 
 func TestAHopelessMessageIsBuriedAndCanBeReplayed(t *testing.T) {

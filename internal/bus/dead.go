@@ -13,10 +13,15 @@ import (
 
 const deadSubject = "triplane.dead.letter"
 
-func (b *Bus) bury(ctx context.Context, msg jetstream.Msg, cause error) error {
-	_, err := Publish(ctx, b, deadSubject, events.DeadLetter{
-		Time: time.Now(), Subject: msg.Subject(), Error: cause.Error(), Data: msg.Data(),
-	})
+// bury keeps as much of a message as fits in a letter.
+func (b *Bus) bury(ctx context.Context, m Message, cause error) error {
+	const envelope = 1 << 10
+	letter := events.DeadLetter{Time: time.Now(), Subject: m.Subject, Error: fmt.Sprintf("%.16384s", cause), Data: m.Data}
+	if room := max(0, int(b.Conn.MaxPayload())-envelope-len(letter.Subject)-len(letter.Error)); len(m.Data) > room {
+		letter.Error = fmt.Sprintf("cut from %d bytes: %s", len(m.Data), letter.Error)
+		letter.Data = m.Data[:room]
+	}
+	_, err := Publish(ctx, b, deadSubject, letter)
 	return err
 }
 
@@ -51,5 +56,9 @@ func (b *Bus) Replay(ctx context.Context, id uint64) error {
 	if _, err := b.Store(ctx, &nats.Msg{Subject: letter.Subject, Data: letter.Data}); err != nil {
 		return err
 	}
-	return b.streams[DeadLetters].DeleteMsg(ctx, id)
+	stream, err := b.stream(ctx, DeadLetters)
+	if err != nil {
+		return err
+	}
+	return stream.DeleteMsg(ctx, id)
 }

@@ -1,9 +1,6 @@
 package bus
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -29,13 +26,15 @@ const (
 	Statuses    Stream = "TRIPLANE_STATUS"
 	Leases      Stream = "TRIPLANE_LEASES"
 	DeadLetters Stream = "TRIPLANE_DEAD"
-	// Submissions is what producers sent, until intake has put its answer in Replies.
+	// Submissions is what the default tenant's producers sent, until intake has put its answer in Replies.
 	Submissions Stream = "TRIPLANE_SUBMIT"
 	Replies     Stream = "TRIPLANE_REPLIES"
 	// Hooks holds the webhooks that are still to be delivered.
 	Hooks Stream = "TRIPLANE_HOOKS"
 	// Settings keeps the latest message on each subject, for the little state that belongs to no job.
 	Settings Stream = "TRIPLANE_SETTINGS"
+	// Archive is the index of the finished jobs that left JobLog for the stores.
+	Archive Stream = "TRIPLANE_ARCHIVE"
 )
 
 var streamConfigs = map[Stream]jetstream.StreamConfig{
@@ -46,28 +45,31 @@ var streamConfigs = map[Stream]jetstream.StreamConfig{
 	Work:        {Subjects: []string{"triplane.work.>"}, Retention: jetstream.WorkQueuePolicy},
 	Statuses:    {Subjects: []string{"triplane.status.>"}, MaxMsgsPerSubject: 1},
 	Leases:      {Subjects: []string{"triplane.lease.>"}, MaxMsgsPerSubject: 1, MaxAge: time.Minute},
-	Submissions: {Subjects: []string{"triplane.submit.*"}, Retention: jetstream.WorkQueuePolicy},
-	Replies:     {Subjects: []string{"triplane.reply.>"}, MaxMsgsPerSubject: 1, MaxAge: 7 * 24 * time.Hour},
-	Hooks:       {Subjects: []string{"triplane.hook.>"}, Retention: jetstream.WorkQueuePolicy},
+	Replies:     {Subjects: []string{"triplane.reply.>", "triplane.claim.>"}, MaxMsgsPerSubject: 1, MaxAge: replyAge, MaxBytes: 256 << 20},
+	Hooks:       {Subjects: []string{"triplane.hook.>"}, Retention: jetstream.WorkQueuePolicy, MaxAge: 30 * 24 * time.Hour},
 	Settings:    {Subjects: []string{"triplane.setting.>"}, MaxMsgsPerSubject: 1},
+	Archive:     {Subjects: []string{"triplane.archive.>"}, MaxMsgsPerSubject: 1},
 	DeadLetters: {Subjects: []string{"triplane.dead.>"}},
 }
 
-// openStreams leaves a stream that exists as it is, so an operator's own settings hold.
-func openStreams(ctx context.Context, js jetstream.JetStream) (map[Stream]jetstream.Stream, error) {
-	streams := map[Stream]jetstream.Stream{}
-	for name, config := range streamConfigs {
-		config.Name = string(name)
-		stream, err := js.Stream(ctx, config.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			stream, err = js.CreateStream(ctx, config)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("open the stream %s: %w", name, err)
-		}
-		streams[name] = stream
+// replyAge is how long a producer may stay away.
+const replyAge = 7 * 24 * time.Hour
+
+// SubmissionsOf names the stream of a tenant's submit subject. Each has its own, because message ids,
+// conditions on a publish and limits all hold for a whole stream.
+func SubmissionsOf(tenant string) Stream {
+	if tenant == events.DefaultTenant {
+		return Submissions
 	}
-	return streams, nil
+	return Submissions + Stream("_"+tenant)
+}
+
+// submissionsConfig refuses a publish when the stream is full, so that no accepted request is dropped.
+func submissionsConfig(tenant string) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: string(SubmissionsOf(tenant)), Subjects: []string{"triplane.submit." + tenant}, Retention: jetstream.WorkQueuePolicy,
+		MaxBytes: 64 << 20, MaxMsgs: 100_000, Discard: jetstream.DiscardNew,
+	}
 }
 
 // InboxSubject takes a job's requests.
@@ -75,6 +77,17 @@ func InboxSubject(job events.Ref) string { return "triplane.inbox." + job.String
 
 // ReportSubject takes a job's reports.
 func ReportSubject(job events.Ref) string { return "triplane.report." + job.String() }
+
+const progressPrefix = "triplane.report.executor."
+
+// ProgressSubject takes the reports of a job's executor, which has no right to ReportSubject.
+func ProgressSubject(job events.Ref) string { return progressPrefix + job.String() }
+
+// FromExecutor reports whether a subject is a ProgressSubject.
+func FromExecutor(subject string) bool {
+	job, ok := strings.CutPrefix(subject, progressPrefix)
+	return ok && strings.Contains(job, ".") // or else the tenant is named executor
+}
 
 // JobOf returns the job whose tenant and id end a subject.
 func JobOf(subject string) (events.Ref, bool) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/natsd"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Patience bounds each wait. It is there to end a hung test, not to judge speed.
@@ -52,12 +53,13 @@ func (s *Server) Resume() {
 	s.start(s.running.Address())
 }
 
-// Connect returns a new connection.
-func (s *Server) Connect() *bus.Bus {
+// Connect returns a new connection, having made the streams of the default tenant and of these.
+func (s *Server) Connect(tenants ...string) *bus.Bus {
 	s.t.Helper()
-	b, err := bus.Connect(s.t.Context(), zerolog.Nop(), s.running.URL())
+	b, err := bus.Dial(zerolog.Nop(), s.running.URL())
 	require.NoError(s.t, err)
 	s.t.Cleanup(b.Close)
+	require.NoError(s.t, b.Provision(s.t.Context(), bus.Plan{Tenants: append(tenants, events.DefaultTenant)}))
 	return b
 }
 

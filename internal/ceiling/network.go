@@ -100,9 +100,7 @@ func coversGlob(outer, inner string) bool {
 		switch {
 		case outer == "**":
 			return true
-		case crosses(own) || crosses(other):
-			return false
-		case own != other && own != "*" && (IsGlob(other) || !doublestar.MatchUnvalidated(own, other)):
+		case crosses(own) || crosses(other), own != other && (own != "*" || other == ""):
 			return false
 		case !ownMore || !otherMore:
 			return ownMore == otherMore

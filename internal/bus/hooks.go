@@ -4,20 +4,24 @@ import (
 	"context"
 	"errors"
 	"math"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+// hookExpiry is how long the consumers of a webhook outlast its place in the config.
+const hookExpiry = 30 * 24 * time.Hour
+
 // HookFeed is how one webhook reads its tenant's statuses.
 func HookFeed(tenant, webhook string) Queue {
-	return Queue{Stream: Statuses, Name: hookName(tenant, webhook), Filter: events.StatusSubjects(tenant)}
+	return Queue{Stream: Statuses, Name: hookName(tenant, webhook), Filter: events.StatusSubjects(tenant), Expiry: hookExpiry}
 }
 
 // HookQueue holds the events that are still to be delivered to one webhook.
 func HookQueue(tenant, webhook string) Queue {
-	return Queue{Stream: Hooks, Name: hookName(tenant, webhook), Filter: "triplane.hook." + tenant + "." + webhook}
+	return Queue{Stream: Hooks, Name: hookName(tenant, webhook), Filter: "triplane.hook." + tenant + "." + webhook, Expiry: hookExpiry}
 }
 
 // Neither name can hold an equals sign.

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -71,8 +70,6 @@ func (c *Config) WebhookKeys(w Webhook) ([][]byte, error) {
 	return keys, nil
 }
 
-var webhookName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,39}$`)
-
 func (c *checker) webhooks() {
 	for name, tenant := range c.Tenants {
 		for i := range tenant.Webhooks {
@@ -87,9 +84,7 @@ func (c *checker) webhooks() {
 }
 
 func (c *checker) webhook(field string, w Webhook) {
-	if !webhookName.MatchString(w.Name) {
-		c.report(field+".name", "must be 1 to 40 of a-z, 0-9, _ and -", "write it like ci or review-chat")
-	}
+	c.plainName(field+".name", w.Name)
 	if u, err := url.Parse(w.URL); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil {
 		c.report(field+".url", "must be an http or https URL with no user or password", "the receiver knows a call by its signature")
 	}

@@ -1,0 +1,187 @@
+// Package natsapi answers the requests that a tenant's producers publish on NATS.
+//
+// A request stays in its stream until its answer is stored, so it outlasts any process. The order is: claim
+// the request's id, carry it out, store the answer, acknowledge. Each step may be done twice.
+package natsapi
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/telemetry"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const (
+	// slots is how many of one tenant's requests a process has in hand. No tenant can take another's.
+	slots = 8
+	// digestHeader says which request a claim or an answer belongs to.
+	digestHeader = "Triplane-Request-Digest"
+)
+
+// Desk serves one tenant. Any number may serve the same one.
+type Desk struct {
+	Bus    *bus.Bus
+	Tenant string
+	// Allow holds a request of this size to the tenant's limits.
+	Allow func(size int) error
+	// Do carries a request out, and returns its job's id. It may be called again for the same request. An
+	// *events.Error or contract.Problems is the answer, unless its code says to try again, as any other error does.
+	Do func(context.Context, Request) (string, error)
+}
+
+// Run serves until ctx ends.
+func (d *Desk) Run(ctx context.Context) error {
+	return d.Bus.Consume(ctx, bus.Queue{Stream: bus.SubmissionsOf(d.Tenant), Name: "intake"}, slots, d.handle)
+}
+
+// ticket is what is known of even a request that cannot be read.
+type ticket struct{ id, digest string }
+
+func (d *Desk) handle(ctx context.Context, m bus.Message) error {
+	beyondLimits := d.awaitTurn(ctx, len(m.Data))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	id, ok := addressOf(m.Data)
+	if !ok {
+		return bus.Hopeless(errors.New("the request cannot be answered: it must be a JSON or msgpack map, with a request_id that can end a subject"))
+	}
+	t := ticket{id: id, digest: digestOf(m.Data)}
+	if answered, err := d.recall(ctx, t); answered || err != nil {
+		return err
+	}
+
+	reply := events.Reply{RequestID: id}
+	err := beyondLimits
+	if err == nil {
+		reply.JobID, err = d.do(telemetry.WithTraceparent(ctx, traceparent(m.Header)), m.Data)
+	}
+	// Work that was cut short may look like a fault of the request's.
+	if reply.Error = refusal(err); err != nil && (reply.Error == nil || ctx.Err() != nil) {
+		return err
+	}
+	// If a copy of the request was answered meanwhile, this fails, and the next try repeats that answer.
+	if err = d.send(ctx, events.ReplySubject(d.Tenant, id), t, reply, bus.After(0)); err == nil && reply.Error != nil {
+		telemetry.Refused(d.Tenant, reply.Error.Code)
+	}
+	return err
+}
+
+// awaitTurn slows a tenant that is over its rate. Its requests are safe in the stream meanwhile.
+func (d *Desk) awaitTurn(ctx context.Context, size int) error {
+	for {
+		err := d.Allow(size)
+		limit, ok := errors.AsType[*events.Error](err)
+		if !ok || limit.Code != events.RateLimited || !bus.Pause(ctx, time.Duration(max(limit.RetryAfter, 1))*time.Second) {
+			return err
+		}
+	}
+}
+
+func (d *Desk) do(ctx context.Context, data []byte) (string, error) {
+	request, err := parse(data)
+	if err != nil {
+		return "", err
+	}
+	id, err := d.Do(ctx, request)
+	if problems, ok := errors.AsType[contract.Problems](err); ok && !request.AsText {
+		for i := range problems {
+			if problems[i].File == "" {
+				problems[i].Line = 0
+			}
+		}
+	}
+	return id, err
+}
+
+// refusal returns the answer that an error stands for, or nil if it is no verdict.
+func refusal(err error) *events.Error {
+	if refusal, ok := errors.AsType[*events.Error](err); ok {
+		if refusal.Code == events.Unavailable || refusal.Code == events.RateLimited {
+			return nil
+		}
+		return refusal
+	}
+	if problems, ok := errors.AsType[contract.Problems](err); ok {
+		return &events.Error{Code: events.Invalid, Message: problems.Error(), Problems: problems}
+	}
+	return nil
+}
+
+// traceparent allows for NATS, whose headers keep their case, and for W3C, which writes this one in lower case.
+func traceparent(h nats.Header) string {
+	return cmp.Or(h.Get("Traceparent"), h.Get("traceparent"))
+}
+
+// recall answers a request whose id is in use. If it does not, the id is now this request's.
+func (d *Desk) recall(ctx context.Context, t ticket) (answered bool, err error) {
+	first, err := d.Bus.Last(ctx, bus.Replies, events.ReplySubject(d.Tenant, t.id))
+	switch {
+	case err != nil:
+		return false, err
+	case first == nil:
+		if owner, err := d.claim(ctx, t); err != nil || owner == t.digest {
+			return false, err
+		}
+		return true, d.conflict(ctx, t, false)
+	case first.Header.Get(digestHeader) != t.digest:
+		return true, d.conflict(ctx, t, true)
+	}
+	// It is stored anew, so that a producer who waits for the next message hears it.
+	_, err = d.Bus.Store(ctx, &nats.Msg{Subject: first.Subject, Data: first.Data, Header: t.header()})
+	return true, err
+}
+
+// claim returns the digest of the request that has the id. Without claims, two requests that came at once
+// could both be carried out, and only one of them be answered.
+func (d *Desk) claim(ctx context.Context, t ticket) (string, error) {
+	subject := "triplane.claim." + d.Tenant + "." + t.id
+	_, err := d.Bus.Store(ctx, &nats.Msg{Subject: subject, Header: t.header()}, bus.After(0))
+	if !errors.Is(err, bus.ErrConflict) {
+		return t.digest, err
+	}
+	claim, err := d.Bus.Last(ctx, bus.Replies, subject)
+	if claim == nil {
+		return "", errors.Join(err, errors.New("the claim on the request's id is not stored yet"))
+	}
+	return claim.Header.Get(digestHeader), nil
+}
+
+// conflict refuses a request whose id another has taken, and leaves that one's answer alone.
+func (d *Desk) conflict(ctx context.Context, t ticket, tellListeners bool) error {
+	reply := events.Reply{RequestID: t.id, Error: events.Refuse(events.Conflict,
+		"the request_id %q was first sent with other content, and this request was not carried out: give it a request_id of its own", t.id)}
+	telemetry.Refused(d.Tenant, events.Conflict)
+	if err := d.send(ctx, events.ConflictSubject(d.Tenant, t.id), t, reply); err != nil || !tellListeners {
+		return err
+	}
+	// Subscribers get a message that the stream turns down, and no subject's last sequence is ever this.
+	const never = 1 << 62
+	if err := d.send(ctx, events.ReplySubject(d.Tenant, t.id), t, reply, bus.After(never)); !errors.Is(err, bus.ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+func (t ticket) header() nats.Header { return nats.Header{digestHeader: {t.digest}} }
+
+func (d *Desk) send(ctx context.Context, subject string, t ticket, reply events.Reply, options ...jetstream.PublishOpt) error {
+	data, err := json.Marshal(reply)
+	if err != nil {
+		return bus.Hopeless(err)
+	}
+	if _, err := d.Bus.Store(ctx, &nats.Msg{Subject: subject, Data: data, Header: t.header()}, options...); err != nil {
+		return fmt.Errorf("store the answer: %w", err)
+	}
+	return nil
+}

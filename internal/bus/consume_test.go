@@ -114,8 +114,12 @@ func TestConsumeWaitsForAServerThatIsAway(t *testing.T) {
 func TestConsumeReturnsARefusal(t *testing.T) {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	err := b.Consume(t.Context(), bus.Queue{Stream: bus.Inbox, Name: "test", Filter: "triplane.>.inbox"}, 1, nil)
-	require.ErrorContains(t, err, "open the consumer test of TRIPLANE_INBOX")
+	handler, bodies := noting(succeed)
+	consume(t, b, seals, handler)
+	publish(t, b, sealSubject, "taken")
+	bustest.Receive(t, bodies)
+	err := b.Consume(t.Context(), bus.Queue{Stream: bus.Work, Name: "rival", Filter: seals.Filter}, 1, nil)
+	require.ErrorContains(t, err, "open the consumer rival of TRIPLANE_WORK")
 }
 
 func TestAHopelessMessageIsBuriedAndCanBeReplayed(t *testing.T) {

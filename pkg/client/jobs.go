@@ -3,10 +3,11 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
-	"net/url"
 	"strconv"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -22,21 +23,47 @@ func (c *Client) History(ctx context.Context, id string) ([]events.Entry, error)
 	return get[[]events.Entry](ctx, c, jobPath(id, "events"))
 }
 
-// Filter chooses jobs.
-type Filter struct {
-	// State is any by default.
-	State events.State
-	// Limit is 50 by default.
-	Limit int
+// Events yields the entries of a job's log after a revision, each once and in order, until the job is
+// final. After a cut it goes on where it was. An error is the last thing yielded.
+func (c *Client) Events(ctx context.Context, id string, after int) iter.Seq2[events.Entry, error] {
+	return func(yield func(events.Entry, error) bool) {
+		seen := after
+		err := c.persist(ctx, func(progress func()) error {
+			stream, err := c.open(ctx, http.MethodGet, jobPath(id, "events")+"?follow=true&after="+strconv.Itoa(seen), "", nil)
+			if err != nil {
+				return err
+			}
+			defer stream.Close()
+			progress() // a job may be quiet from one cut to the next
+			for lines := json.NewDecoder(stream); ; {
+				var entry events.Entry
+				if err := lines.Decode(&entry); err != nil {
+					return c.explainEnd(ctx, id, seen, err)
+				}
+				if seen = entry.Revision; !yield(entry, nil) || entry.Position.Phase == events.PhaseDone {
+					return nil
+				}
+			}
+		})
+		if err != nil {
+			yield(events.Entry{}, err)
+		}
+	}
 }
 
-// List returns the jobs that changed last, newest first.
-func (c *Client) List(ctx context.Context, filter Filter) ([]events.Status, error) {
-	query := url.Values{"state": {string(filter.State)}}
-	if filter.Limit != 0 {
-		query.Set("limit", strconv.Itoa(filter.Limit))
+// explainEnd returns nil if a job's log has nothing after a revision. A proxy may pass a cut on as an end.
+func (c *Client) explainEnd(ctx context.Context, id string, revision int, cause error) error {
+	if _, ok := errors.AsType[*json.UnmarshalTypeError](cause); ok {
+		return Permanent(fmt.Errorf("%s cannot follow a job's log: upgrade it", c.Server))
 	}
-	return get[[]events.Status](ctx, c, "/v1/jobs?"+query.Encode())
+	if !errors.Is(cause, io.EOF) {
+		return cause
+	}
+	status, err := c.Status(ctx, id)
+	if err == nil && (!status.State.Final() || status.Revision > revision) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
 }
 
 // Watch yields a job's status now and as it changes, until it is final. Changes in quick succession may

@@ -4,14 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -19,17 +16,36 @@ import (
 func (s *Service) statusRoutes() []Route {
 	return []Route{
 		{
-			Pattern: "GET /v1/jobs", Need: Read, Summary: "List the jobs that changed last, newest first",
-			Query:  map[string]string{"state": "Only jobs in this state", "limit": "At most so many; 50 by default"},
-			Answer: JSON[[]events.Status](), serve: s.list,
+			Pattern: "GET /v1/jobs", Need: Read,
+			Summary: "List jobs, the latest to change first",
+			Query: map[string]string{
+				"limit":       "At most so many; 50 by default, and no page has more than 10,000",
+				"cursor":      "Where to go on; take it from the Link header",
+				"state":       "Only jobs in this state",
+				"waiting_for": "Only jobs that wait for this: approval, resolution, signal or sleep",
+				"name":        "Only jobs of this name",
+				"submitter":   "Only jobs that this caller submitted",
+				"label":       "Only jobs with this label, as key=value; repeat it to ask for several",
+				"since":       "Only jobs that last changed at or after this RFC 3339 time",
+				"until":       "Only jobs that last changed before this RFC 3339 time",
+			},
+			AnswerHeaders: map[string]string{"Link": "The next page, as rel=next, if there may be one. A short page need not be the last."},
+			Answer:        JSON[[]events.Status](), serve: s.list,
 		},
 		{Pattern: "GET /v1/jobs/{id}", Need: Read, Summary: "Get a job's status", Answer: theStatus, serve: s.status},
 		{Pattern: "GET /v1/jobs/{id}/watch", Need: Read, Summary: "Follow a job's status until it is final", Answer: Lines[events.Status](), serve: s.watch},
-		{Pattern: "GET /v1/jobs/{id}/events", Need: Read, Summary: "Get a job's log", Answer: JSON[[]events.Entry](), serve: s.history},
+		{
+			Pattern: "GET /v1/jobs/{id}/events", Need: Read,
+			Summary: "Get a job's log, or follow it as JSON lines or server-sent events",
+			Query:   map[string]string{"after": "Only entries after this revision", "follow": "true for JSON lines, until the job is final"},
+			Headers: map[string]string{"Last-Event-ID": "The revision after which to go on; it outranks after"},
+			Answer:  JSON[[]events.Entry](), OtherAnswers: []Content{Lines[events.Entry](), {Media: eventStream}}, serve: s.history,
+		},
 		{
 			Pattern: "GET /v1/jobs/{id}/logs/{step}/{stream}", Need: Read, Summary: "Read a command's stdout or stderr",
-			Query:  map[string]string{"follow": "true to keep reading until the command ends", "try": "Which try; the latest by default", "offset": "The byte to start from"},
-			Answer: octets, serve: s.log,
+			Query:         map[string]string{"follow": "true to keep reading until the command ends", "try": "Which try; the latest by default", "offset": "The byte to start from"},
+			AnswerHeaders: map[string]string{"Triplane-Try": "The try that is sent, to name with offset after a cut"},
+			Answer:        octets, serve: s.log,
 		},
 	}
 }
@@ -40,14 +56,6 @@ func (s *Service) status(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writeJSON(w, j.Status())
-}
-
-func (s *Service) history(w http.ResponseWriter, r *http.Request) error {
-	j, err := s.job(r)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, j.Log)
 }
 
 // watch streams the status, one line now and one after each change, until the job is final.
@@ -101,6 +109,9 @@ func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) 
 		if err != nil {
 			return err
 		}
+		if !head.Exists() {
+			return events.Refuse(events.NotFound, "the job %s is no longer kept", ref.ID)
+		}
 		next, err := see(head.Job)
 		if err != nil || next == enough {
 			return err
@@ -127,57 +138,4 @@ func number(r *http.Request, name string, fallback int64) (int64, error) {
 		return 0, events.Refuse(events.Invalid, "%s must be a whole number, not %q", name, text)
 	}
 	return n, nil
-}
-
-// list gives the jobs that changed last, newest first.
-func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
-	limit, err := number(r, "limit", 50)
-	if err != nil {
-		return err
-	}
-	state := events.State(r.URL.Query().Get("state"))
-	if state != "" && !slices.Contains(events.States, state) {
-		return events.Refuse(events.Invalid, "no state is named %q: the states are %v", state, events.States)
-	}
-	end, err := s.bus.End(r.Context(), bus.Statuses)
-	if err != nil {
-		return err
-	}
-	// A stream is read forwards only, so this reads ever larger windows from its end. The first is
-	// open-ended, to catch a status that is replaced meanwhile.
-	jobs, upTo := []events.Status{}, ^uint64(0)
-	for window := uint64(256); upTo > 0 && int64(len(jobs)) < limit; window *= 2 {
-		end -= min(window, end)
-		found, err := s.statuses(r.Context(), callerOf(r).Tenant, end, upTo)
-		if err != nil {
-			return err
-		}
-		for _, status := range slices.Backward(found) {
-			if state == "" || status.State == state {
-				jobs = append(jobs, status)
-			}
-		}
-		upTo = end
-	}
-	return writeJSON(w, jobs[:min(int64(len(jobs)), limit)])
-}
-
-// statuses returns the latest of each job among the messages after one sequence and up to another.
-func (s *Service) statuses(ctx context.Context, tenant string, after, upTo uint64) ([]events.Status, error) {
-	var found []events.Status
-	seen := map[string]int{}
-	every := events.Ref{Tenant: tenant, ID: "*"}
-	err := s.bus.Each(ctx, bus.Statuses, every.StatusSubject(), after, func(msg *jetstream.RawStreamMsg) bool {
-		var status events.Status
-		if msg.Sequence > upTo || json.Unmarshal(msg.Data, &status) != nil {
-			return msg.Sequence <= upTo
-		}
-		if i, twice := seen[status.ID]; twice {
-			found[i] = status
-		} else {
-			seen[status.ID], found = len(found), append(found, status)
-		}
-		return true
-	})
-	return found, err
 }

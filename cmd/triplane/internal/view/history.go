@@ -10,8 +10,16 @@ import (
 
 // History prints a job's log, one entry a line.
 func (s *Screen) History(log []events.Entry) {
-	var outcome *events.Outcome
+	show := s.Chronicle()
 	for _, e := range log {
+		show(e)
+	}
+}
+
+// Chronicle returns what prints a log as History does, entry by entry.
+func (s *Screen) Chronicle() func(events.Entry) {
+	var outcome *events.Outcome
+	return func(e events.Entry) {
 		details := facts(e)
 		if now := e.Position.Outcome; now != nil && (outcome == nil || *now != *outcome) {
 			details = append(details, "outcome "+cmp.Or(string(now.Reason), string(now.State)))
@@ -31,7 +39,13 @@ func facts(e events.Entry) []string {
 		add("by %s%s", r.By, subjectOf(r))
 	}
 	if a := e.Attempt; a != nil {
-		add("epoch %d to %s, on %s", a.Epoch, a.Executor, a.Driver)
+		add("epoch %d to %s, on %s, in %s", a.Epoch, a.Executor, a.Driver, a.Region)
+	}
+	if f := e.Position.Failover; e.Type == "failed_over" && f != nil {
+		add("from %s to %s", f.From, f.To)
+	}
+	if p := e.Position.Place; p != nil && e.Request == nil {
+		add("%s", p.Message)
 	}
 	switch run := e.Run; {
 	case run != nil && run.Failure != nil:

@@ -1,0 +1,113 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"iter"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Filter chooses the jobs that meet all of its fields. The zero value chooses any.
+type Filter struct {
+	State events.State
+	// Limit is the most jobs that List returns, and the size of a page. It is 50 by default.
+	Limit      int
+	WaitingFor events.WaitKind
+	Name       string
+	// Submitter is a caller, as a status names them in SubmittedBy.
+	Submitter string
+	// Labels are each written key=value.
+	Labels []string
+	// A job's last change must be at or after Since, and before Until.
+	Since, Until time.Time
+}
+
+const defaultLimit = 50
+
+func (f Filter) query(cursor string) string {
+	query := url.Values{"label": f.Labels, "limit": {strconv.Itoa(cmp.Or(f.Limit, defaultLimit))}}
+	for name, value := range map[string]string{
+		"state": string(f.State), "waiting_for": string(f.WaitingFor), "name": f.Name, "submitter": f.Submitter, "cursor": cursor,
+	} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
+		if !t.IsZero() {
+			query.Set(name, t.UTC().Format(time.RFC3339Nano))
+		}
+	}
+	return query.Encode()
+}
+
+// List returns the jobs that changed last, newest first.
+func (c *Client) List(ctx context.Context, filter Filter) ([]events.Status, error) {
+	jobs := []events.Status{}
+	for status, err := range c.Jobs(ctx, filter) {
+		if err != nil {
+			return nil, err
+		}
+		if jobs = append(jobs, status); len(jobs) == cmp.Or(filter.Limit, defaultLimit) {
+			break
+		}
+	}
+	return jobs, nil
+}
+
+// Jobs yields every job that a filter chooses, the latest to change first, and fetches pages as they are
+// needed. None comes twice, and only one that changes meanwhile can be missed. An error is the last thing yielded.
+func (c *Client) Jobs(ctx context.Context, filter Filter) iter.Seq2[events.Status, error] {
+	return func(yield func(events.Status, error) bool) {
+		for cursor := ""; ; {
+			page, err := c.Page(ctx, filter, cursor)
+			if err != nil {
+				yield(events.Status{}, err)
+				return
+			}
+			for _, status := range page.Jobs {
+				if !yield(status, nil) {
+					return
+				}
+			}
+			if cursor = page.Next; cursor == "" {
+				return
+			}
+		}
+	}
+}
+
+// Page is a part of a list. The server bounds its search for each, so one that is short or empty need not be the last.
+type Page struct {
+	Jobs []events.Status
+	// Next is the cursor of the next page, and empty after the last.
+	Next string
+}
+
+var nextCursor = regexp.MustCompile(`<[^>]*[?&]cursor=(\w+)[^>]*>; *rel="?next`)
+
+// Page returns the page at a cursor, or with none the first.
+func (c *Client) Page(ctx context.Context, filter Filter, cursor string) (page Page, err error) {
+	err = c.persist(ctx, func(func()) error {
+		response, err := c.send(ctx, http.MethodGet, "/v1/jobs?"+filter.query(cursor), "", nil)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		page = Page{}
+		for _, link := range response.Header.Values("Link") {
+			if found := nextCursor.FindStringSubmatch(link); found != nil {
+				page.Next = found[1]
+			}
+		}
+		return json.NewDecoder(response.Body).Decode(&page.Jobs)
+	})
+	return page, err
+}

@@ -1,0 +1,78 @@
+package intake
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/triplane-run/triplane/internal/joblog/listing"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const (
+	maxPage = 10_000
+	// pageEffort covers all the jobs that stay in NATS by default, and ten thousand of the archive.
+	pageEffort = 4000
+)
+
+var waitKinds = []events.WaitKind{events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep}
+
+// list gives the jobs that changed last, newest first.
+func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
+	limit, err := number(r, "limit", 50)
+	if err != nil {
+		return err
+	}
+	query := r.URL.Query()
+	q := listing.Query{Tenant: callerOf(r).Tenant, Limit: int(min(limit, maxPage))}
+	q.Effort = pageEffort + 2*q.Limit
+	if q.Filter, err = readFilter(query); err != nil {
+		return err
+	}
+	if cursor := query.Get("cursor"); cursor != "" {
+		if q.Cursor, err = strconv.ParseUint(cursor, 10, 63); err != nil || q.Cursor == 0 {
+			return events.Refuse(events.Invalid, "%q is not a cursor: take one from the Link header of the page before", cursor)
+		}
+	}
+	page, err := listing.List(r.Context(), s.bus, s.logs.Archive(), q)
+	if err != nil {
+		return err
+	}
+	if page.Next != 0 {
+		query.Set("cursor", strconv.FormatUint(page.Next, 10))
+		w.Header().Set("Link", "</v1/jobs?"+query.Encode()+`>; rel="next"`)
+	}
+	return writeJSON(w, page.Jobs)
+}
+
+func readFilter(query url.Values) (listing.Filter, error) {
+	f := listing.Filter{
+		State: events.State(query.Get("state")), WaitingFor: events.WaitKind(query.Get("waiting_for")),
+		Name: query.Get("name"), Submitter: query.Get("submitter"), Labels: map[string]string{},
+	}
+	if f.State != "" && !slices.Contains(events.States, f.State) {
+		return f, events.Refuse(events.Invalid, "no state is named %q: the states are %v", f.State, events.States)
+	}
+	if f.WaitingFor != "" && !slices.Contains(waitKinds, f.WaitingFor) {
+		return f, events.Refuse(events.Invalid, "no job waits for %q: one may wait for %v", f.WaitingFor, waitKinds)
+	}
+	for _, label := range query["label"] {
+		key, value, ok := strings.Cut(label, "=")
+		if _, twice := f.Labels[key]; !ok || key == "" || twice {
+			return f, events.Refuse(events.Invalid, "label must be key=value, once for each key, not %q", label)
+		}
+		f.Labels[key] = value
+	}
+	return f, errors.Join(readTime(query, "since", &f.Since), readTime(query, "until", &f.Until))
+}
+
+func readTime(query url.Values, name string, t *time.Time) error {
+	if text := query.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
+		return events.Refuse(events.Invalid, "%s must be a time such as 2026-01-31T09:00:00Z, not %q", name, text)
+	}
+	return nil
+}

@@ -1,0 +1,229 @@
+package access
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/sso/ssotest"
+)
+
+// Who may call a route. These are written out, and not taken from the server, so that the two can disagree.
+var (
+	operator   = []string{"operator"}
+	admins     = []string{"operator", "admin"}
+	submitters = []string{"operator", "admin", "submit"}
+	reviewers  = []string{"operator", "admin", "review", "review by OIDC"}
+	readers    = []string{"operator", "admin", "review", "review by OIDC", "submit", "read"}
+	strangers  = []string{"no token", "a wrong token", "a revoked token", "another audience"}
+	everybody  = slices.Concat(readers, strangers)
+)
+
+// row is how to call one route.
+type row struct {
+	who []string
+	// target returns something of the tenant payments for the path's first parameter, on which the call succeeds.
+	target func(*stage, *testing.T) target
+	// body has {digest} for the target's evidence.
+	body string
+}
+
+var rows = map[string]row{
+	"GET /healthz":         {who: everybody},
+	"GET /readyz":          {who: everybody},
+	"GET /v1/openapi.json": {who: everybody},
+
+	"GET /v1/whoami":                         {who: readers},
+	"GET /v1/key":                            {who: readers},
+	"GET /v1/contracts":                      {who: readers},
+	"GET /v1/jobs":                           {who: readers},
+	"GET /v1/jobs/{id}":                      {who: readers, target: (*stage).finished},
+	"GET /v1/jobs/{id}/watch":                {who: readers, target: (*stage).finished},
+	"GET /v1/jobs/{id}/events":               {who: readers, target: (*stage).finished},
+	"GET /v1/jobs/{id}/logs/{step}/{stream}": {who: readers, target: (*stage).finished},
+	"GET /v1/jobs/{id}/evidence":             {who: readers, target: (*stage).finished},
+	"GET /v1/jobs/{id}/evidence/{file}":      {who: readers, target: (*stage).finished},
+
+	"POST /v1/blobs":            {who: submitters, body: "some bytes"},
+	"POST /v1/jobs":             {who: submitters, body: `{"steps": [{"sleep": "1ms"}]}`},
+	"POST /v1/jobs/{id}/retry":  {who: submitters, target: (*stage).finished},
+	"POST /v1/jobs/{id}/cancel": {who: submitters, target: waiting(waitsForApproval)},
+	"POST /v1/jobs/{id}/signal": {who: submitters, target: waiting("steps: [{approval: look}, {wait_for: go}]"), body: `{"name": "go"}`},
+
+	"POST /v1/jobs/{id}/approve": {who: reviewers, target: waiting(waitsForApproval), body: `{"digest": "{digest}"}`},
+	"POST /v1/jobs/{id}/reject":  {who: reviewers, target: waiting(waitsForApproval)},
+	"POST /v1/jobs/{id}/rerun":   {who: reviewers, target: waiting(waitsAfterItsCheck), body: `{"check": "unit"}`},
+	"POST /v1/jobs/{id}/resolve": {who: reviewers, target: waiting(waitsForResolution), body: `{"done": true}`},
+
+	"GET /v1/tokens":            {who: admins},
+	"POST /v1/tokens":           {who: admins, body: `{"holder": "another", "roles": ["read"], "expires_in": "1h"}`},
+	"DELETE /v1/tokens/{token}": {who: admins, target: (*stage).token},
+
+	"GET /v1/dead-letters":                  {who: operator},
+	"POST /v1/dead-letters/{letter}/replay": {who: operator, target: (*stage).deadLetter},
+}
+
+func (r row) call(t *testing.T, c caller, pattern string, on target) answer {
+	t.Helper()
+	method, path, _ := strings.Cut(pattern, " ")
+	return c.call(t, method, on.fill(path), on.fill(r.body))
+}
+
+func TestEveryRouteAsEveryCaller(t *testing.T) {
+	t.Parallel()
+	s := setStage(t)
+	api := describe(t, s.operator)
+	require.ElementsMatch(t, slices.Collect(maps.Keys(api.routes)), slices.Collect(maps.Keys(rows)), "each route has a row")
+
+	revoked := s.holder(t, "payments", "gone", events.RoleAdmin)
+	_, err := revoked.RevokeToken(t.Context(), revoked.identity(t).Token)
+	require.NoError(t, err)
+	callers := map[string]caller{
+		"operator":         s.operator.in("payments"),
+		"review by OIDC":   s.operator.with(s.issuer.Token(ssotest.Claims{"team": "payments", "roles": "review"})),
+		"another audience": s.operator.with(s.issuer.Token(ssotest.Claims{"team": "payments", "roles": "admin", "aud": "wiki"})),
+		"no token":         s.operator.with(""),
+		"a wrong token":    s.operator.with(s.ci.Token + "a"),
+		"a revoked token":  revoked,
+	}
+	for _, role := range events.Roles {
+		callers[string(role)] = s.holder(t, "payments", string(role), role)
+	}
+	require.ElementsMatch(t, everybody, slices.Collect(maps.Keys(callers)))
+	outsiders := []caller{
+		s.holder(t, "search", "admin", events.RoleAdmin),
+		s.operator.with(s.issuer.Token(ssotest.Claims{"team": "search", "roles": "admin"})),
+	}
+
+	for _, pattern := range slices.Sorted(maps.Keys(rows)) {
+		t.Run(pattern, func(t *testing.T) {
+			r := rows[pattern]
+			call := func(c caller, on target) answer {
+				a := r.call(t, c, pattern, on)
+				assert.NoError(t, api.check(t, pattern, a), a)
+				return a
+			}
+			// Those who are refused come first, so the same target then shows that they changed nothing.
+			on := s.prepare(t, r)
+			for name, c := range callers {
+				switch {
+				case slices.Contains(r.who, name):
+				case slices.Contains(strangers, name):
+					assert.Equal(t, http.StatusUnauthorized, call(c, on).status, name)
+				default:
+					assert.Equal(t, http.StatusForbidden, call(c, on).status, name)
+				}
+			}
+			for _, outsider := range outsiders {
+				s.checkOutsider(t, r, on, func(tenant string, on target) answer { return call(outsider.in(tenant), on) })
+			}
+			for i, name := range r.who {
+				if i > 0 {
+					on = s.prepare(t, r)
+				}
+				a := call(callers[name], on)
+				assert.Less(t, a.status, 300, "%s: %s", name, a)
+			}
+		})
+	}
+
+	t.Run("the description can fail an answer", func(t *testing.T) {
+		const pattern = "GET /v1/jobs/{id}"
+		good := rows[pattern].call(t, s.ci, pattern, s.finished(t))
+		for old, changed := range map[string]string{`"id":`: `"extra":1,"id":`, `"revision":`: `"rev":`, `"succeeded"`: `"won"`, `"exit_code":0`: `"exit_code":"0"`} {
+			bad := good
+			bad.body = strings.Replace(good.body, old, changed, 1)
+			require.Error(t, api.check(t, pattern, bad), changed)
+		}
+	})
+	t.Run("what is no route is a problem too", func(t *testing.T) {
+		for _, c := range []struct {
+			method, path string
+			code         events.Code
+			allow        string
+		}{
+			{http.MethodGet, "/v1/nothing", events.NotFound, ""},
+			{http.MethodPut, "/v1/jobs", events.MethodNotAllowed, "GET, HEAD, POST"},
+			{http.MethodGet, "/v1/jobs/x/cancel", events.MethodNotAllowed, "POST"},
+		} {
+			a := s.ci.call(t, c.method, c.path, "")
+			require.NoError(t, api.check(t, "GET /v1/jobs", a))
+			assert.Equal(t, c.code, problemIn(t, a).Code)
+			assert.Equal(t, c.allow, a.header.Get("Allow"))
+		}
+	})
+	t.Run("an upload is its tenant's alone", func(t *testing.T) { s.checkUploads(t, outsiders[0]) })
+	t.Run("keys and request ids are apart", func(t *testing.T) { s.checkKeys(t, callers["submit"], outsiders[0]) })
+}
+
+// checkOutsider has an admin of search call a route, in their own tenant and in that of the target.
+func (s *stage) checkOutsider(t *testing.T, r row, on target, call func(tenant string, on target) answer) {
+	if slices.Equal(r.who, everybody) {
+		return
+	}
+	assert.Equal(t, http.StatusForbidden, call("payments", on).status, "by naming the tenant")
+	switch a := call("", on); {
+	case slices.Equal(r.who, operator):
+		assert.Equal(t, http.StatusForbidden, a.status, a)
+	case r.target == nil:
+		assert.Less(t, a.status, 300, a)
+		assert.NotContains(t, a.body, "payments")
+		assert.NotContains(t, a.body, s.finished(t).id)
+	default:
+		absent := target{id: events.NewID(), digest: on.digest}
+		assert.Equal(t, http.StatusNotFound, a.status, a)
+		assert.Equal(t, strings.ReplaceAll(call("", absent).body, absent.id, on.id), a.body, "as if it did not exist")
+	}
+}
+
+func (s *stage) checkUploads(t *testing.T, outsider caller) {
+	const content = "the ledger"
+	digest := events.BlobOf([]byte(content)).Digest
+	for _, input := range []string{`"files": {"in": {"blob": %q}}`, `"source": {"archive": %q}`} {
+		job := fmt.Sprintf(`{`+input+`, "steps": [{"run": "true"}]}`, digest)
+		before := outsider.call(t, http.MethodPost, "/v1/jobs", job)
+		require.Contains(t, before.body, "was not uploaded")
+		_, err := s.ci.Upload(t.Context(), strings.NewReader(content))
+		require.NoError(t, err)
+		assert.Equal(t, before.body, outsider.call(t, http.MethodPost, "/v1/jobs", job).body)
+		assert.Equal(t, http.StatusOK, s.ci.call(t, http.MethodPost, "/v1/jobs", job).status)
+	}
+}
+
+func (s *stage) checkKeys(t *testing.T, colleague, outsider caller) {
+	const keyed = "idempotency_key: nightly\n"
+	ours := s.ci.submit(t, keyed+waitsForSignal)
+	assert.Equal(t, ours.ID, colleague.submit(t, keyed+waitsForSignal).ID, "a key is the whole tenant's")
+	assert.NotEqual(t, ours.ID, outsider.submit(t, keyed+endsAtOnce).ID)
+
+	send := func(c caller, path, body string) (status events.Status) {
+		a := c.call(t, http.MethodPost, path, body, events.RequestIDHeader, "1")
+		require.Equal(t, http.StatusOK, a.status, a)
+		require.NoError(t, json.Unmarshal([]byte(a.body), &status))
+		return status
+	}
+	first := send(s.ci, "/v1/jobs", waitsForSignal)
+	assert.Equal(t, first.ID, send(s.ci, "/v1/jobs", waitsForSignal).ID)
+	assert.NotEqual(t, first.ID, send(colleague, "/v1/jobs", waitsForSignal).ID)
+	assert.NotEqual(t, first.ID, send(outsider, "/v1/jobs", waitsForSignal).ID)
+
+	cancel := "/v1/jobs/" + first.ID + "/cancel"
+	assert.Equal(t, events.Conflict, problemIn(t, s.ci.call(t, http.MethodPost, cancel, "", events.RequestIDHeader, "1")).Code)
+	require.Equal(t, events.ReasonCancelled, send(colleague, cancel, "").Reason)
+}
+
+func problemIn(t *testing.T, a answer) (problem events.Problem) {
+	t.Helper()
+	require.Equal(t, "application/problem+json", a.header.Get("Content-Type"), a)
+	require.NoError(t, json.Unmarshal([]byte(a.body), &problem))
+	require.Equal(t, a.status, problem.Status)
+	return problem
+}

@@ -68,7 +68,7 @@ policy:
 	})
 
 	// One name, by each way in.
-	job := d.holder(t, "payments", "operator", events.RoleSubmit).run(t, "steps: [{approval: first}, {sleep: 1ms}, {approval: second}]")
+	job := d.holder(t, "payments", "operator", events.RoleSubmit).run(t, "steps: [{approval: first}, {run: 'true'}, {approval: second}]")
 	member := d.operator.with(issuer.Token(ssotest.Claims{"sub": "operator", "team": "payments", "roles": "review"}))
 	require.NoError(t, member.approve(t, job))
 	member.settled(t, job.ID)

@@ -20,9 +20,9 @@ import (
 const (
 	waitsAfterItsCheck = `
 agent_compute_contract: {evidence_plane: {promote_if: [reviewer_approves]}}
-steps: [{sleep: 1ms}]
+steps: [{run: "true"}]
 checks: [{name: unit, run: "true"}]`
-	waitsForResolution = "steps: [{sleep: 1ms}]\npromote: {action: unheard}"
+	waitsForResolution = "steps: [{run: 'true'}]\npromote: {action: unheard}"
 )
 
 // unheardAction is the config of an action whose receiver hangs up, so that its outcome is unknown.

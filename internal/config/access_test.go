@@ -11,7 +11,7 @@ import (
 
 func TestAccessIsRead(t *testing.T) {
 	c, err := load(t, `
-tenants: {search: {}, payments: {contracts: ., limits: {rate: 60/m, read_rate: 10/s}}, bare: }
+tenants: {search: {}, payments: {contracts: ., limits: {rate: 60/m, read_rate: 10/s}}, bare: {}}
 tls: {cert_file: api.pem, key_file: api-key.pem}
 oidc:
   - {name: corp, issuer: "https://login.corp.test", audience: triplane, ca_file: ca.pem, tenant_claim: team, roles_claim: roles}

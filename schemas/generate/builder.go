@@ -64,7 +64,8 @@ func (b *builder) shape(t reflect.Type) *jsonschema.Schema {
 	}
 	switch zero := reflect.Zero(t); {
 	case t == reflect.TypeFor[json.RawMessage]() || t.Kind() == reflect.Interface:
-		return &jsonschema.Schema{}
+		// Some OpenAPI tools take an empty schema to exclude null.
+		return &jsonschema.Schema{Types: []string{"object", "array", "string", "number", "boolean", "null"}}
 	case t.Implements(reflect.TypeFor[json.Marshaler]()):
 		// Its Go shape would mislead.
 	case t.Kind() == reflect.Struct:

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
-	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -25,11 +24,10 @@ func TestDrainLetsACommandFinishAndTheJobMovesOn(t *testing.T) {
 	id := w.Submit(drainedJob)
 	w.AwaitHold(1)
 	leaving.Signal(syscall.SIGTERM)
-	queue, err := connect(t, w).js.Consumer(t.Context(), string(bus.Work), bus.WorkQueue(events.PhaseExecute).Name)
-	require.NoError(t, err)
-	w.Eventually("the executor asks for no more work", func() bool {
-		info, err := queue.Info(t.Context())
-		return err == nil && info.NumWaiting == 0
+	w.Eventually("the executor takes no more work", func() bool {
+		executors, err := w.Client().Executors(t.Context())
+		require.NoError(t, err)
+		return executors[0].State == events.ExecutorStopping
 	})
 	w.Serve("executor")
 	w.Release()

@@ -18,23 +18,26 @@ func heldUntil(t *testing.T, b *bus.Bus, executor string) time.Time {
 	return until
 }
 
-func live(t *testing.T, b *bus.Bus) []Profile {
+func live(t *testing.T, b *bus.Bus) (names []string) {
 	t.Helper()
-	profiles, err := Live(t.Context(), b)
+	leases, err := Live(t.Context(), b)
 	require.NoError(t, err)
-	return profiles
+	for _, lease := range leases {
+		names = append(names, lease.Executor)
+	}
+	return names
 }
 
 func TestALeaseHoldsFromItsRenewalUntilItLapses(t *testing.T) {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	lease := Lease{Executor: "one", Profile: Profile{Driver: "native"}}
+	lease := Lease{Executor: "one"}
 	for range 2 {
 		before := time.Now()
 		require.NoError(t, Renew(t.Context(), b, lease))
 		assert.WithinRange(t, heldUntil(t, b, "one").Add(-LeaseTime), before, time.Now())
 	}
-	assert.Equal(t, []Profile{lease.Profile}, live(t, b))
+	assert.Equal(t, []string{"one"}, live(t, b))
 
 	<-time.After(time.Until(heldUntil(t, b, "one")))
 	assert.Empty(t, live(t, b))

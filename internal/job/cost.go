@@ -8,7 +8,8 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// cost prices each assignment at the rates that were stamped on it. Sandbox time is by the log's own clock.
+// cost prices each assignment at the rates that were stamped on it. Sandbox time is by the log's own clock,
+// and leaves out a task that the platform lost: nobody knows when that ended.
 // Amounts in two currencies cannot be added, so it starts afresh if the operator changed that meanwhile.
 func (j Job) cost() *events.Cost {
 	var (
@@ -16,7 +17,7 @@ func (j Job) cost() *events.Cost {
 		rates *events.Rates
 	)
 	for i, e := range j.Log {
-		if rates != nil {
+		if lost := e.Release != nil && e.Release.Fault != nil; rates != nil && !lost {
 			charge(total, *rates, e.Time.Sub(j.Log[i-1].Time), e.Run)
 		}
 		switch {

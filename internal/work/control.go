@@ -14,6 +14,9 @@ func AliveSubject(service string) string { return "triplane.alive." + service }
 // StopSubject reaches one executor process. It takes the Ref of a job that has ended, to kill what it runs.
 func StopSubject(executor string) string { return "triplane.stop." + executor }
 
+// HandBackSubject reaches one executor process. It takes nothing, and has it stop and hand back all its jobs.
+func HandBackSubject(executor string) string { return "triplane.handback." + executor }
+
 // SweepSubject reaches whichever executor now runs on a host. It takes a job's Ref, and answers Swept.
 func SweepSubject(host string) string { return "triplane.sweep." + host }
 

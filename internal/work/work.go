@@ -17,6 +17,8 @@ type Item struct {
 	Turn  int          `json:"turn"`
 	// Submission is for executors, which do not read the log.
 	Submission *events.Submission `json:"submission,omitempty"`
+	// Driver is the one that the scheduler chose, when it offers the item to an executor.
+	Driver string `json:"driver,omitempty"`
 }
 
 // Subject is the item's own, so that offering it again while it is queued adds nothing.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
@@ -22,12 +23,14 @@ import (
 // the scheduler has logged the last, so a cancellation is seen before each new effect.
 type assignment struct {
 	*Executor
-	shift shift
-	term  *term
+	term *term
 	// ctx ends when the work is no longer wanted, and its cause says why.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	done   chan struct{}
+	// claimed is closed once there is a verdict on the claim, and taken says which.
+	claimed chan struct{}
+	taken   bool
 
 	job events.Ref
 	// turn is the one that was claimed.
@@ -51,14 +54,14 @@ type assignment struct {
 	littered bool
 }
 
-func newAssignment(e *Executor, s shift, t *term, item work.Item) *assignment {
+func newAssignment(e *Executor, t *term, item work.Item) *assignment {
 	a := &assignment{
-		Executor: e, shift: s, term: t, done: make(chan struct{}),
+		Executor: e, term: t, done: make(chan struct{}), claimed: make(chan struct{}),
 		job: item.Job, turn: item.Turn, submission: item.Submission, terms: item.Submission.Job.Contract.Execution,
 		files: e.Stores.Job(item.Job, item.Submission.Stores), layers: e.Stores.Checkpoints(item.Job, item.Submission.Stores),
 	}
 	a.streams = &streams{dir: e.Dir, limit: a.terms.Limits.LogSize, spools: map[streamKey]*spool.Spool{}}
-	a.ctx, a.cancel = context.WithCancelCause(s.working)
+	a.ctx, a.cancel = context.WithCancelCause(e.shift.working)
 	forget := context.AfterFunc(t.ctx, func() { a.cancel(errLapsed) })
 	context.AfterFunc(a.ctx, func() { forget() })
 	return a
@@ -80,9 +83,11 @@ func (a *assignment) close() {
 
 // serve claims the job, and follows orders until there are none.
 func (a *assignment) serve() error {
+	decided := sync.OnceFunc(func() { close(a.claimed) })
+	defer decided()
 	profile := a.Driver.Profile()
 	claim := &events.Attempt{
-		Executor: a.name, Host: a.host, Region: "local",
+		Executor: a.name, Host: a.host,
 		Driver: profile.Driver, Isolation: profile.Isolation, Runtime: profile.Runtime, ImageVersion: profile.ImageVersion,
 	}
 	a.resources, claim.Gaps = profile.Envelope(a.terms.Resources)
@@ -93,6 +98,8 @@ func (a *assignment) serve() error {
 	}
 
 	order, err := a.report(work.Report{Turn: a.turn, Claim: claim})
+	a.taken = order != nil
+	decided()
 	for order != nil {
 		task := order.Assignment.Task
 		order, err = a.report(work.Report{Turn: order.Turn, Progress: a.perform(order)})
@@ -102,7 +109,7 @@ func (a *assignment) serve() error {
 }
 
 func (a *assignment) report(r work.Report) (*work.Order, error) {
-	verdict, err := bus.Ask(a.shift.reporting, a.bus, bus.ReportSubject(a.job), r)
+	verdict, err := bus.Ask(a.shift.reporting, a.bus, bus.ProgressSubject(a.job), r)
 	return verdict.Order, err
 }
 

@@ -118,6 +118,7 @@ func (a *assignment) fetchBase(order *work.Order) (err error) {
 	origin := workspace.Origin{Open: a.files.Open, MaxSize: int64(a.resources.Disk)}
 	if source := a.submission.Job.Source; source != nil {
 		origin.Source, origin.Route = *source, a.Config.Gateway.Route(source.Git)
+		origin.Route.NoRedirects = a.submission.Ceiling != nil && a.submission.Repository == "" // the policy judged this URL, and no other
 		if source.Git != "" && order.Base != nil {
 			origin.Source.Commit = order.Base.Commit // the branch may have moved since the first attempt
 		}

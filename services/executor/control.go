@@ -11,7 +11,10 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-var errStopped = errors.New("the job was ended")
+var (
+	errStopped = errors.New("the job was ended")
+	errDrained = errors.New("its executor was drained")
+)
 
 // assignments returns those of a job, oldest first. There are two only while one is on its way out.
 func (e *Executor) assignments(job events.Ref) []*assignment {
@@ -30,6 +33,16 @@ func (e *Executor) assignments(job events.Ref) []*assignment {
 func (e *Executor) stop(job events.Ref) struct{} {
 	for _, a := range e.assignments(job) {
 		a.cancel(errStopped)
+	}
+	return struct{}{}
+}
+
+// handBack stops every job, for another executor to carry on with.
+func (e *Executor) handBack(struct{}) struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for a := range e.active {
+		a.cancel(errDrained)
 	}
 	return struct{}{}
 }

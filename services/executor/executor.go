@@ -28,6 +28,8 @@ import (
 // Options is what an executor needs.
 type Options struct {
 	Driver sandbox.Driver
+	// Pool is one of the config's.
+	Pool   string
 	Config *config.Config
 	Stores *stores.Set
 	// Dir is this process's alone. The next executor to use it answers for what this one leaves.
@@ -46,6 +48,7 @@ type Executor struct {
 	bus *bus.Bus
 	// host names Dir, and name this process.
 	host, name string
+	shift      shift
 	lease      *lease
 	bases      *workspace.Cache
 	gateway    *gateway.Gateway
@@ -53,9 +56,13 @@ type Executor struct {
 
 	mu     sync.Mutex
 	active map[*assignment]struct{}
+	// busy counts the slots in use, and serial the times that the executor has said how many are.
+	busy    int
+	serial  uint64
+	serving sync.WaitGroup
 }
 
-// New sweeps away what an earlier executor left in Dir, and takes out a lease.
+// New sweeps away what an earlier executor left in Dir, and takes out a lease. From then on it may be offered jobs.
 func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 	host, err := hostName(o.Dir)
 	if err != nil {
@@ -72,13 +79,23 @@ func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 		// Cleanup asks again for each job concerned, and its receipt tells.
 		b.Log.Warn().Err(err).Msg("could not remove all that an earlier executor left")
 	}
-	e.lease = newLease(b, fleet.Lease{Executor: e.name, Profile: o.Driver.Profile()})
+	e.shift, e.lease = newShift(o.Drain), &lease{bus: b, announce: e.announcement}
 	return e, errors.Join(
+		bus.Serve(b, fleet.OfferSubject(e.name), e.consider),
+		bus.Serve(b, work.HandBackSubject(e.name), e.handBack),
 		bus.Serve(b, work.StopSubject(e.name), e.stop),
 		bus.Serve(b, work.TailSubject(e.name), e.tail),
 		bus.Serve(b, work.SweepSubject(host), e.sweep),
 		e.lease.renew(ctx),
 	)
+}
+
+func (e *Executor) announcement() fleet.Lease {
+	pool := e.Config.AllPools()[e.Pool]
+	return fleet.Lease{
+		Executor: e.name, Host: e.host, Pool: e.Pool, Region: pool.Region, Tags: pool.Tags, Drivers: []fleet.Profile{e.Driver.Profile()},
+		Clustered: e.bus.Clustered(), Slots: e.Slots, Room: e.room(), Leaving: e.shift.taking.Err() != nil,
+	}
 }
 
 // hostName gives a folder a name that is unique in the fleet and outlives the process.
@@ -99,25 +116,43 @@ var errShutdown = errors.New("its executor shut down")
 // Run takes jobs until ctx ends, and then drains: each job is handed back once its present command has
 // finished, or has been stopped for taking longer than Drain.
 func (e *Executor) Run(ctx context.Context) error {
-	const lastWords = 10 * time.Second // for reports, if the scheduler is there to take them
-	s := shift{taking: ctx}
-	var stopWorking, stopReporting func()
-	s.working, stopWorking = outlast(ctx, e.Drain)
-	s.reporting, stopReporting = outlast(s.working, lastWords)
-
 	var renewing sync.WaitGroup
-	renewing.Go(func() { e.lease.keep(s.reporting) })
+	renewing.Go(func() { e.lease.keep(e.shift.reporting) })
 	defer renewing.Wait()
-	defer stopReporting()
-	defer stopWorking()
+	defer e.shift.end()
 
-	return e.bus.Consume(ctx, bus.WorkQueue(events.PhaseExecute), e.Slots, bus.Decoded(func(_ context.Context, item work.Item) error {
-		return e.take(s, item)
-	}))
+	<-ctx.Done()
+	e.mu.Lock()
+	e.shift.leave()
+	e.mu.Unlock()
+	e.serving.Wait()
+	return nil
+}
+
+// Ready says why the executor can take no job, if that is so for want of its lease.
+func (e *Executor) Ready() error {
+	if _, held := e.lease.term(); !held {
+		return errLapsed
+	}
+	return nil
 }
 
 // shift is the three moments of a shutdown, in order.
-type shift struct{ taking, working, reporting context.Context }
+type shift struct {
+	taking, working, reporting context.Context
+	// leave starts the shutdown, and end cuts short what is left of it.
+	leave, end func()
+}
+
+func newShift(drain time.Duration) (s shift) {
+	const lastWords = 10 * time.Second // for reports, if the scheduler is there to take them
+	var stopWorking, stopReporting func()
+	s.taking, s.leave = context.WithCancel(context.Background())
+	s.working, stopWorking = outlast(s.taking, drain)
+	s.reporting, stopReporting = outlast(s.working, lastWords)
+	s.end = func() { stopWorking(); stopReporting() }
+	return s
+}
 
 // outlast returns a context that ends a while after parent.
 func outlast(parent context.Context, by time.Duration) (context.Context, func()) {
@@ -127,39 +162,4 @@ func outlast(parent context.Context, by time.Duration) (context.Context, func())
 		cancel(errShutdown)
 	})
 	return ctx, func() { cancel(errShutdown) }
-}
-
-func (e *Executor) take(s shift, item work.Item) error {
-	if item.Submission == nil || item.Submission.Job.Contract == nil {
-		return bus.Hopeless(errors.New("the work has no contract"))
-	}
-	term, held := e.lease.term()
-	if !held {
-		return errLapsed
-	}
-	a := newAssignment(e, s, term, item)
-	defer a.close()
-	if !e.enter(a) {
-		return nil // offered twice
-	}
-	defer e.leave(a)
-	return a.serve()
-}
-
-func (e *Executor) enter(a *assignment) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for other := range e.active {
-		if other.job == a.job && other.turn == a.turn {
-			return false
-		}
-	}
-	e.active[a] = struct{}{}
-	return true
-}
-
-func (e *Executor) leave(a *assignment) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.active, a)
 }

@@ -14,6 +14,8 @@ const (
 	renewEvery = time.Second
 	// margin makes the executor give its jobs up before the scheduler gives them to another.
 	margin = time.Second
+	// longestGap between two renewals still shows that NATS was there.
+	longestGap = 5 * time.Second
 )
 
 var errLapsed = errors.New("the executor's lease lapsed")
@@ -21,8 +23,10 @@ var errLapsed = errors.New("the executor's lease lapsed")
 // lease is the executor's right to its jobs. A term is one unbroken stretch of it: a job that was taken
 // in one term is lost when that ends, even if the lease is later renewed.
 type lease struct {
-	bus          *bus.Bus
-	announcement fleet.Lease
+	bus      *bus.Bus
+	announce func() fleet.Lease
+	// renewed is when the last renewal that got through was sent, and steady when the first of a run of them was.
+	renewed, steady time.Time
 
 	mu      sync.Mutex
 	current *term
@@ -37,10 +41,6 @@ type term struct {
 	until time.Time
 }
 
-func newLease(b *bus.Bus, announcement fleet.Lease) *lease {
-	return &lease{bus: b, announcement: announcement}
-}
-
 // keep renews the lease until ctx ends, and then gives it up.
 func (l *lease) keep(ctx context.Context) {
 	for bus.Pause(ctx, renewEvery) {
@@ -48,21 +48,29 @@ func (l *lease) keep(ctx context.Context) {
 			l.bus.Log.Warn().Err(err).Msg("could not renew the lease")
 		}
 	}
-	ended := l.announcement
+	ended := l.announce()
 	ended.Ended = true
 	_ = fleet.Renew(context.WithoutCancel(ctx), l.bus, ended) // otherwise it lapses
+	fleet.Tell(l.bus, fleet.News{})
 }
 
 func (l *lease) renew(ctx context.Context) error {
-	until := time.Now().Add(fleet.LeaseTime - margin)
-	if err := fleet.Renew(ctx, l.bus, l.announcement); err != nil {
+	announcement, now := l.announce(), time.Now()
+	if now.Sub(l.renewed) > longestGap {
+		l.steady = now
+	}
+	announcement.Steady, announcement.Sent = l.steady, now
+	if err := fleet.Renew(ctx, l.bus, announcement); err != nil {
 		return err
 	}
+	l.renewed = now
+	until := now.Add(announcement.Lasts() - margin)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.current == nil || !l.current.extend(until) {
 		termCtx, end := context.WithCancelCause(context.Background())
 		l.current = &term{ctx: termCtx, until: until, timer: time.AfterFunc(time.Until(until), func() { end(errLapsed) })}
+		fleet.Tell(l.bus, fleet.News{})
 	}
 	return nil
 }
@@ -70,7 +78,7 @@ func (l *lease) renew(ctx context.Context) error {
 func (l *lease) term() (*term, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.current, l.current.held()
+	return l.current, l.current != nil && l.current.held()
 }
 
 func (t *term) extend(until time.Time) bool {

@@ -19,6 +19,8 @@ type sent struct {
 	statusRevision int
 	statusSequence uint64
 	timer          time.Time
+	// seated is the epoch of an assignment that has its seat.
+	seated int
 }
 
 // publish sends all that a job is owed, and its status.

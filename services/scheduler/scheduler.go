@@ -15,7 +15,6 @@ import (
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
-	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/stores"
@@ -23,14 +22,17 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/scheduler/action"
+	"github.com/triplane-run/triplane/services/scheduler/dispatch"
 	"github.com/triplane-run/triplane/services/scheduler/machine"
 )
 
 const slots = 16
 
 type scheduler struct {
-	bus  *bus.Bus
-	logs *joblog.Log
+	bus        *bus.Bus
+	config     *config.Config
+	dispatcher *dispatch.Dispatcher
+	logs       *joblog.Log
 	// sent and locks only save work. The conditional appends are what keeps schedulers from clashing.
 	sent  *lru.Cache[events.Ref, sent]
 	locks [64]sync.Mutex
@@ -43,8 +45,10 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 	if err != nil {
 		return err
 	}
-	s := &scheduler{bus: b, logs: joblog.New(b, files), sent: recent, seed: maphash.MakeSeed()}
+	s := &scheduler{bus: b, config: c, logs: joblog.New(b, files), sent: recent, seed: maphash.MakeSeed()}
+	s.dispatcher = dispatch.New(b, c, s)
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.dispatcher.Run(ctx) })
 	for queue, read := range map[bus.Queue]reader{
 		{Stream: bus.Inbox, Name: "scheduler"}:   readRequest,
 		{Stream: bus.Reports, Name: "scheduler"}: readReport,
@@ -54,10 +58,7 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 	}
 	actor := &action.Actor{
 		Config: c, Stores: files,
-		Load: func(ctx context.Context, ref events.Ref) (job.Job, error) {
-			head, err := s.logs.Load(ctx, ref)
-			return head.Job, err
-		},
+		Load: s.Load,
 		Ask: func(ctx context.Context, ref events.Ref, r work.Report) (work.Verdict, error) {
 			return bus.Ask(ctx, b, bus.ReportSubject(ref), r)
 		},
@@ -68,10 +69,10 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 }
 
 // A reader makes an event of a message. If it fails, it may still give an event that shows the failure.
-type reader func(data []byte) (machine.Event, error)
+type reader func(bus.Message) (machine.Event, error)
 
-func readRequest(data []byte) (machine.Event, error) {
-	request, err := events.Decode[events.Request](data)
+func readRequest(m bus.Message) (machine.Event, error) {
+	request, err := events.Decode[events.Request](m.Data)
 	if err == nil && request.Submit != nil && request.Submit.Job.Contract == nil {
 		err = errors.New("the submission has no contract")
 	}
@@ -81,17 +82,20 @@ func readRequest(data []byte) (machine.Event, error) {
 	return machine.Event{Request: &request}, nil
 }
 
-func readReport(data []byte) (machine.Event, error) {
-	report, err := events.Decode[work.Report](data)
+func readReport(m bus.Message) (machine.Event, error) {
+	report, err := events.Decode[work.Report](m.Data)
+	if err == nil && bus.FromExecutor(m.Subject) && report != (work.Report{Turn: report.Turn, Claim: report.Claim, Progress: report.Progress}) {
+		err = errors.New("an executor reported on the work of another service")
+	}
 	if err != nil {
 		return machine.Event{Unreadable: err.Error()}, err
 	}
 	return machine.Event{Report: &report}, nil
 }
 
-func readTimer(data []byte) (machine.Event, error) {
+func readTimer(m bus.Message) (machine.Event, error) {
 	// The event is no earlier than the timer, so a clock that lags the server's still moves the job on.
-	at, err := events.Decode[time.Time](data)
+	at, err := events.Decode[time.Time](m.Data)
 	return machine.Event{Time: at, Tick: &machine.Tick{}}, err
 }
 
@@ -101,11 +105,11 @@ func (s *scheduler) handler(read reader) bus.Handler {
 		if !ok {
 			return bus.Hopeless(errors.New("the subject names no job"))
 		}
-		event, unreadable := read(m.Data)
-		verdict, err := s.handle(ctx, ref, event)
+		event, unreadable := read(m)
+		_, verdict, err := s.handle(ctx, ref, event)
 		if errors.Is(err, errUndecidable) {
 			unreadable = err
-			verdict, err = s.handle(ctx, ref, machine.Event{Unreadable: errUndecidable.Error()})
+			_, verdict, err = s.handle(ctx, ref, machine.Event{Unreadable: errUndecidable.Error()})
 		}
 		if err != nil {
 			return err
@@ -119,7 +123,7 @@ func (s *scheduler) handler(read reader) bus.Handler {
 }
 
 // handle stores first and publishes second. Its caller acknowledges last.
-func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Event) (work.Verdict, error) {
+func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Event) (job.Job, work.Verdict, error) {
 	lock := &s.locks[maphash.Comparable(s.seed, ref)%uint64(len(s.locks))]
 	lock.Lock()
 	defer lock.Unlock()
@@ -128,35 +132,49 @@ func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Ev
 		event.Time = now.Round(0) // without its monotonic reading, as it will be read back
 	}
 	for {
-		j, verdict, err := s.decide(ctx, ref, event)
+		before, err := s.logs.Load(ctx, ref)
+		head, verdict := before, work.Verdict{}
+		if err == nil && needsSurvey(head.Job, event) {
+			head, _, err = s.decide(ctx, head, machine.Event{Time: event.Time, Survey: &machine.Survey{Turn: head.Turn}})
+		}
+		if err == nil {
+			head, verdict, err = s.decide(ctx, head, event)
+		}
 		switch {
 		case errors.Is(err, bus.ErrConflict):
-		case err != nil || !j.Exists():
-			return verdict, err
+		case err != nil || !head.Exists():
+			return head.Job, verdict, err
+		case event.Survey != nil && head.Revision() == before.Revision():
+			return head.Job, verdict, nil // it took the place of no message and no timer
 		default:
-			return verdict, s.publish(ctx, j, event.Time)
+			return head.Job, verdict, s.publish(ctx, head.Job, event.Time)
 		}
 	}
 }
 
-func (s *scheduler) decide(ctx context.Context, ref events.Ref, event machine.Event) (job.Job, work.Verdict, error) {
-	head, err := s.logs.Load(ctx, ref)
+// decide logs what an event adds to a job, and returns the job after it.
+func (s *scheduler) decide(ctx context.Context, head joblog.Head, event machine.Event) (joblog.Head, work.Verdict, error) {
+	event, err := s.observe(ctx, head.Job, event)
 	if err != nil {
-		return job.Job{}, work.Verdict{}, err
-	}
-	if event.Tick != nil && head.Assignment != nil {
-		if event.Tick.LeaseUntil, err = fleet.HeldUntil(ctx, s.bus, head.Assignment.Executor); err != nil {
-			return job.Job{}, work.Verdict{}, fmt.Errorf("read a lease: %w", err)
-		}
+		return head, work.Verdict{}, err
 	}
 	entry, verdict, err := decideSafely(head.Job, event)
-	if entry != nil {
-		if head, err = s.logs.Append(ctx, head, entry); err == nil {
-			telemetry.Logged(head.Job)
-			s.bus.Log.Debug().Str("job", ref.ID).Int("revision", entry.Revision).Msg(entry.Type)
+	if entry == nil {
+		return head, verdict, err
+	}
+	if entry.Attempt != nil {
+		if seated, err := s.takeSeat(ctx, head.Job); !seated {
+			return head, work.Verdict{}, err
 		}
 	}
-	return head.Job, verdict, err
+	after, err := s.logs.Append(ctx, head, entry)
+	if err != nil {
+		return head, work.Verdict{}, err
+	}
+	telemetry.Logged(after.Job)
+	s.bus.Log.Debug().Str("job", after.ID).Int("revision", entry.Revision).Msg(entry.Type)
+	s.vacate(ctx, head.Job, after.Job)
+	return after, verdict, nil
 }
 
 var errUndecidable = errors.New("the scheduler could not make sense of it")

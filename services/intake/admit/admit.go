@@ -38,7 +38,7 @@ func (a *admission) refuse(field, message, fix string) {
 
 // Job admits a tenant's job, as ceiling.Stated gives it, under the operator's config and given what the live
 // executors can enforce. The error is an *events.Error for a job above the policy, and otherwise contract.Problems.
-func Job(tenant string, job contract.Job, c *config.Config, executors []fleet.Profile) (*events.Submission, error) {
+func Job(tenant string, job contract.Job, c *config.Config, executors []fleet.Lease) (*events.Submission, error) {
 	a, err := begin(tenant, job, c)
 	if err != nil {
 		return nil, err

@@ -1,31 +1,108 @@
 package admit
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
+	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
-// placement refuses a job that no live executor could hold to its contract. With none alive the job
-// queues, and the executor that takes it judges.
-func (a *admission) placement(executors []fleet.Profile) {
-	if !slices.ContainsFunc(slices.Concat(a.Job.Setup, a.Job.Steps, a.Job.Checks), contract.Step.Sandboxed) {
-		return
+// regions settles where the job runs. A name that no pool has is refused, since waiting would not help.
+func (a *admission) regions() {
+	e := a.Job.Contract.Execution
+	if e.Region != "" {
+		a.Region = a.region(executionField+"region", e.Region)
 	}
-	for _, profile := range executors {
-		if a.problems = profile.Unenforceable(a.Job.Contract.Execution); len(a.problems) == 0 {
-			return
+	for i, name := range e.FailoverRegions {
+		// A dependency may have moved to a region that is listed anyway.
+		region := a.region(fmt.Sprintf("%sfailover_regions[%d]", executionField, i), name)
+		if region != "" && region != a.Region && !slices.Contains(a.Failover, region) {
+			a.Failover = append(a.Failover, region)
 		}
 	}
 }
 
-// regions settles where the job runs.
-func (a *admission) regions() {
-	e := a.Job.Contract.Execution
-	for field, used := range map[string]bool{"requires": len(e.Requires) > 0, "region": e.Region != "", "failover_regions": len(e.FailoverRegions) > 0} {
-		if used {
-			a.refuse(executionField+field, "this release does not support placement, and refuses a job that asks for it", "")
+// region returns the region that a contract's word stands for, or nothing if it refuses the word.
+func (a *admission) region(field, name string) string {
+	if dependency, near := strings.CutPrefix(name, config.NearPrefix); near {
+		region, known := a.config.Dependencies[dependency]
+		if !known {
+			fix := "name a region, or have the operator list it under dependencies"
+			if len(a.config.Dependencies) > 0 {
+				fix = strictyaml.Suggest(dependency, slices.Sorted(maps.Keys(a.config.Dependencies)))
+			}
+			a.refuse(field, "the operator lists no dependency named "+strictyaml.Quote(dependency), fix)
+		}
+		return region
+	}
+	if regions := a.config.Regions(); !slices.Contains(regions, name) {
+		a.refuse(field, "no pool is in the region "+strictyaml.Quote(name), strictyaml.Suggest(name, regions))
+		return ""
+	}
+	return name
+}
+
+// placement refuses a job that no pool could run, where the job belongs or in one of its failover regions.
+func (a *admission) placement(executors []fleet.Lease) {
+	needs := placement.NeedsOf(&a.Submission)
+	pools := a.poolsFor(needs, executionField+"requires", needs.AtHomeIn)
+	for _, region := range a.Failover {
+		a.poolsFor(needs, executionField+"failover_regions", func(other string) bool { return other == region })
+	}
+	if len(a.problems) == 0 && slices.ContainsFunc(slices.Concat(a.Job.Setup, a.Job.Steps, a.Job.Checks), contract.Step.Sandboxed) {
+		a.problems = unenforceable(a.Job.Contract.Execution, pools, executors)
+	}
+}
+
+// poolsFor names the pools of some regions that offer a job's tags, and refuses the job if there is none.
+func (a *admission) poolsFor(needs placement.Needs, field string, in func(region string) bool) []string {
+	var names, offered []string
+	for name, pool := range a.config.AllPools() {
+		if in(pool.Region) {
+			offered = append(offered, pool.Tags...)
+			if len(needs.Lacking(pool.Tags)) == 0 {
+				names = append(names, name)
+			}
 		}
 	}
+	slices.Sort(names)
+	slices.Sort(offered)
+	regions := slices.DeleteFunc(a.config.Regions(), func(region string) bool { return !in(region) })
+	where := strings.Join(regions, " or ")
+	switch lacking := needs.Lacking(offered); {
+	case len(names) > 0:
+	case len(regions) == 0:
+		a.refuse(executionField+"region", "no pool is in a region that the operator's policy allows: "+strings.Join(a.Within, ", "), "ask the operator for one")
+	case len(lacking) > 0:
+		a.refuse(field, fmt.Sprintf("no pool in %s offers %s", where, strings.Join(lacking, " or ")), strictyaml.Suggest(lacking[0], slices.Compact(offered)))
+	default:
+		a.refuse(field, fmt.Sprintf("no one pool in %s offers all of %s", where, strings.Join(needs.Tags, ", ")), "require fewer tags")
+	}
+	return names
+}
+
+// unenforceable says why none of the pools can hold a job to its terms. A pool with no live executor may
+// yet, so then the job queues.
+func unenforceable(terms contract.ExecutionPlane, pools []string, executors []fleet.Lease) (problems contract.Problems) {
+	drivers := map[string][]fleet.Profile{}
+	for _, e := range executors {
+		drivers[e.Pool] = append(drivers[e.Pool], e.Drivers...)
+	}
+	for _, pool := range pools {
+		if len(drivers[pool]) == 0 {
+			return nil
+		}
+		for _, driver := range drivers[pool] {
+			if problems = driver.Unenforceable(terms); len(problems) == 0 {
+				return nil
+			}
+		}
+	}
+	return problems
 }

@@ -17,7 +17,7 @@ import (
 //
 // Each method below either sets the turn and returns true, or finds nothing to do and returns false.
 func (d *decision) advance() {
-	d.Turn, d.Due, d.Wait = d.entry.Revision, time.Time{}, nil
+	d.Turn, d.Due, d.Wait, d.Place = d.entry.Revision, time.Time{}, nil, nil
 	_ = d.steps() || d.checks() || d.promote() || d.finish()
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -60,19 +61,6 @@ func (d *decision) unassign(fault *events.Failure) {
 		// A job that is over does not queue again for the sake of its diff.
 		d.Uncollected = false
 	}
-}
-
-// claim gives a queued job to the first executor that asks for it.
-func (d *decision) claim(attempt events.Attempt) {
-	attempt.Epoch = 1
-	if d.Attempt != nil {
-		attempt.Epoch = d.Attempt.Epoch + 1
-	}
-	d.entry.Attempt = &attempt
-	d.Assignment = &events.Assignment{Executor: attempt.Executor, Epoch: attempt.Epoch}
-	d.unseal() // the next seal comes after the assignment, and so covers all of it
-	d.record("assigned")
-	d.advance()
 }
 
 func (d *decision) progress(p *work.Progress) {
@@ -157,7 +145,7 @@ func (d *decision) runsAgain(step contract.Step, run events.Run) bool {
 		return true // its executor was shut down
 	}
 	if run.Stage != events.StageCheck && d.pauses(contract.ScopeExpansion) {
-		d.Wanted = wanted(run, d.Granted)
+		d.Wanted = wanted(run, d.Granted, d.Submission.Ceiling)
 	}
 	if len(d.Wanted) > 0 {
 		return true
@@ -166,11 +154,11 @@ func (d *decision) runsAgain(step contract.Step, run events.Run) bool {
 	return d.Failures <= step.Retries && run.Failure.Reason != events.ReasonSandboxTimeout
 }
 
-func wanted(run events.Run, granted []string) []string {
+func wanted(run events.Run, granted []string, most *events.Ceiling) []string {
 	var hosts []string
 	for _, b := range run.Blocked {
-		if b.Allow != "" && !slices.Contains(granted, b.Allow) && !slices.Contains(hosts, b.Allow) {
-			hosts = append(hosts, b.Allow)
+		if entry := ceiling.Grantable(most, b); entry != "" && !slices.Contains(granted, entry) && !slices.Contains(hosts, entry) {
+			hosts = append(hosts, entry)
 		}
 	}
 	return hosts

@@ -11,16 +11,21 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Event is something that reached the scheduler. Exactly one field besides Time is set.
+// Event is something that reached the scheduler. Exactly one field besides Time and Fleet is set.
 type Event struct {
-	Time    time.Time
+	Time time.Time
+	// Fleet is what a claim and a survey are judged by. With none, no executor gets a job.
+	Fleet placement.Fleet
+
 	Request *events.Request
 	Report  *work.Report
 	Tick    *Tick
+	Survey  *Survey
 	// Unreadable says why another event of the job could not be handled.
 	Unreadable string
 }
@@ -35,7 +40,7 @@ type Tick struct {
 // Decide returns the entry that an event adds to a job's log, which is nil if it changes nothing, and
 // the answer for the event's sender.
 func Decide(j job.Job, event Event) (*events.Entry, work.Verdict) {
-	d := &decision{Job: j, entry: &events.Entry{Revision: j.Revision() + 1, Time: event.Time}, now: event.Time}
+	d := &decision{Job: j, entry: &events.Entry{Revision: j.Revision() + 1, Time: event.Time}, now: event.Time, fleet: event.Fleet}
 	if refusal := d.take(event); refusal != nil {
 		return nil, work.Verdict{Refusal: refusal}
 	}
@@ -51,6 +56,7 @@ type decision struct {
 	job.Job
 	entry *events.Entry
 	now   time.Time
+	fleet placement.Fleet
 	// clear is set when the event says that the executor holds nothing of the job.
 	clear bool
 }
@@ -64,6 +70,8 @@ func (d *decision) take(event Event) *events.Error {
 		d.report(event.Report)
 	case event.Tick != nil:
 		d.tick(event.Tick)
+	case event.Survey != nil:
+		d.survey(event.Survey)
 	case event.Unreadable != "" && d.Outcome == nil:
 		d.record("dead_letter")
 		d.interrupt(events.ReasonDeadLetter, "an event could not be handled: %s", event.Unreadable)

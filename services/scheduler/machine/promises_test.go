@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -22,7 +23,7 @@ func audit(before, after job.Job, event machine.Event, verdict work.Verdict, now
 	broken := cmp.Or(auditDebt(after, now), auditVerdict(after, event.Report, verdict))
 	if after.Revision() > before.Revision() {
 		e := after.Log[before.Revision()]
-		broken = cmp.Or(broken, auditFencing(before, e, event.Report), auditCommands(before, e),
+		broken = cmp.Or(broken, auditFencing(before, e, event.Report), auditCommands(before, e), auditPlacement(before, e, event.Fleet),
 			auditApproval(before, e), auditIntent(before, e), auditState(before, after), auditEnd(after))
 	}
 	if broken != "" {
@@ -40,6 +41,8 @@ func auditDebt(j job.Job, now time.Time) string {
 		return "a live job has no timer within the hour"
 	case debt.Work != nil && (j.Assignment != nil || j.Wait != nil):
 		return "work is offered for a job that is held or waits"
+	case j.Place != nil && j.Status().State != events.Queued:
+		return "a job that is not queued has a place in the queue"
 	}
 	return ""
 }
@@ -96,6 +99,31 @@ func auditFencing(before job.Job, e *events.Entry, r *work.Report) string {
 		return "a run from a stale epoch was taken"
 	case e.Attempt != nil && (before.Assignment != nil || e.Attempt.Epoch != len(before.Tenures())+1):
 		return "two assignments overlap or share an epoch"
+	}
+	return ""
+}
+
+func auditPlacement(before job.Job, e *events.Entry, f placement.Fleet) string {
+	a := e.Attempt
+	if a == nil {
+		return ""
+	}
+	s, i := before.Submission, slices.IndexFunc(f.Executors, func(e placement.Executor) bool { return e.Name == a.Executor })
+	switch {
+	case i < 0 || f.Executors[i].Draining:
+		return "a job went to an executor that has no lease or is draining"
+	case a.Region != f.Executors[i].Region || a.Rates != nil && a.Rates.Currency != rates.Currency:
+		return "an executor was taken at its word about its region or its rates"
+	case slices.ContainsFunc(s.Job.Contract.Execution.Requires, func(tag string) bool { return !slices.Contains(f.Executors[i].Tags, tag) }):
+		return "a job went to an executor that lacks a tag"
+	case s.Region == "" || a.Region == s.Region:
+		if a.FailoverFrom != "" {
+			return "an attempt at home is recorded as a failover"
+		}
+	case !slices.Contains(s.Failover, a.Region) || !slices.Contains(f.Down, s.Region):
+		return "a job left its region for one that is not listed, or although its own is not down"
+	case a.FailoverFrom != s.Region || !slices.ContainsFunc(before.Log, func(e *events.Entry) bool { return e.Type == "failed_over" && e.Position.Failover.To == a.Region }):
+		return "a failover was not recorded"
 	}
 	return ""
 }

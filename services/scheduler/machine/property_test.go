@@ -16,7 +16,7 @@ import (
 
 // troubles are what may be sent in place of the command that a job awaits.
 var troubles = map[string][]string{
-	"claim":      {"claim e2"},
+	"claim":      {"claim e2", "claim e2 in=us", "claim e2 tags=", "claim e2 draining", "survey", "survey limit=1", "survey lost", "survey abandoned", "survey down=eu", "survey down=eu,us", "survey down="},
 	"pass":       {"pass holding", "pass leaving", "fail", "fail denied=a.test", "fail stopped leaving", "fail step_timeout", "fail fault", "release"},
 	"collect":    {"collect holding", "collect outside=a_file", "collect failure=diff_too_large", "release fault", "pass"},
 	"release":    {"release holding", "collect"},
@@ -105,7 +105,7 @@ func TestAnEventThatWasLoggedIsNeverLoggedAgain(t *testing.T) {
 			if entry, _ := s.deliver(event); entry == nil {
 				return
 			}
-			if event.Tick == nil {
+			if event.Tick == nil && event.Survey == nil { // those two say how things stand, which can change back
 				logged = append(logged, event)
 			}
 			for _, earlier := range logged {

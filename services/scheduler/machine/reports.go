@@ -12,7 +12,7 @@ func (d *decision) report(r *work.Report) {
 	case r.Action != nil:
 		d.acted(r.Turn, *r.Action)
 	case r.Turn != d.Turn:
-	case r.Claim != nil && d.Phase == events.PhaseExecute && d.Assignment == nil:
+	case r.Claim != nil && d.Queued():
 		d.claim(*r.Claim)
 	case r.Progress != nil && holds(d.Job, r.Progress.Executor):
 		d.progress(r.Progress)

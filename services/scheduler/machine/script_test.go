@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -74,6 +75,8 @@ type script struct {
 	spec     contract.Job
 	now      time.Time
 	requests int
+	// down are the regions that are.
+	down []string
 }
 
 func newScript(spec contract.Job) *script {
@@ -93,7 +96,14 @@ func (s *script) event(c command) (machine.Event, error) {
 	if pause, err := time.ParseDuration(c.options["after"]); err == nil {
 		s.now = s.now.Add(pause)
 	}
+	if c.has("down") {
+		s.down = c.list("down")
+	}
 	switch c.verb {
+	case "survey":
+		return machine.Event{Survey: s.survey(c), Fleet: s.fleet(c)}, nil
+	case "claim":
+		return machine.Event{Report: s.report(c), Fleet: s.fleet(c)}, nil
 	case "tick":
 		if c.has("lapsed") {
 			return machine.Event{Tick: &machine.Tick{}}, nil
@@ -116,7 +126,8 @@ func (s *script) request(c command) *events.Request {
 	digest, given := c.options["digest"]
 	switch c.verb {
 	case "submit":
-		r.Submit = &events.Submission{Job: s.spec, Fingerprint: c.options["fingerprint"], Actions: actions}
+		r.Submit = submissionOf(s.spec)
+		r.Submit.Fingerprint = c.options["fingerprint"]
 	case "cancel":
 		r.Cancel = &events.Cancel{Comment: strings.Join(c.list("comment"), ", ")}
 	case "approve":
@@ -151,7 +162,7 @@ func (s *script) report(c command) *work.Report {
 	r := &work.Report{Turn: c.number("turn", s.Turn)}
 	switch c.verb {
 	case "claim":
-		r.Claim = &events.Attempt{Executor: cmp.Or(c.object, "e1")}
+		r.Claim = &events.Attempt{Executor: cmp.Or(c.object, "e1"), Driver: native.Driver, Region: "moon", Rates: &events.Rates{Currency: "forged"}}
 	case "pass", "fail", "collect", "release":
 		r.Progress = s.progress(c)
 	case "seal":
@@ -226,6 +237,8 @@ func (s *script) awaited() string {
 		return "pass"
 	case s.Assignment != nil:
 		return string(s.Assignment.Task.Kind)
+	case s.Phase == events.PhaseExecute && s.Failover != nil && !slices.Contains(s.down, s.Failover.From):
+		return "survey"
 	case s.Phase == events.PhaseExecute:
 		return "claim"
 	case s.Phase == events.PhaseAct && s.Acting.Intent == nil:

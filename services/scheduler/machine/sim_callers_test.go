@@ -13,7 +13,7 @@ import (
 // callers submit the job, perhaps twice at once.
 func (w *world) callers() {
 	for range 1 + w.IntN(2) {
-		w.request("submit", events.Request{Submit: &events.Submission{Job: w.spec, Actions: actions}})
+		w.request("submit", events.Request{Submit: submissionOf(w.spec)})
 	}
 }
 

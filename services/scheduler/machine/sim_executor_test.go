@@ -11,8 +11,8 @@ import (
 
 // executor is one process. When it dies or drains, another takes its place.
 type executor struct {
-	w    *world
-	name string
+	w            *world
+	name, region string
 	// silent is when it last stopped renewing its lease. Unless it is dead, it goes on at thaw.
 	silent, thaw   time.Time
 	dead, draining bool
@@ -29,8 +29,8 @@ type assignment struct {
 	kill func()
 }
 
-func (w *world) newExecutor() *executor {
-	e := &executor{w: w, name: w.name("e")}
+func (w *world) newExecutor(region string) *executor {
+	e := &executor{w: w, name: w.name("e"), region: region}
 	w.everyExecutor[e.name] = e
 	return e
 }
@@ -92,7 +92,7 @@ func (e *executor) mishap(within time.Duration) {
 			return
 		}
 		if i := slices.Index(w.executors, e); i >= 0 {
-			w.executors[i] = w.newExecutor()
+			w.executors[i] = w.newExecutor(e.region)
 		}
 	})
 }
@@ -105,7 +105,7 @@ func (e *executor) take(item work.Item) {
 		a := &assignment{executor: e, claimed: item.Turn, heldIn: e.term}
 		e.assignments = append(e.assignments, a)
 		e.mishap(50 * time.Millisecond)
-		a.report(work.Report{Turn: item.Turn, Claim: &events.Attempt{Executor: e.name}})
+		a.report(work.Report{Turn: item.Turn, Claim: &events.Attempt{Executor: e.name, Driver: native.Driver}})
 	})
 }
 

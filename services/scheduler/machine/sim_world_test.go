@@ -38,6 +38,9 @@ type world struct {
 	timers map[time.Time]bool
 	ticks  int
 	queued map[int]bool
+	// tickets are those in the queue, and downSince has each region that has lost its executors.
+	tickets   map[uint64]bool
+	downSince map[string]time.Time
 	// schedulers holds the timer that each remembers having set.
 	schedulers    []time.Time
 	executors     []*executor
@@ -61,15 +64,18 @@ func simulate(seed uint64, transcript io.Writer) *world {
 		dice: d, now: start, storm: pick(d, 0, 0.02, 0.1, 0.25), calm: start.Add(d.upTo(10 * time.Minute)), transcript: transcript,
 		spec: randomJob(d), log: job.Job{Ref: ref}, schedulers: make([]time.Time, 1+d.IntN(3)),
 		receiver:      receiver{answers: d.chance(0.5), deduplicates: d.chance(0.5), flaky: pick(d, 0.1, 0.5, 0.9)},
-		everyExecutor: map[string]*executor{},
-		timers:        map[time.Time]bool{}, queued: map[int]bool{}, started: map[events.Task]bool{}, writes: map[string]int{},
+		everyExecutor: map[string]*executor{}, tickets: map[uint64]bool{}, downSince: map[string]time.Time{},
+		timers: map[time.Time]bool{}, queued: map[int]bool{}, started: map[events.Task]bool{}, writes: map[string]int{},
 	}
 	if transcript != nil {
 		spec, _ := json.Marshal(w.spec)
 		w.note("seed %d, receiver %+v, job %s", seed, w.receiver, spec)
 	}
-	for range 1 + d.IntN(3) {
-		w.executors = append(w.executors, w.newExecutor())
+	for _, region := range regions {
+		for range 1 + d.IntN(2) {
+			w.executors = append(w.executors, w.newExecutor(region))
+		}
+		w.mayLose(region)
 	}
 	w.callers()
 
@@ -172,12 +178,16 @@ func (w *world) handle(m message) {
 		w.after(w.lag(), move)
 	}
 
-	var decide func()
+	var (
+		decide   func()
+		surveyed bool
+	)
 	decide = func() {
 		loaded := w.log
 		if event.Tick != nil && loaded.Assignment != nil {
 			event.Tick = &machine.Tick{LeaseUntil: w.leaseOf(loaded.Assignment.Executor)}
 		}
+		event := w.observe(loaded, event, surveyed)
 		entry, verdict := machine.Decide(loaded, event)
 		then(func() {
 			if entry != nil && w.log.Revision() != loaded.Revision() {
@@ -185,6 +195,11 @@ func (w *world) handle(m message) {
 				return
 			}
 			j := w.append(loaded, event, entry, verdict)
+			if event.Survey != nil && m.event.Survey == nil {
+				surveyed = true
+				decide()
+				return
+			}
 			then(func() {
 				w.publish(scheduler, j, event.Time)
 				then(func() { w.acknowledge(m, verdict) })
@@ -261,7 +276,7 @@ func (w *world) dispatch(item work.Item) {
 	case w.fault(2):
 		w.note("the work of turn %d is lost", item.Turn)
 	case item.Phase == events.PhaseExecute:
-		w.executors[w.IntN(len(w.executors))].take(item)
+		w.arrive(item)
 	case item.Turn != w.log.Turn || item.Phase != w.log.Phase:
 	case item.Phase == events.PhaseAct:
 		w.act(w.log)
@@ -307,6 +322,8 @@ func describeEvent(e machine.Event) string {
 		return "request " + e.Request.ID
 	case e.Tick != nil:
 		return "tick"
+	case e.Survey != nil:
+		return "survey"
 	case r == nil:
 		return "unreadable"
 	case r.Claim != nil:

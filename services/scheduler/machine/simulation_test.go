@@ -59,6 +59,7 @@ func TestSimulation(t *testing.T) {
 	if *schedules >= defaultSchedules && !t.Failed() {
 		assert.Subset(t, slices.Collect(maps.Keys(seen)), strings.Fields(`
 			submitted assigned setup_finished step_finished check_finished collected released sealed cleaned
+			queued unqueued failed_over failed_back
 			executor_lost platform_fault dead_letter step_timeout sandbox_timeout job_timeout approval_expired
 			cancel_requested reject_requested rerun_requested approved signalled slept resolved
 			action_intended action_done action_retry action_refused action_unknown
@@ -99,7 +100,11 @@ func (d dice) sometimes(p float64, limit time.Duration) contract.Duration {
 func randomJob(d dice) contract.Job {
 	c := &contract.Contract{}
 	c.Control.MaxAttempts, c.Control.ApprovalTimeout = 1+d.IntN(5), d.sometimes(0.2, time.Minute)
-	c.Execution.SessionTimeoutSeconds = 60
+	c.Execution.SessionTimeoutSeconds, c.Execution.Isolation = 60, contract.Namespace
+	if d.chance(0.4) {
+		c.Execution.Region, c.Execution.FailoverRegions = "eu", pick(d, nil, []string{"us"}, []string{"us", "ap"}, []string{"ap", "us"})
+		c.Execution.Requires = pick(d, nil, []string{"gpu"})
+	}
 	for _, pause := range []contract.Pause{contract.ScopeExpansion, contract.PullRequestCreation, contract.ProductionAction} {
 		if d.chance(0.3) {
 			c.Control.PauseBefore = append(c.Control.PauseBefore, pause)

@@ -57,7 +57,7 @@ func passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Be
 
 // Debt is what must be out there for a job to keep moving.
 type Debt struct {
-	// Work is to be in the queue.
+	// Work is to be in the queue. A job that has a Place is owed none.
 	Work *work.Item
 	// Stop names an executor that is to be told to stop the job.
 	Stop string
@@ -75,7 +75,7 @@ func Owed(j job.Job, now time.Time) Debt {
 	switch a := j.Assignment; {
 	case a != nil && a.Stop:
 		debt.Stop = a.Executor
-	case a == nil && j.Phase != events.PhaseWait && !now.Before(j.Due):
+	case a == nil && j.Place == nil && j.Phase != events.PhaseWait && !now.Before(j.Due):
 		debt.Work = &work.Item{Job: j.Ref, Phase: j.Phase, Turn: j.Turn}
 		if j.Phase == events.PhaseExecute {
 			debt.Work.Submission = j.Submission
@@ -85,8 +85,11 @@ func Owed(j job.Job, now time.Time) Debt {
 }
 
 func wake(j job.Job, now time.Time) time.Time {
-	nap := shortestNap
-	for j.Assignment == nil && 2*nap <= min(now.Sub(j.Updated()), longestNap) {
+	nap, since := shortestNap, j.Updated()
+	if j.Place != nil {
+		since = j.Log[j.Turn-1].Time // a new reason for waiting is no reason to look more often
+	}
+	for j.Assignment == nil && 2*nap <= min(now.Sub(since), longestNap) {
 		nap *= 2
 	}
 	// Naps end on a grid that starts with the job, so the timers that different events set coincide.

@@ -57,6 +57,15 @@ func news(j job.Job, e *events.Entry) (notes []string) {
 	if e.Revision > 1 {
 		before = j.Log[e.Revision-2].Position
 	}
+	if f := j.Failover; e.Type == "failed_over" {
+		notes = append(notes, fmt.Sprintf("from %s to %s", f.From, f.To))
+	}
+	if p := j.Place; p != nil && (before.Place == nil || *before.Place != *p) {
+		notes = append(notes, fmt.Sprintf("ticket %d, %s", p.Ticket, cause(p.Reason, p.Message)))
+	}
+	if a := e.Attempt; a != nil && j.Submission.Region != "" {
+		notes = append(notes, strings.TrimSuffix("in "+a.Region+" for "+a.FailoverFrom, " for "))
+	}
 	if e.Seal != nil {
 		notes = append(notes, e.Seal.Envelope.Digest)
 	}

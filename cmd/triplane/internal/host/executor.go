@@ -15,6 +15,10 @@ import (
 )
 
 func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
+	pool, err := h.Config.PoolName(h.Pool)
+	if err != nil {
+		return nil, err
+	}
 	dir, unlock, err := h.executorDir()
 	if err != nil {
 		return nil, err
@@ -25,7 +29,7 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (run
 		return nil, err
 	}
 	service, err := executor.New(ctx, b, executor.Options{
-		Driver: driver, Config: h.Config, Stores: files, Dir: dir, Slots: h.Slots, Drain: h.Drain,
+		Driver: driver, Pool: pool, Config: h.Config, Stores: files, Dir: dir, Slots: h.Slots, Drain: h.Drain,
 		Own: func() []netip.AddrPort { return append(h.Data.Occupied(), b.Servers()...) },
 	})
 	if err != nil {
@@ -41,7 +45,7 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (run
 
 // Driver returns the sandbox driver, with its state under dir.
 func Driver(dir string, data datadir.Dir, c *config.Config) (*native.Driver, error) {
-	hide := []string{string(data)}
+	hide := append([]string{string(data)}, c.Stores.Paths()...)
 	if c.Path != "" {
 		hide = append(hide, c.Path)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -72,6 +73,10 @@ func (f *Follower) show(ctx context.Context, s events.Status, live bool) error {
 	if w := s.Wait; w != nil && !w.For.Person() && !f.Bare && f.first(w.Step) {
 		f.Screen.Say(Bold, "» step %s: %s", w.Step, w.Why)
 	}
+	// A wait for a free slot ends by itself. These may not.
+	if s.State == events.Queued && s.Reason != "" && s.Reason != events.ReasonExecutorsBusy && !f.Bare && f.first(s.Message) {
+		f.Screen.Say(Yellow, "» queued: %s", s.Message)
+	}
 	f.Screen.Doing(doing(s))
 	return nil
 }
@@ -137,7 +142,7 @@ func (f *Follower) output(ctx context.Context, id string, stage events.Stage, lo
 
 func doing(s events.Status) string {
 	if s.State == events.Queued {
-		return "waiting for an executor"
+		return strings.TrimSuffix("waiting for an executor: "+s.Message, ": ")
 	}
 	return map[events.Phase]string{
 		events.PhaseExecute: "working", events.PhaseWait: s.Message, events.PhaseSeal: "sealing the evidence",

@@ -25,11 +25,14 @@ func (s *Screen) Status(status events.Status) {
 	for _, warning := range status.Warnings {
 		s.Warn(warning)
 	}
-	s.Summary(status)
+	s.summary(status, status.SubmittedBy)
 }
 
 // Summary says where a job stands, what it left, and what can be done next.
-func (s *Screen) Summary(status events.Status) {
+func (s *Screen) Summary(status events.Status) { s.summary(status, "") }
+
+// summary names the submitter only if it is given one: whoever has just run a job knows who did.
+func (s *Screen) summary(status events.Status, submitter string) {
 	s.Blocked(status.Blocked)
 	colour := Yellow
 	if status.State.Final() {
@@ -40,6 +43,10 @@ func (s *Screen) Summary(status events.Status) {
 	}
 	s.Say(colour, "%s", Headline(status))
 
+	if submitter != "" {
+		s.Say(Plain, "  by        %s", submitter)
+	}
+	s.placement(status)
 	id := status.ID
 	if d := status.Diff; d != nil && d.Files > 0 {
 		s.Say(Plain, "  diff      %s: triplane diff %s", DiffStat(*d), id)

@@ -1,4 +1,4 @@
-package fleet
+package placement
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 
 	"github.com/triplane-run/triplane/pkg/contract"
 )
+
+const plane = "agent_compute_contract.execution_plane."
 
 // Profile is what a driver can enforce on this machine. A job that asks for more is refused.
 type Profile struct {
@@ -29,7 +31,6 @@ type Profile struct {
 
 // Unenforceable lists what a contract asks that this driver cannot hold a job to.
 func (p Profile) Unenforceable(terms contract.ExecutionPlane) contract.Problems {
-	const plane = "agent_compute_contract.execution_plane."
 	var problems contract.Problems
 	if !p.Isolation.AtLeast(terms.Isolation) {
 		problems.Add(contract.Problem{
@@ -60,9 +61,10 @@ func (p Profile) Unenforceable(terms contract.ExecutionPlane) contract.Problems 
 // Envelope returns the limits that a job gets: those it asked for, and defaults that fit an ordinary
 // build. It also says which of the defaults cannot be enforced.
 func (p Profile) Envelope(asked contract.Resources) (contract.Resources, []string) {
+	usual := contract.DefaultResources()
 	r := contract.Resources{
-		CPU: cmp.Or(asked.CPU, 4), Memory: cmp.Or(asked.Memory, 8*contract.GiB),
-		Disk: cmp.Or(asked.Disk, 8*contract.GiB), Processes: cmp.Or(asked.Processes, 4096),
+		CPU: cmp.Or(asked.CPU, usual.CPU), Memory: cmp.Or(asked.Memory, usual.Memory),
+		Disk: cmp.Or(asked.Disk, usual.Disk), Processes: cmp.Or(asked.Processes, usual.Processes),
 	}
 	lift := map[string]func(){
 		"cpu": func() { r.CPU = 0 }, "memory": func() { r.Memory = 0 }, "disk": func() { r.Disk = 0 }, "processes": func() { r.Processes = 0 },

@@ -1,0 +1,54 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Executors prints a table of executors.
+func Executors(w io.Writer, executors []events.Executor) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tSTATE\tREGION\tPOOL\tDRIVERS\tFREE\tTAGS")
+	for _, e := range executors {
+		var drivers []string
+		for _, d := range e.Drivers {
+			drivers = append(drivers, fmt.Sprintf("%s (%s)", d.Name, d.Isolation))
+		}
+		cells := []string{e.Name, string(e.State), e.Region, e.Pool, strings.Join(drivers, ", "), fmt.Sprintf("%d/%d", e.FreeSlots, e.Slots), strings.Join(e.Tags, ",")}
+		for i, cell := range cells {
+			cells[i] = Text(cmp.Or(cell, "-"))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+// placement says where a job runs and what it costs. On a laptop there is nothing to say.
+func (s *Screen) placement(status events.Status) {
+	if status.Region != "" && status.Region != config.LocalRegion {
+		s.Say(Plain, "  region    %s, in the pool %s", status.Region, status.Pool)
+	}
+	if f := status.Failover; f != nil {
+		s.Say(Yellow, "  failover  from %s, which was down, to %s", f.From, f.To)
+	}
+	if c := status.Cost; c != nil {
+		s.Say(Plain, "  cost      %s %s (%.1f sandbox, %.1f CPU and %.1f GiB seconds)", amount(c.Amount), c.Currency, c.SandboxSeconds, c.CPUSeconds, c.GiBSeconds)
+	}
+}
+
+// amount has two decimals, or as many as it takes to show two digits.
+func amount(money float64) string {
+	decimals := 2
+	if money > 0 {
+		decimals = max(decimals, 1-int(math.Floor(math.Log10(money))))
+	}
+	return strconv.FormatFloat(money, 'f', decimals, 64)
+}

@@ -1,0 +1,62 @@
+// Package placement works out which executors may take a job, or why none may. It does no I/O and reads no clock.
+package placement
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Needs is all of a job that decides which executors may take it.
+type Needs struct {
+	// Region, Failover and Within are the submission's.
+	Region   string   `json:"region,omitempty"`
+	Failover []string `json:"failover,omitempty"`
+	Within   []string `json:"within,omitempty"`
+	Tags     []string `json:"tags,omitempty"`
+	// Terms holds only what a Profile judges.
+	Terms contract.ExecutionPlane `json:"terms"`
+}
+
+// NeedsOf returns a job's needs.
+func NeedsOf(s *events.Submission) Needs {
+	terms := s.Job.Contract.Execution
+	n := Needs{Region: s.Region, Failover: s.Failover, Within: s.Within, Tags: slices.Sorted(slices.Values(terms.Requires))}
+	n.Terms.Isolation, n.Terms.Image, n.Terms.Filesystem.Write = terms.Isolation, terms.Image, terms.Filesystem.Write
+	// It matters that a resource is capped, and not at what.
+	asked := terms.Resources
+	n.Terms.Resources = contract.Resources{CPU: anyOf(asked.CPU), Memory: anyOf(asked.Memory), Disk: anyOf(asked.Disk), Processes: anyOf(asked.Processes)}
+	return n
+}
+
+func anyOf[T ~int | ~int64 | ~float64](amount T) T {
+	if amount > 0 {
+		return 1
+	}
+	return 0
+}
+
+// Key is the same for jobs whose needs are, and is safe in a subject.
+func (n Needs) Key() string {
+	text, _ := json.Marshal(n) // plain data, which intake has marshalled before
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+// AtHomeIn reports whether the job runs in a region while nothing is down.
+func (n Needs) AtHomeIn(region string) bool {
+	return (n.Region == "" || n.Region == region) && n.allows(region)
+}
+
+func (n Needs) allows(region string) bool {
+	return len(n.Within) == 0 || slices.Contains(n.Within, region)
+}
+
+// Lacking lists the tags that the job requires and that are not among those offered.
+func (n Needs) Lacking(offered []string) []string {
+	return slices.DeleteFunc(slices.Clone(n.Tags), func(tag string) bool { return slices.Contains(offered, tag) })
+}

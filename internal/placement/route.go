@@ -1,0 +1,134 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Executor is a live executor whose pool the scheduler knows.
+type Executor struct {
+	// Name is that of the process.
+	Name         string
+	Pool, Region string
+	Tags         []string
+	Drivers      []Profile
+	Rates        *events.Rates
+	// Draining is set if it is drained or shutting down.
+	Draining bool
+}
+
+// Fleet is what a scheduler knows of executors at one moment.
+type Fleet struct {
+	Executors []Executor
+	// Down lists the regions that have had no live executor for so long that their jobs may leave.
+	Down []string
+}
+
+// Route is where a job can go now.
+type Route struct {
+	// Failover is set if that is not the job's own region.
+	Failover *events.Failover
+	// Executors may take the job, once they have a free slot. Each has only those of its drivers that suit it.
+	Executors []Executor
+	// Reason and Message say why there are none.
+	Reason  events.Reason
+	Message string
+}
+
+// Route finds the executors for a job: those of its own region or, only while that is down, those of the
+// first of its failover regions that can run it. How busy they are plays no part.
+func (f Fleet) Route(n Needs) Route {
+	if !slices.Contains(f.Down, n.Region) {
+		return f.among(n, n.AtHomeIn, home(n))
+	}
+	why := []string{fmt.Sprintf("the region %s is down", n.Region)}
+	for _, region := range n.Failover {
+		if slices.Contains(f.Down, region) {
+			why = append(why, region+" is down too")
+			continue
+		}
+		r := f.among(n, func(other string) bool { return other == region && n.allows(region) }, " in "+region)
+		if len(r.Executors) > 0 {
+			r.Failover = &events.Failover{From: n.Region, To: region}
+			return r
+		}
+		why = append(why, r.Message)
+		if r.Reason == events.ReasonNoExecutor {
+			break // it is not down yet, and may be back before it is
+		}
+	}
+	if len(n.Failover) == 0 {
+		why = append(why, "the contract lists no failover_regions")
+	}
+	return Route{Reason: events.ReasonRegionDown, Message: strings.Join(why, "; ")}
+}
+
+func home(n Needs) string {
+	switch {
+	case n.Region != "":
+		return " in " + n.Region
+	case len(n.Within) > 0:
+		return " in " + strings.Join(n.Within, " or ")
+	default:
+		return ""
+	}
+}
+
+// among narrows the executors of some regions down, and names the step that left none.
+func (f Fleet) among(n Needs, in func(region string) bool, where string) Route {
+	none := func(reason events.Reason, format string, args ...any) Route {
+		return Route{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	}
+	present := only(f.Executors, func(e Executor) bool { return in(e.Region) })
+	if len(present) == 0 {
+		return none(events.ReasonNoExecutor, "no executor is running%s", where)
+	}
+	tagged := only(present, func(e Executor) bool { return len(n.Lacking(e.Tags)) == 0 })
+	if len(tagged) == 0 {
+		return none(events.ReasonNoMatchingExecutor, "no executor that is running%s offers %s", where, strings.Join(n.Tags, " and "))
+	}
+	var (
+		able []Executor
+		gaps []string
+	)
+	for _, e := range tagged {
+		e.Drivers = only(e.Drivers, func(p Profile) bool {
+			problems := p.Unenforceable(n.Terms)
+			for _, problem := range problems {
+				gaps = append(gaps, strings.TrimPrefix(problem.Field, plane)+": "+problem.Message)
+			}
+			return len(problems) == 0
+		})
+		if len(e.Drivers) > 0 {
+			able = append(able, e)
+		}
+	}
+	if len(able) == 0 {
+		slices.Sort(gaps) // so that the message does not change with the order of the leases
+		return none(events.ReasonNoMatchingExecutor, "no executor that is running%s can enforce the contract: %s", where, strings.Join(slices.Compact(gaps), "; "))
+	}
+	taking := only(able, func(e Executor) bool { return !e.Draining })
+	if len(taking) == 0 {
+		return none(events.ReasonExecutorsDraining, "every executor%s that could run the job is draining", where)
+	}
+	return Route{Executors: taking}
+}
+
+func only[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !keep(v) })
+}
+
+// Admits returns the executor behind a claim, and the driver that it means to use, if both are on the route.
+func (r Route) Admits(claim events.Attempt) (Executor, Profile, bool) {
+	for _, e := range r.Executors {
+		for _, driver := range e.Drivers {
+			if e.Name == claim.Executor && driver.Driver == claim.Driver {
+				return e, driver, true
+			}
+		}
+	}
+	return Executor{}, Profile{}, false
+}

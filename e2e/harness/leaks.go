@@ -22,14 +22,14 @@ type Running struct {
 func (r Running) String() string { return fmt.Sprintf("process %d %q", r.PID, r.Args) }
 
 // Running lists the processes that run the world's Binary, and all their descendants. That covers its
-// sandboxes, since nothing in one outlives its agent.
+// sandboxes, since nothing in one outlives its agent. In a deployment it adds the commands of the world's jobs.
 func (w *World) Running() []Running {
 	var ours, others []Running
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		process, alive := inspect(entry.Name())
 		program, _ := os.Readlink(filepath.Join("/proc", entry.Name(), "exe"))
-		if alive && program == w.Binary {
+		if alive && (program == w.Binary || w.deployment != nil && w.deployment.runs(process.PID)) {
 			ours = append(ours, process)
 		} else if alive {
 			others = append(others, process)
@@ -80,7 +80,11 @@ func (w *World) Leaks() []string {
 			leaks = append(leaks, "mount "+strings.TrimSpace(line))
 		}
 	}
-	for _, path := range w.stored(journals, workingFiles, checkpoints) {
+	files := w.stored(journals, workingFiles, checkpoints)
+	if w.deployment != nil {
+		files = w.deployedFiles()
+	}
+	for _, path := range files {
 		leaks = append(leaks, "file "+path)
 	}
 	return leaks
@@ -107,10 +111,14 @@ func (w *World) stored(patterns ...string) []string {
 func (w *World) cgroups() []string {
 	var found []string
 	owners := w.stored(journals, archives)
+	ours := func(name string) bool {
+		if w.deployment != nil {
+			return w.deployment.owns("/" + name)
+		}
+		return slices.ContainsFunc(owners, func(owner string) bool { return strings.HasPrefix(name, "triplane-"+filepath.Base(owner)) })
+	}
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, _ error) error { // others' cgroups come and go
-		if entry != nil && entry.IsDir() && slices.ContainsFunc(owners, func(owner string) bool {
-			return strings.HasPrefix(entry.Name(), "triplane-"+filepath.Base(owner))
-		}) {
+		if entry != nil && entry.IsDir() && ours(entry.Name()) {
 			found = append(found, path)
 		}
 		return nil

@@ -17,9 +17,12 @@ var Services = []string{"nats", "scheduler", "evidence", "cleanup", "executor", 
 // shortDrain comes before a test's own flags, so that those win.
 const shortDrain = "--drain=200ms"
 
-// Up starts `triplane up`, and waits until it is ready.
+// Up starts `triplane up`, and waits until it is ready. A deployment is up already, and has no Process.
 func (w *World) Up(flags ...string) *Process {
 	w.t.Helper()
+	if w.deployment != nil && len(flags) == 0 {
+		return nil
+	}
 	return w.launchServer(w.Command(append([]string{"up", shortDrain}, flags...)...)).ready()
 }
 
@@ -58,6 +61,7 @@ func (w *World) startService(service string, flags []string) *Process {
 
 func (w *World) launchServer(command *exec.Cmd) *Process {
 	w.t.Helper()
+	w.needsOwnServer("starting a service")
 	p := w.Launch(command)
 	p.server = true
 	return p
@@ -74,6 +78,9 @@ func (w *World) Socket() string { return filepath.Join(w.Data, "run", "api.sock"
 
 // Client talks to the world's intake. Unlike a command it starts none, and keeps no background server from exiting.
 func (w *World) Client() *client.Client {
+	if w.deployment != nil {
+		return new(*w.deployment.api)
+	}
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", w.Socket())
 	}}

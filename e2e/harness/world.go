@@ -10,6 +10,8 @@
 //		assert.Equal(t, "hello\n", w.Evidence(status.ID).File("logs/greet.stdout"))
 //	}
 //
+// The same tests run against a deployment: see UsherVariable.
+//
 // A method that cannot do its work fails the test, so call them from the test's own goroutine.
 package harness
 
@@ -37,12 +39,18 @@ type World struct {
 	Binary string
 	// UID is the user that commands run as.
 	UID int
+	// Tenant owns the world's jobs.
+	Tenant string
+	// Caller holds the world's token in a deployment. A server of its own knows the user by their account.
+	Caller string
 	// Patience bounds each wait. It is there to end a hung test, not to judge speed.
 	Patience time.Duration
 
 	t    testing.TB
 	root string
 	env  []string
+	// deployment is nil if the world runs its own servers.
+	deployment *deployment
 
 	mu       sync.Mutex
 	launched []*Process
@@ -69,7 +77,10 @@ func New(t testing.TB, options ...Option) *World {
 	in := func(name string) string { return filepath.Join(root, name) }
 	w := &World{
 		Dir: in("work"), Home: in("home"), Data: in("data"), Binary: in("bin/triplane"),
-		UID: os.Getuid(), Patience: 90 * time.Second, t: t, root: root,
+		UID: os.Getuid(), Tenant: "default", Patience: 90 * time.Second, t: t, root: root,
+	}
+	if usher := os.Getenv(UsherVariable); usher != "" {
+		At(usher)(w)
 	}
 	for _, option := range options {
 		option(w)
@@ -85,12 +96,20 @@ func New(t testing.TB, options ...Option) *World {
 		"GORACE=atexit_sleep_ms=0 log_path=" + in("races/report"),
 	}
 	w.Write(in("home/.gitconfig"), "[user]\nname = Test\nemail = test@example.test\n[init]\ndefaultBranch = main\n[maintenance]\nauto = false\n")
+	if w.deployment != nil {
+		w.takeSeat()
+	}
 	return w
 }
 
 // EachUser runs a test in a world of whoever runs the tests and, if that is root, in an Unprivileged one too.
+// To a deployment it is all one who runs the client, so there the test runs once.
 func EachUser(t *testing.T, test func(*testing.T, *World)) {
 	t.Helper()
+	if os.Getenv(UsherVariable) != "" {
+		test(t, New(t))
+		return
+	}
 	if os.Getuid() == 0 {
 		t.Run("root", func(t *testing.T) { t.Parallel(); test(t, New(t)) })
 	}
@@ -103,6 +122,7 @@ func (w *World) Setenv(name, value string) { w.env = append(w.env, name+"="+valu
 // Configure writes the operator's config, as triplane.yaml in Dir, for the commands that start from now on.
 func (w *World) Configure(yaml string) {
 	w.t.Helper()
+	w.needsOwnServer("a config")
 	w.Setenv("TRIPLANE_CONFIG", w.Write("triplane.yaml", yaml))
 }
 
@@ -121,6 +141,9 @@ func (w *World) Program(name string, args ...string) *exec.Cmd {
 }
 
 func (w *World) end() {
+	if w.deployment != nil && w.deployment.api != nil {
+		w.cancelAll()
+	}
 	w.killAll()
 	w.removeCgroups()
 	reports, _ := filepath.Glob(filepath.Join(w.root, "races", "*"))

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"os"
@@ -21,10 +20,10 @@ func (c *cli) verify() *cobra.Command {
 		Long:  "Verify a bundle's signatures, and that no file was changed, added or taken away. The exit code is 1 if it does not hold.",
 		Args:  cobra.ExactArgs(1),
 	}
-	keyFile := command.Flags().String("key", "", "`file` with the public key, as triplane key prints it")
+	keyFile := command.Flags().String("key", "", "`file` with one or more public keys, as triplane key prints them")
 	unfinished := command.Flags().Bool("unfinished", false, "accept a bundle with no receipt, from a job that still waits")
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		key, err := readKey(*keyFile)
+		keys, err := readKeys(*keyFile)
 		if err != nil {
 			return err
 		}
@@ -33,20 +32,23 @@ func (c *cli) verify() *cobra.Command {
 			return asInput(err)
 		}
 		defer dir.Close()
-		verify := receipt.Verify
+		verify := keys.Verify
 		if *unfinished {
-			verify = receipt.VerifyUnfinished
+			verify = keys.VerifyUnfinished
 		}
-		bundle, err := verify(dir.FS(), key)
+		bundle, err := verify(dir.FS())
 		if errors.Is(err, receipt.ErrNoReceipt) {
 			err = fmt.Errorf("%w; if the job has not ended yet, use --unfinished", err)
+		}
+		if errors.Is(err, receipt.ErrSignature) {
+			err = fmt.Errorf("%w; if the key was ever rotated, give all those of `triplane key --all`", err)
 		}
 		return c.verified(bundle, err)
 	}
 	return command
 }
 
-func readKey(path string) (ed25519.PublicKey, error) {
+func readKeys(path string) (receipt.Keys, error) {
 	if path == "" {
 		return nil, invalid("give the public key with --key; `triplane key` prints it")
 	}
@@ -54,11 +56,11 @@ func readKey(path string) (ed25519.PublicKey, error) {
 	if err != nil {
 		return nil, asInput(err)
 	}
-	key, err := receipt.ParseKey(text)
+	keys, err := receipt.ParseKeys(text)
 	if err != nil {
 		return nil, invalid("%s: %v", path, err)
 	}
-	return key, nil
+	return keys, nil
 }
 
 func (c *cli) verified(bundle *receipt.Bundle, failure error) error {

@@ -78,7 +78,7 @@ func TestAWorkspaceIsKeptOnlyIfTheContractSaysSo(t *testing.T) {
 	assert.Equal(t, "kept", receipt.Cleanup.Workspace)
 	assert.True(t, receipt.Cleanup.KeptUntil.After(receipt.FinishedAt))
 	require.Len(t, receipt.Cleanup.Checkpoints, 1)
-	layer, err := blob.Store(filepath.Join(w.Data, "blobs")).Checkpoints(ref(kept)).Read(receipt.Cleanup.Checkpoints[0].Digest)
+	layer, err := blob.Folder(filepath.Join(w.Data, "blobs", "default", "checkpoints", kept)).Read(receipt.Cleanup.Checkpoints[0].Digest)
 	require.NoError(t, err)
 	assert.Contains(t, string(layer), "in-the-workspace")
 	assert.Contains(t, string(layer), "at-home")

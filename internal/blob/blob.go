@@ -1,5 +1,5 @@
-// Package blob stores files by digest. A file is written once, is on disk before its name is returned,
-// and is verified as it is read.
+// Package blob stores files by digest, in a folder or in S3, in one copy or in several. A file is written
+// once, is stored for good before its name is returned, and is verified as it is read.
 package blob
 
 import (
@@ -10,8 +10,8 @@ import (
 	"hash"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -27,37 +27,95 @@ func Lost(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(e
 var Empty = events.BlobOf(nil)
 
 // Bucket is a set of files with one owner and one lifetime.
-type Bucket struct{ dir string }
+type Bucket struct {
+	places []Place
+	dir    string
+	// scratch is a local folder, for files on their way to or from another place.
+	scratch  string
+	expiring bool
+}
 
-// Folder returns a bucket that belongs to no store.
-func Folder(dir string) Bucket { return Bucket{dir} }
+// Folder returns the bucket that a local folder is.
+func Folder(dir string) Bucket { return New("", Place{Backend: directory{root: dir}}) }
 
-func (b Bucket) path(digest string) (string, error) {
+// New returns the top of a store that has a copy in each of the places.
+func New(scratch string, places ...Place) Bucket { return Bucket{places: places, scratch: scratch} }
+
+// Failing returns a bucket that answers every call with err.
+func Failing(err error) Bucket { return New("", Place{Backend: Unreachable(err)}) }
+
+// In returns a bucket within this one.
+func (b Bucket) In(names ...string) Bucket {
+	for _, name := range names {
+		var err error
+		if b.dir, err = b.key(name); err != nil {
+			return Failing(err)
+		}
+	}
+	return b
+}
+
+// Expiring returns the bucket as one whose files expire, so that storing a file again renews it.
+func (b Bucket) Expiring() Bucket {
+	b.expiring = true
+	return b
+}
+
+// key returns the key by which a backend knows a file of the bucket.
+func (b Bucket) key(name string) (string, error) {
+	if !fs.ValidPath(name) || name == "." {
+		return "", fmt.Errorf("%q is not a name in a store", name)
+	}
+	return path.Join(b.dir, name), nil
+}
+
+const digestPrefix = "sha256:"
+
+func (b Bucket) keyOf(digest string) (string, error) {
 	if !events.ValidDigest(digest) {
 		return "", fmt.Errorf("%q is not a digest: %w", digest, fs.ErrNotExist)
 	}
-	return filepath.Join(b.dir, strings.TrimPrefix(digest, "sha256:")), nil
+	return b.key(strings.TrimPrefix(digest, digestPrefix))
 }
 
-// Open reads a blob. The read that reaches its end fails if the bytes are not what the digest says.
+// local returns the folder that the bucket is, if it is no more than that.
+func (b Bucket) local() (directory, bool) {
+	d, ok := b.places[0].Backend.(directory)
+	return d, ok && len(b.places) == 1
+}
+
+// Open reads a blob. The read that reaches its end fails if the bytes are not what the digest says. Of
+// several copies it takes one that is whole.
 func (b Bucket) Open(digest string) (io.ReadCloser, error) {
 	if digest == Empty.Digest {
 		return io.NopCloser(bytes.NewReader(nil)), nil
 	}
-	path, err := b.path(digest)
+	key, err := b.keyOf(digest)
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.Open(path)
+	if len(b.places) == 1 {
+		return openVerifying(b.places[0], key, digest)
+	}
+	whole, err := b.fetch(key, digest)
 	if err != nil {
 		return nil, err
 	}
-	return &verifier{ReadCloser: file, sum: sha256.New(), digest: digest}, nil
+	return spooled{whole.Reader(), whole}, nil
+}
+
+func openVerifying(from Backend, key, digest string) (io.ReadCloser, error) {
+	r, err := from.Open(key)
+	if err != nil {
+		return nil, err
+	}
+	return &verifier{ReadCloser: r, sum: sha256.New(), digest: digest}, nil
 }
 
 // Read returns a whole blob.
-func (b Bucket) Read(digest string) ([]byte, error) {
-	r, err := b.Open(digest)
+func (b Bucket) Read(digest string) ([]byte, error) { return readAll(b.Open(digest)) }
+
+func readAll(r io.ReadCloser, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -65,14 +123,35 @@ func (b Bucket) Read(digest string) ([]byte, error) {
 	return io.ReadAll(r)
 }
 
-// Verify reads a blob to its end, for a caller that must know before it passes any of it on.
-func (b Bucket) Verify(digest string) error {
+// Send copies a blob to w. If it is damaged, that shows only at the end.
+func (b Bucket) Send(w io.Writer, digest string) error {
 	r, err := b.Open(digest)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	_, err = io.Copy(io.Discard, r)
+	_, err = io.Copy(w, r)
+	return err
+}
+
+// Verify reads a blob to its end.
+func (b Bucket) Verify(digest string) error { return b.Send(io.Discard, digest) }
+
+// Rehearse gives w what fill makes of the bucket's files, and nothing if any is lost. Local files are read
+// twice for that. Others are read once, and the result waits on the local disk.
+func (b Bucket) Rehearse(w io.Writer, fill func(io.Writer) error) error {
+	if _, ok := b.local(); ok || b.scratch == "" {
+		if err := fill(io.Discard); err != nil {
+			return err
+		}
+		return fill(w)
+	}
+	d := b.spool()
+	defer d.discard()
+	if err := fill(d); err != nil {
+		return err
+	}
+	_, err := io.Copy(w, d.Reader())
 	return err
 }
 
@@ -81,40 +160,82 @@ func (b Bucket) Stat(digest string) (events.Blob, error) {
 	if digest == Empty.Digest {
 		return Empty, nil
 	}
-	path, err := b.path(digest)
+	key, err := b.keyOf(digest)
 	if err != nil {
 		return events.Blob{}, err
 	}
-	info, err := os.Stat(path)
-	if err != nil {
+	found, err := gather(b, func(p Place) (Entry, error) { return p.Stat(key) })
+	if len(found) == 0 {
 		return events.Blob{}, err
 	}
-	return events.Blob{Digest: digest, Size: info.Size()}, nil
+	size := found[0].Size
+	if slices.ContainsFunc(found, func(e Entry) bool { return e.Size != size }) {
+		whole, err := b.fetch(key, digest)
+		if err != nil {
+			return events.Blob{}, err
+		}
+		defer whole.discard()
+		size = whole.size
+	}
+	return events.Blob{Digest: digest, Size: size}, nil
 }
 
 // Named returns the file that PutNamed stored.
-func (b Bucket) Named(name string) ([]byte, error) { return os.ReadFile(filepath.Join(b.dir, name)) }
-
-// Names lists, in order, the files that PutNamed stored whose names start with a prefix.
-func (b Bucket) Names(prefix string) ([]string, error) {
-	entries, err := os.ReadDir(b.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+func (b Bucket) Named(name string) ([]byte, error) {
+	versions, err := b.Versions(name)
+	if err != nil {
+		return nil, err
 	}
-	var names []string
-	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, prefix) && !strings.HasPrefix(name, ".") {
-			names = append(names, name)
-		}
-	}
-	return names, err
+	return versions[0], nil
 }
 
-// Delete removes one named file, if it is there.
-func (b Bucket) Delete(name string) error { return os.RemoveAll(filepath.Join(b.dir, name)) }
+// Versions returns what the copies hold under a name, the most widely held first. There is more than one
+// only if a copy is damaged, or kept a write that was never acknowledged.
+func (b Bucket) Versions(name string) ([][]byte, error) {
+	key, err := b.key(name)
+	if err != nil {
+		return nil, err
+	}
+	found, err := gather(b, func(p Place) ([]byte, error) { return readAll(p.Open(key)) })
+	if len(found) == 0 {
+		return nil, err
+	}
+	var versions [][]byte
+	holders := map[string]int{}
+	for _, data := range found {
+		if holders[string(data)]++; holders[string(data)] == 1 {
+			versions = append(versions, data)
+		}
+	}
+	slices.SortStableFunc(versions, func(x, y []byte) int { return holders[string(y)] - holders[string(x)] })
+	return versions, nil
+}
 
-// Remove deletes the bucket and all that it holds.
-func (b Bucket) Remove() error { return os.RemoveAll(b.dir) }
+// Names lists, in order, the files that PutNamed stored, and the buckets within, whose names start with a
+// prefix. It needs only so many copies that it cannot miss a write that was acknowledged.
+func (b Bucket) Names(prefix string) ([]string, error) {
+	entries, err := b.list(prefix)
+	var names []string
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name, ".") {
+			names = append(names, entry.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+func (b Bucket) list(prefix string) ([]Entry, error) {
+	lists := make([][]Entry, len(b.places))
+	errs := b.each(func(i int, p Place) (err error) {
+		lists[i], err = p.List(b.dir, prefix)
+		return err
+	})
+	if b.regions(func(i int) bool { return errs[i] != nil }) >= b.needed() {
+		return nil, errors.Join(errs...)
+	}
+	return slices.Concat(lists...), nil
+}
 
 type verifier struct {
 	io.ReadCloser

@@ -29,12 +29,11 @@ func TestWhatIsPutIsReadBack(t *testing.T) {
 }
 
 func TestDamageIsFoundOnReadingAndNotCopied(t *testing.T) {
-	b, other := Folder(t.TempDir()), Folder(t.TempDir())
+	dir := t.TempDir()
+	b, other := Folder(dir), Folder(t.TempDir())
 	stored, err := b.PutBytes([]byte("abc"))
 	require.NoError(t, err)
-	path, _ := b.path(stored.Digest)
-	require.NoError(t, os.Chmod(path, 0o600))
-	require.NoError(t, os.WriteFile(path, []byte("abd"), 0o600))
+	damage(t, dir, stored, "abd")
 
 	_, err = b.Read(stored.Digest)
 	require.ErrorIs(t, err, ErrCorrupt)
@@ -55,9 +54,16 @@ func TestAFailedOrEmptyWriteLeavesNothing(t *testing.T) {
 	requireEmpty(t, b)
 }
 
+func damage(t *testing.T, dir string, stored events.Blob, with string) {
+	t.Helper()
+	path := filepath.Join(dir, stored.Digest[len(digestPrefix):])
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, os.WriteFile(path, []byte(with), 0o600))
+}
+
 func requireEmpty(t *testing.T, b Bucket) {
 	t.Helper()
-	entries, err := os.ReadDir(b.dir)
+	entries, err := b.list("")
 	require.NoError(t, err)
 	require.Empty(t, entries)
 }
@@ -76,23 +82,27 @@ func TestADigestIsNeverAPath(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "secret"), []byte("x"), 0o600))
 	_, err := Folder(filepath.Join(dir, "bucket")).Open("sha256:../secret")
 	require.ErrorIs(t, err, fs.ErrNotExist)
+	for _, name := range []string{"..", "../secret", "", "."} {
+		require.ErrorContains(t, Folder(filepath.Join(dir, "bucket")).Delete(name), "is not a name")
+	}
 }
 
 func TestAJobKeepsItsShareOfAnExpiredUpload(t *testing.T) {
-	s, job := Store(t.TempDir()), events.Ref{Tenant: "acme", ID: events.NewID()}
-	stored, err := s.Uploads("acme").PutBytes([]byte("feed"))
+	s := Folder(t.TempDir())
+	uploads, job := s.In("acme", "uploads").Expiring(), s.In("acme", "job")
+	stored, err := uploads.PutBytes([]byte("feed"))
 	require.NoError(t, err)
-	require.ErrorIs(t, s.Job(job).Share(s.Uploads("other"), stored.Digest), fs.ErrNotExist)
-	require.NoError(t, s.Job(job).Share(s.Uploads("acme"), stored.Digest))
+	require.ErrorIs(t, job.Share(s.In("other"), stored.Digest), fs.ErrNotExist)
+	require.NoError(t, job.Share(uploads, stored.Digest))
 
-	require.NoError(t, s.ExpireUploads(time.Now().Add(-time.Hour)))
-	_, err = s.Uploads("acme").Stat(stored.Digest)
+	require.NoError(t, uploads.Expire(time.Now().Add(-time.Hour)))
+	_, err = uploads.Stat(stored.Digest)
 	require.NoError(t, err)
 
-	require.NoError(t, s.ExpireUploads(time.Now().Add(time.Hour)))
-	_, err = s.Uploads("acme").Stat(stored.Digest)
+	require.NoError(t, uploads.Expire(time.Now().Add(time.Hour)))
+	_, err = uploads.Stat(stored.Digest)
 	require.ErrorIs(t, err, fs.ErrNotExist)
-	data, err := s.Job(job).Read(stored.Digest)
+	data, err := job.Read(stored.Digest)
 	require.NoError(t, err)
 	require.Equal(t, "feed", string(data))
 }

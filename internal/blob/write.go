@@ -5,18 +5,34 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+// draft returns a file for the bucket's content to be: in its own folder, if it has one.
+func (b Bucket) draft() (*Draft, error) {
+	if d, ok := b.local(); ok {
+		return &Draft{dir: d.path(b.dir)}, d.present()
+	}
+	if u, ok := b.places[0].Backend.(*unreachable); ok && len(b.places) == 1 {
+		return nil, u.err
+	}
+	return b.spool(), nil
+}
+
+func (b Bucket) spool() *Draft { return &Draft{dir: b.scratch, nameless: true} }
+
 // Write stores what fill writes. If fill fails, nothing is stored.
 func (b Bucket) Write(fill func(io.Writer) error) (events.Blob, error) {
-	d := &draft{dir: b.dir}
+	d, err := b.draft()
+	if err != nil {
+		return events.Blob{}, err
+	}
 	defer d.discard()
 	sum := sha256.New()
 	buffer := bufio.NewWriterSize(io.MultiWriter(d, sum), 64<<10)
@@ -30,11 +46,23 @@ func (b Bucket) Write(fill func(io.Writer) error) (events.Blob, error) {
 		return Empty, nil
 	}
 	stored := events.Blob{Digest: events.Digest(sum.Sum(nil)), Size: d.size}
-	path, err := b.path(stored.Digest)
+	key, err := b.keyOf(stored.Digest)
 	if err != nil {
 		return events.Blob{}, err
 	}
-	return stored, d.commit(path)
+	return stored, b.Durable(b.each(func(_ int, p Place) error {
+		if b.expiring {
+			return p.Replace(key, d)
+		}
+		return unlessTaken(p.Create(key, d))
+	}))
+}
+
+func unlessTaken(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }
 
 // Put stores all that r holds.
@@ -48,58 +76,97 @@ func (b Bucket) Put(r io.Reader) (events.Blob, error) {
 // PutBytes stores data.
 func (b Bucket) PutBytes(data []byte) (events.Blob, error) { return b.Put(bytes.NewReader(data)) }
 
-// Copy stores, and so verifies, a blob of another bucket, unless this one has it.
+// Copy stores, and so verifies, a blob of another bucket, unless this one has it. That may be in a single
+// copy, until Spread has been.
 func (b Bucket) Copy(from Bucket, digest string) error {
 	if _, err := b.Stat(digest); err == nil {
 		return nil
 	}
-	r, err := from.Open(digest)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = b.Put(r)
+	return b.take(from, digest)
+}
+
+func (b Bucket) take(from Bucket, digest string) error {
+	_, err := b.Write(func(w io.Writer) error { return from.Send(w, digest) })
 	return err
 }
 
-// Share makes a blob of another bucket in the same store part of this one, without copying it.
+// Share makes a blob of another bucket part of this one. Within a store it does not pass through this process.
 func (b Bucket) Share(from Bucket, digest string) error {
 	if digest == Empty.Digest {
 		return nil
 	}
-	source, err := from.path(digest)
+	if len(b.places) > 1 || b.places[0] != from.places[0] {
+		return b.take(from, digest)
+	}
+	source, err := from.keyOf(digest)
 	if err != nil {
 		return err
 	}
-	if err := makeDir(b.dir); err != nil {
-		return err
-	}
-	if err := os.Chtimes(source, time.Time{}, time.Now()); err != nil {
-		return err
-	}
-	return link(source, filepath.Join(b.dir, filepath.Base(source)))
+	target, _ := b.keyOf(digest) // the same digest
+	return b.places[0].Share(source, target)
 }
 
-// TempDir makes a folder that goes with the bucket, if its user does not get to remove it.
+// TempDir makes a local folder that is swept, if its user does not get to remove it.
 func (b Bucket) TempDir() (string, error) {
-	if err := makeDir(b.dir); err != nil {
+	d, err := b.draft()
+	if err != nil {
 		return "", err
 	}
-	return os.MkdirTemp(b.dir, ".scratch-")
+	if d.nameless {
+		// No other process can see this machine's, so each user sweeps up after the last.
+		_ = Folder(d.dir).DropDrafts(time.Now().Add(-24 * time.Hour))
+	}
+	if err := makeDir(d.dir); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(d.dir, scratchPrefix)
 }
 
 // PutNamed stores data under a name, for a reader who knows no digest. The first writer wins, and
 // each gets back what is stored.
 func (b Bucket) PutNamed(name string, data []byte) ([]byte, error) {
-	d := &draft{dir: b.dir}
+	key, err := b.key(name)
+	if err != nil {
+		return nil, err
+	}
+	decided := false
+	if len(b.places) > 1 {
+		if held, err := b.Named(name); err == nil {
+			data, decided = held, true
+		}
+	}
+	// All writers go through the copies in one order, so the first that answers settles a race.
+	errs := make([]error, len(b.places))
+	for i, p := range b.places {
+		held, err := b.putNamedIn(p, key, data)
+		switch {
+		case err != nil:
+			errs[i] = err
+		case !decided:
+			data, decided = held, true
+		case !bytes.Equal(held, data):
+			errs[i] = fmt.Errorf("the copy in %s has another %s", p.Region, name)
+		}
+	}
+	if err := b.Durable(errs); err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+func (b Bucket) putNamedIn(p Place, key string, data []byte) (held []byte, err error) {
+	d, err := b.draft()
+	if err != nil {
+		return nil, err
+	}
 	defer d.discard()
 	if _, err := d.Write(data); err != nil {
 		return nil, err
 	}
-	if err := d.commit(filepath.Join(b.dir, name)); err != nil {
-		return nil, err
+	if err = p.Create(key, d); errors.Is(err, fs.ErrExist) {
+		return readAll(p.Open(key))
 	}
-	return b.Named(name)
+	return data, err
 }
 
 // Ensure returns the file with a name, and first stores what create gives if there is none. Processes that
@@ -113,80 +180,4 @@ func (b Bucket) Ensure(name string, create func() ([]byte, error)) ([]byte, erro
 		return nil, err
 	}
 	return b.PutNamed(name, data)
-}
-
-// draft is a file that has no name yet. It is made by the first write.
-type draft struct {
-	dir  string
-	file *os.File
-	size int64
-}
-
-func (d *draft) Write(p []byte) (n int, err error) {
-	if d.file == nil {
-		if err := makeDir(d.dir); err != nil {
-			return 0, err
-		}
-		if d.file, err = os.CreateTemp(d.dir, ".draft-"); err != nil {
-			return 0, err
-		}
-	}
-	n, err = d.file.Write(p)
-	d.size += int64(n)
-	return n, err
-}
-
-func (d *draft) commit(path string) error {
-	if err := errors.Join(d.file.Chmod(0o400), d.file.Sync()); err != nil {
-		return err
-	}
-	return link(d.file.Name(), path)
-}
-
-func (d *draft) discard() {
-	if d.file != nil {
-		d.file.Close()
-		os.Remove(d.file.Name())
-	}
-}
-
-// link gives a file a name, and unlike a rename never replaces what has it.
-func link(file, name string) error {
-	err := os.Link(file, name)
-	if errors.Is(err, fs.ErrExist) {
-		// Expiry counts from the last time that somebody wanted the file.
-		err = os.Chtimes(name, time.Time{}, time.Now())
-	}
-	if err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(name))
-}
-
-// makeDir makes a folder and its parents so that they survive a power cut.
-func makeDir(dir string) error {
-	err := os.Mkdir(dir, 0o700)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := makeDir(filepath.Dir(dir)); err != nil {
-			return err
-		}
-		err = os.Mkdir(dir, 0o700)
-	}
-	switch {
-	case errors.Is(err, fs.ErrExist):
-		return nil
-	case err != nil:
-		return err
-	default:
-		return syncDir(filepath.Dir(dir))
-	}
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
 }

@@ -9,6 +9,9 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"strconv"
+
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Log names one stream of a command.
@@ -27,13 +30,17 @@ func (c *Client) Log(ctx context.Context, id string, log Log, w io.Writer) error
 	out := &resumable{w: w}
 	return c.persist(ctx, func(progress func()) error {
 		query := fmt.Sprintf("?try=%d&follow=%t&offset=%d", log.Try, log.Follow, out.written)
-		stream, err := c.open(ctx, http.MethodGet, jobPath(id, "logs", log.Step, log.Stream)+query, "", nil)
+		response, err := c.send(ctx, http.MethodGet, jobPath(id, "logs", log.Step, log.Stream)+query, "", nil)
 		if err != nil {
 			return err
 		}
-		defer stream.Close()
-		n, err := io.Copy(out, stream)
-		if n > 0 {
+		defer response.Body.Close()
+		if log.Try == 0 {
+			// The offset counts in this try, whichever is the latest after a cut.
+			log.Try, _ = strconv.Atoi(response.Header.Get(events.TryHeader))
+		}
+		n, err := io.Copy(out, response.Body)
+		if n > 0 || log.Follow { // a command may be quiet for long
 			progress()
 		}
 		return err
@@ -55,7 +62,12 @@ func (r *resumable) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-// Key returns the public key that verifies the deployment's evidence, as PEM.
+// Keys returns every public key that has signed the deployment's evidence, the current one first, as PEM.
+func (c *Client) Keys(ctx context.Context) ([]byte, error) {
+	return c.fetch(ctx, http.MethodGet, "/v1/key?all=true", nil)
+}
+
+// Key returns the public key that verifies the deployment's new evidence, as PEM.
 func (c *Client) Key(ctx context.Context) ([]byte, error) {
 	return c.fetch(ctx, http.MethodGet, "/v1/key", nil)
 }

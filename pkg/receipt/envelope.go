@@ -3,34 +3,19 @@ package receipt
 import (
 	"bytes"
 	"crypto/ed25519"
-	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// ParseKey reads a public key in the PEM form that `triplane key` prints.
-func ParseKey(text []byte) (ed25519.PublicKey, error) {
-	block, _ := pem.Decode(text)
-	if block == nil || block.Type != "PUBLIC KEY" {
-		return nil, errors.New("not a public key in PEM form")
-	}
-	parsed, err := x509.ParsePKIXPublicKey(block.Bytes)
-	if err != nil {
-		return nil, err
-	}
-	key, ok := parsed.(ed25519.PublicKey)
-	if !ok {
-		return nil, errors.New("not an Ed25519 key")
-	}
-	return key, nil
-}
+// ErrSignature is an envelope that was forged, or signed with a key that the verifier was not given.
+var ErrSignature = errors.New("the signature does not hold under this key")
 
 // Message is what is signed for a payload.
 func Message(payload []byte) []byte { return dsse.PAE(PayloadType, payload) }
@@ -48,14 +33,23 @@ func Envelope(payload, signature []byte, key ed25519.PublicKey) ([]byte, error) 
 
 // Open verifies an envelope, and only then parses its statement.
 func Open[P Predicate](envelope []byte, key ed25519.PublicKey) (*Statement[P], error) {
+	return OpenWithAny[P](envelope, Keys{key})
+}
+
+// OpenWithAny is Open for an envelope that any of the keys may have signed.
+func OpenWithAny[P Predicate](envelope []byte, keys Keys) (*Statement[P], error) {
 	payload, signature, err := unwrap(envelope)
 	if err != nil {
 		return nil, err
 	}
-	if len(key) != ed25519.PublicKeySize || !ed25519.Verify(key, Message(payload), signature) {
-		return nil, errors.New("the signature does not hold under this key")
+	message := Message(payload)
+	signer := slices.IndexFunc(keys, func(key ed25519.PublicKey) bool {
+		return len(key) == ed25519.PublicKeySize && ed25519.Verify(key, message, signature)
+	})
+	if signer < 0 {
+		return nil, ErrSignature
 	}
-	if written, err := Envelope(payload, signature, key); err != nil || !bytes.Equal(written, envelope) {
+	if written, err := Envelope(payload, signature, keys[signer]); err != nil || !bytes.Equal(written, envelope) {
 		return nil, errors.New("the envelope was changed after it was written")
 	}
 	return parse[P](payload)

@@ -27,24 +27,32 @@ type Bundle struct {
 }
 
 // Verify checks both signatures, and that the folder holds exactly the files that they name.
-func Verify(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) {
-	bundle, err := VerifyUnfinished(dir, key)
+func Verify(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) { return Keys{key}.Verify(dir) }
+
+// VerifyUnfinished is Verify for a job that may still be waiting for its review, and so has no receipt.
+func VerifyUnfinished(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) {
+	return Keys{key}.VerifyUnfinished(dir)
+}
+
+// Verify is the function of that name, for a bundle whose envelopes any of the keys may have signed.
+func (k Keys) Verify(dir fs.FS) (*Bundle, error) {
+	bundle, err := k.VerifyUnfinished(dir)
 	if _, missing := fs.Lstat(dir, ReceiptFile); missing != nil || err == nil && bundle.Receipt == nil {
 		return nil, errors.Join(err, ErrNoReceipt)
 	}
 	return bundle, err
 }
 
-// VerifyUnfinished is Verify for a job that may still be waiting for its review, and so has no receipt.
-func VerifyUnfinished(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) {
+// VerifyUnfinished is the function of that name, for any of the keys.
+func (k Keys) VerifyUnfinished(dir fs.FS) (*Bundle, error) {
 	signed := map[string]string{}
-	run, err := openFile[Run](dir, RunFile, key, signed)
+	run, err := openFile[Run](dir, RunFile, k, signed)
 	if err != nil {
 		return nil, err
 	}
 	bundle := &Bundle{Digest: signed[RunFile], Run: *run}
 	if _, err := fs.Lstat(dir, ReceiptFile); err == nil {
-		if bundle.Receipt, err = openFile[Receipt](dir, ReceiptFile, key, signed); err != nil {
+		if bundle.Receipt, err = openFile[Receipt](dir, ReceiptFile, k, signed); err != nil {
 			return nil, err
 		}
 		if bundle.Receipt.Run != bundle.Digest || bundle.Receipt.Job != run.Job {
@@ -59,7 +67,7 @@ func VerifyUnfinished(dir fs.FS, key ed25519.PublicKey) (*Bundle, error) {
 }
 
 // openFile verifies an envelope, and adds it and its subjects to signed.
-func openFile[P Predicate](dir fs.FS, name string, key ed25519.PublicKey, signed map[string]string) (*P, error) {
+func openFile[P Predicate](dir fs.FS, name string, keys Keys, signed map[string]string) (*P, error) {
 	if info, err := fs.Lstat(dir, name); err != nil || !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is missing", name)
 	}
@@ -67,7 +75,7 @@ func openFile[P Predicate](dir fs.FS, name string, key ed25519.PublicKey, signed
 	if err != nil {
 		return nil, err
 	}
-	statement, err := Open[P](envelope, key)
+	statement, err := OpenWithAny[P](envelope, keys)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

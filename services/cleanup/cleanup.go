@@ -3,6 +3,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,7 +23,7 @@ import (
 
 const (
 	slots = 16
-	// patience is how long a host is asked, before the receipt says that it never confirmed.
+	// patience is how long a host or a store is asked, before the receipt says that it never confirmed.
 	patience = 15 * time.Second
 	// keepFor is the life of an upload, and of a workspace that its contract keeps.
 	keepFor = 7 * 24 * time.Hour
@@ -33,12 +34,11 @@ type service struct {
 	logs   *joblog.Log
 	config *config.Config
 	stores *stores.Set
-	blobs  blob.Store
 }
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) error {
-	s := &service{bus: b, logs: joblog.New(b, files), config: c, stores: files, blobs: files.Blobs()}
+	s := &service{bus: b, logs: joblog.New(b, files), config: c, stores: files}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseClean, slots, s.clean) })
 	group.Go(func() error {
@@ -66,25 +66,41 @@ func (s *service) clean(ctx context.Context, j job.Job) (*work.Report, error) {
 		result.Unconfirmed = append(result.Unconfirmed, fmt.Sprintf("the host %s did not confirm its teardown: %v", host, err))
 	}
 
-	for _, digest := range j.Spec().Uploads() {
-		// However long the job waited, it can be retried for a while. A repeated turn finds the file gone.
-		if err := s.blobs.Uploads(j.Tenant).Share(s.blobs.Job(j.Ref), digest); err != nil && !blob.Lost(err) {
-			return nil, err
-		}
-	}
 	if j.Contract().Cleanup.KeepsWorkspace() {
 		result.Workspace, result.KeptUntil = "kept", j.Updated().Add(keepFor).UTC()
 		result.Checkpoints = slices.Concat(j.Checkpoints(events.StageSetup), j.Checkpoints(events.StageStep))
 	}
-	return &work.Report{Cleanup: result}, s.remove(j.Ref, result, time.Now())
+	if err := s.removeFiles(j, result); err != nil {
+		if ctx.Err() != nil || time.Since(j.Updated()) < patience {
+			return nil, err
+		}
+		s.bus.Log.Warn().Err(err).Str("job", j.ID).Msg("left a job's working files to the sweep")
+		if result.KeptUntil.IsZero() {
+			result.Workspace = "unconfirmed"
+		}
+		store := cmp.Or(j.Submission.Stores.Blobs, config.DefaultStore)
+		result.Unconfirmed = append(result.Unconfirmed, fmt.Sprintf("the blob store %s did not confirm that the job's working files are gone", store))
+	}
+	return &work.Report{Cleanup: result}, nil
+}
+
+func (s *service) removeFiles(j job.Job, c *events.Cleanup) error {
+	at := j.Submission.Stores
+	for _, digest := range j.Spec().Uploads() {
+		// However long the job waited, it can be retried for a while. A repeated turn finds the file gone.
+		if err := s.stores.Uploads(j.Tenant, at.Blobs).Share(s.stores.Job(j.Ref, at), digest); err != nil && !blob.Lost(err) {
+			return err
+		}
+	}
+	return remove(s.stores.Blobs(at.Blobs), j.Ref, c, time.Now())
 }
 
 // remove deletes a job's working files. All that matters of them is in the archive by now.
-func (s *service) remove(job events.Ref, c *events.Cleanup, now time.Time) error {
-	if err := s.blobs.Job(job).Remove(); err != nil || c != nil && now.Before(c.KeptUntil) {
+func remove(store stores.Blobs, job events.Ref, c *events.Cleanup, now time.Time) error {
+	if err := store.Job(job).Remove(); err != nil || c != nil && now.Before(c.KeptUntil) {
 		return err
 	}
-	return s.blobs.Checkpoints(job).Remove()
+	return store.Checkpoints(job).Remove()
 }
 
 // unconfirmedHosts lists the hosts whose executors never said that they let go of the job.

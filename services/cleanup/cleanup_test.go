@@ -1,6 +1,8 @@
 package cleanup
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/stores"
@@ -20,13 +23,19 @@ import (
 
 type fixture struct {
 	*service
-	t *testing.T
+	t     *testing.T
+	blobs stores.Blobs
 }
+
+// named is the blob store of every job.
+const named = "eu"
 
 func setup(t *testing.T) fixture {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	return fixture{&service{bus: b, logs: joblog.New(b, stores.Local(t.TempDir(), t.TempDir())), blobs: blob.Store(t.TempDir())}, t}
+	c := &config.Config{Stores: config.Stores{Blobs: map[string]config.Store{named: {Dir: t.TempDir()}}}}
+	files := stores.Open(c, t.TempDir(), t.TempDir())
+	return fixture{&service{bus: b, logs: joblog.New(b, files), config: c, stores: files}, t, files.Blobs(named)}
 }
 
 var content = []byte("content")
@@ -45,7 +54,7 @@ func (f fixture) files() events.Ref {
 func (f fixture) job(entries ...events.Entry) job.Job {
 	head, err := f.logs.Load(f.t.Context(), f.files())
 	require.NoError(f.t, err)
-	submission := &events.Submission{Job: contract.Job{}.WithDefaults(), Grants: []string{"key"}}
+	submission := &events.Submission{Job: contract.Job{}.WithDefaults(), Grants: []string{"key"}, Stores: events.Stores{Blobs: named}}
 	for _, e := range append([]events.Entry{{Request: &events.Request{Submit: submission}}}, entries...) {
 		e.Revision = head.Revision() + 1
 		head, err = f.logs.Append(f.t.Context(), head, &e)
@@ -103,6 +112,54 @@ func TestSweepKeepsTheFilesOfAJobThatItCannotRead(t *testing.T) {
 	require.ErrorContains(t, f.sweep(t.Context(), time.Now().Add(keepFor)), unreadable.ID)
 	assert.Equal(t, left{true, true}, f.left(unreadable))
 	assert.Equal(t, left{}, f.left(refused))
+}
+
+func TestSweepKeepsWhatASubmissionMayStillNeed(t *testing.T) {
+	f := setup(t)
+	queued, again := f.files(), f.files()
+	_, err := bus.Publish(t.Context(), f.bus, bus.InboxSubject(queued), events.Request{})
+	require.NoError(t, err)
+	tenant := filepath.Join(f.config.Stores.Blobs[named].Dir, events.DefaultTenant)
+	uploads, history := f.blobs.Uploads(events.DefaultTenant), f.blobs.History(events.DefaultTenant)
+	upload, err := uploads.PutBytes(content)
+	require.NoError(t, err)
+	_, err = history.PutNamed("segment", content)
+	require.NoError(t, err)
+	for _, folder := range []string{"uploads", "history"} {
+		require.NoError(t, os.WriteFile(filepath.Join(tenant, folder, ".draft-1"), content, 0o600))
+	}
+	require.NoError(t, filepath.WalkDir(tenant, func(path string, _ os.DirEntry, _ error) error {
+		return os.Chtimes(path, time.Time{}, time.Now().Add(-2*settle))
+	}))
+	require.NoError(t, f.blobs.Job(again).Share(uploads, upload.Digest))
+
+	require.NoError(t, f.sweep(t.Context(), time.Now()))
+	assert.Equal(t, left{true, true}, f.left(queued))
+	assert.Equal(t, left{files: true}, f.left(again))
+	assert.NoDirExists(t, filepath.Join(tenant, "checkpoints", again.ID))
+	assert.FileExists(t, filepath.Join(tenant, "history", "segment"))
+	drafts, _ := filepath.Glob(filepath.Join(tenant, "*", ".draft-*"))
+	assert.Empty(t, drafts)
+}
+
+func TestAStoreThatIsAwayIsLeftToTheSweep(t *testing.T) {
+	f := setup(t)
+	fresh := f.job(events.Entry{Time: time.Now().Add(time.Hour)})
+	overdue := f.job(events.Entry{Time: time.Now().Add(-patience), Position: events.Position{Phase: events.PhaseDone}})
+	dir, elsewhere := f.config.Stores.Blobs[named].Dir, filepath.Join(t.TempDir(), "away")
+	require.NoError(t, os.Rename(dir, elsewhere))
+
+	_, err := f.clean(t.Context(), fresh)
+	require.ErrorContains(t, err, "away", "it is to be asked again")
+	report, err := f.clean(t.Context(), overdue)
+	require.NoError(t, err)
+	assert.Equal(t, "unconfirmed", report.Cleanup.Workspace)
+	assert.Equal(t, []string{"the blob store eu did not confirm that the job's working files are gone"}, report.Cleanup.Unconfirmed)
+
+	require.NoError(t, os.Rename(elsewhere, dir))
+	assert.Equal(t, left{true, true}, f.left(overdue.Ref))
+	require.NoError(t, f.sweep(t.Context(), time.Now()))
+	assert.Equal(t, left{}, f.left(overdue.Ref))
 }
 
 func TestCleanAsksEachHostThatDidNotLetGo(t *testing.T) {

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
-	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 const (
 	sweepEvery = 10 * time.Minute
-	// settle keeps the sweep away from the inputs of a job that intake is submitting just then.
+	// settle keeps the sweep away from a file that is being written, and the inputs of a job that is being submitted.
 	settle = 24 * time.Hour
 )
 
@@ -27,26 +27,51 @@ func (s *service) sweepNowAndThen(ctx context.Context) {
 	}
 }
 
-// sweep removes what has expired, and files that no live job owns: those of a submission that was
-// refused, and those that a stale executor wrote after its job had ended.
+// sweep removes, in every blob store, what has expired and the files that no live job owns. A job that was
+// cleaned up has no bucket, so the work does not grow with the number of jobs that have ended.
 func (s *service) sweep(ctx context.Context, now time.Time) error {
-	ended := func(j job.Job) bool { return j.Phase == events.PhaseDone }
-	unknown := func(j job.Job) bool { return !j.Exists() }
-	return errors.Join(
-		s.removeIdle(ctx, now, 0, ended),
-		s.removeIdle(ctx, now, settle, unknown),
-		s.blobs.ExpireUploads(now.Add(-keepFor)),
-	)
+	var errs []error
+	for _, name := range s.stores.BlobNames() {
+		store := s.stores.Blobs(name)
+		tenants, err := store.Tenants()
+		errs = append(errs, err, store.Top.AbortUploads(now.Add(-settle)))
+		for _, tenant := range tenants {
+			errs = append(errs, s.sweepTenant(ctx, store, tenant, now))
+		}
+	}
+	return errors.Join(errs...)
 }
 
-func (s *service) removeIdle(ctx context.Context, now time.Time, idleFor time.Duration, unowned func(job.Job) bool) error {
-	idle, err := s.blobs.Idle(now.Add(-idleFor))
-	for _, ref := range idle {
-		j, failure := s.logs.Load(ctx, ref)
-		if failure == nil && unowned(j.Job) {
-			failure = s.remove(ref, j.Cleanup, now)
+func (s *service) sweepTenant(ctx context.Context, store stores.Blobs, tenant string, now time.Time) error {
+	refs, err := store.Jobs(tenant)
+	for _, ref := range refs {
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		err = errors.Join(err, failure)
+		err = errors.Join(err, s.sweepJob(ctx, store, ref, now))
 	}
-	return err
+	uploads := store.Uploads(tenant)
+	return errors.Join(err,
+		uploads.DropDrafts(now.Add(-settle)), uploads.Expire(now.Add(-keepFor)), store.History(tenant).DropDrafts(now.Add(-settle)))
+}
+
+// sweepJob removes the files of a submission that was refused, and those of an ended job that a stale executor
+// wrote, or that lay in a store which was away.
+func (s *service) sweepJob(ctx context.Context, store stores.Blobs, ref events.Ref, now time.Time) error {
+	// A submission leaves the inbox only after it is in the log, so in this order it cannot be missed.
+	queued, err := s.bus.Last(ctx, bus.Inbox, bus.InboxSubject(ref))
+	if err != nil || queued != nil {
+		return err
+	}
+	switch j, err := s.logs.Load(ctx, ref); {
+	case err != nil:
+		return err
+	case j.Phase == events.PhaseDone:
+		return remove(store, ref, j.Cleanup, now)
+	case !j.Exists():
+		// File by file, since the same job may be submitted anew just now, which renews those that it needs.
+		return errors.Join(store.Job(ref).Expire(now.Add(-settle)), store.Checkpoints(ref).Expire(now.Add(-settle)))
+	default:
+		return nil
+	}
 }

@@ -1,18 +1,21 @@
 // Package evidence seals what a job did into a write-once store, and signs it. It reads the job's log and
-// stored files, and never needs a sandbox.
+// stored files, and never needs a sandbox. As the store's only writer it also repairs, holds and expires it.
 package evidence
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
+	"sync"
+	"time"
 
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/holds"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/redact"
@@ -30,8 +33,8 @@ const slots = 8
 // Options is what the service needs.
 type Options struct {
 	Stores *stores.Set
-	// KeyDir holds the signing key, and no other service reads it.
-	KeyDir string
+	// KeyFile holds the signing key, and no other service reads it.
+	KeyFile string
 	// Redactor has the operator's patterns, and no secrets.
 	Redactor *redact.Redactor
 }
@@ -39,28 +42,23 @@ type Options struct {
 // Service is the evidence service.
 type Service struct {
 	Options
-	logs   *joblog.Log
-	signer *signer.Signer
+	log  zerolog.Logger
+	logs *joblog.Log
+	// published holds each publication that is known to have been made.
+	published sync.Map
 }
 
-// New opens the signing key, making it on first use, and puts its public half in the archive.
+// New publishes the public half of the signing key, and refuses a key that a destination does not expect.
 func New(b *bus.Bus, o Options) (*Service, error) {
-	key, err := signer.Open(o.KeyDir)
-	if err != nil {
+	s := &Service{Options: o, log: b.Log, logs: joblog.New(b, o.Stores)}
+	if err := s.publishKey(); err != nil {
 		return nil, err
 	}
-	public, err := key.PublicPEM()
-	if err != nil {
-		return nil, err
-	}
-	known, err := o.Stores.Keys().Ensure(blob.PublicKey, func() ([]byte, error) { return public, nil })
-	if err != nil {
-		return nil, err
-	}
-	if !bytes.Equal(known, public) {
-		return nil, fmt.Errorf("the stored evidence was signed with another key than the one in %s: restore that key", o.KeyDir)
-	}
-	return &Service{Options: o, logs: joblog.New(b, o.Stores), signer: key}, nil
+	return s, errors.Join(
+		bus.Serve(b, stores.KeySubject, s.rereadKey),
+		bus.Serve(b, holds.ChangeSubject, func(c holds.Change) holds.Answer { return answer(s.change(c, time.Now())) }),
+		bus.Serve(b, holds.HeldSubject, func(job events.Ref) holds.Answer { return answer(s.inForce(job)) }),
+	)
 }
 
 // Run serves until ctx ends.
@@ -68,40 +66,71 @@ func (s *Service) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseSeal, slots, s.seal) })
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseReceipt, slots, s.receipt) })
+	for _, d := range s.Stores.Destinations() {
+		if d.Tended {
+			group.Go(func() error {
+				s.tend(ctx, d)
+				return nil
+			})
+		}
+	}
 	return group.Wait()
 }
 
 // seal copies a job's files to the archive, and signs the run.
 func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
 	j = scrub.Log(j, s.Redactor)
-	g := &gathering{Job: j, from: s.Stores.Job(j.Ref, j.Submission.Stores), to: s.Stores.Evidence(j.Ref, j.Submission.Stores), files: map[string]string{}}
+	d := s.Stores.Destination(j.Submission.Stores.Evidence)
+	key, err := s.keyFor(d)
+	if err != nil {
+		return nil, err
+	}
+	g := &gathering{Job: j, from: s.Stores.Job(j.Ref, j.Submission.Stores), to: d.Job(j.Ref), files: map[string]string{}}
 	if err := g.gather(); err != nil {
 		return nil, err
 	}
 	run := statement.Run(j, g.found)
-	envelope, err := signer.Sign(s.signer, g.files, run)
+	envelope, err := signer.Sign(key, g.files, run)
 	if err != nil {
 		return nil, err
 	}
 	stored, err := g.to.PutBytes(envelope)
-	return &work.Report{Seal: &events.Seal{Envelope: stored, Missing: run.Missing}}, err
+	if err != nil {
+		return nil, err
+	}
+	var until time.Time
+	if j.Outcome == nil { // it may wait for long, and its receipt will move the date on
+		until = statement.RetainUntil(j)
+	}
+	return &work.Report{Seal: &events.Seal{Envelope: stored, Missing: run.Missing}}, secure(d, j.Ref, until)
 }
 
 // receipt signs the job's last word. It is stored by name, so that it can be found without the log.
 func (s *Service) receipt(_ context.Context, j job.Job) (*work.Report, error) {
 	j = scrub.Log(j, s.Redactor)
-	archive := s.Stores.Evidence(j.Ref, j.Submission.Stores)
+	d := s.Stores.Destination(j.Submission.Stores.Evidence)
+	key, err := s.keyFor(d)
+	if err != nil {
+		return nil, err
+	}
+	archive := d.Job(j.Ref)
 	log, err := archive.Write(func(w io.Writer) error { return writeLines(w, j.Log...) })
 	if err != nil {
 		return nil, err
 	}
 	files := map[string]string{receipt.RunFile: j.Seal.Envelope.Digest, receipt.EventsFile: log.Digest}
-	envelope, err := signer.Sign(s.signer, files, statement.Receipt(j))
+	last := statement.Receipt(j)
+	envelope, err := signer.Sign(key, files, last)
 	if err != nil {
 		return nil, err
 	}
 	stored, err := archive.PutNamed(receipt.ReceiptFile, envelope)
-	return &work.Report{Receipt: new(events.BlobOf(stored))}, err
+	if err != nil {
+		return nil, err
+	}
+	// Nothing sweeps the archive. Whoever else still writes here has been overtaken, or tries again.
+	_ = archive.DropDrafts(time.Now())
+	return &work.Report{Receipt: new(events.BlobOf(stored))}, cmp.Or(noteDue(d, j.Ref, last.RetainUntil), secure(d, j.Ref, last.RetainUntil))
 }
 
 func writeLines[T any](w io.Writer, lines ...T) error {

@@ -2,36 +2,82 @@ package intake
 
 import (
 	"archive/tar"
-	"errors"
+	"cmp"
+	"context"
 	"io"
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
 
 func (s *Service) evidenceRoutes() []Route {
-	return []Route{
-		{Pattern: "GET /v1/key", Need: Read, Summary: "Get the public key that verifies evidence", Answer: Content{Media: "application/x-pem-file"}, serve: s.key},
+	return append([]Route{
+		{
+			Pattern: "GET /v1/key", Need: Read, Summary: "Get the public key that verifies new evidence",
+			Query:  map[string]string{"all": "With true, every key that has signed evidence, the current one first."},
+			Answer: Content{Media: "application/x-pem-file"}, serve: s.key,
+		},
 		{Pattern: "GET /v1/jobs/{id}/evidence", Need: Read, Summary: "Get a job's evidence bundle", Answer: Content{Media: "application/x-tar"}, serve: s.bundle},
 		{Pattern: "GET /v1/jobs/{id}/evidence/{file...}", Need: Read, Summary: "Get one file of the bundle", Answer: octets, serve: s.file},
-	}
+	}, s.holdRoutes()...)
 }
 
-func (s *Service) key(w http.ResponseWriter, _ *http.Request) error {
-	key, err := s.Stores.Keys().Named(blob.PublicKey)
-	if blob.Lost(err) {
-		return events.Refuse(events.NotFound, "there is no key yet: the evidence service makes it when it first starts")
-	}
+func (s *Service) key(w http.ResponseWriter, r *http.Request) error {
+	// A key that was rotated is otherwise published only with the next seal. If nobody answers, nobody signs.
+	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
+	defer cancel()
+	_, _ = bus.Call[struct{}](ctx, s.bus, stores.KeySubject, struct{}{})
+
+	keys, err := s.Stores.Keys()
 	if err != nil {
 		return err
 	}
+	if len(keys) == 0 {
+		return events.Refuse(events.NotFound, "there is no key yet: the evidence service makes it when it first starts")
+	}
+	if r.URL.Query().Get("all") != "true" {
+		keys = keys[:1]
+	}
 	w.Header().Set("Content-Type", "application/x-pem-file")
-	_, err = w.Write(key)
+	_, err = w.Write(keys.PEM())
 	return err
+}
+
+// locate finds the destination of the job that a request names. Evidence outlives the job's log, so the job
+// that comes with it may not exist.
+func (s *Service) locate(r *http.Request) (*stores.Destination, job.Job, error) {
+	j, unknown := s.job(r)
+	if unknown == nil {
+		return s.Stores.Destination(j.Submission.Stores.Evidence), j, nil
+	}
+	j = job.Job{Ref: events.Ref{Tenant: callerOf(r).Tenant, ID: r.PathValue("id")}}
+	if !events.ValidID(j.ID) {
+		return nil, j, unknown
+	}
+	d, err := s.Stores.Find(j.Ref)
+	if d == nil {
+		return nil, j, cmp.Or(err, unknown)
+	}
+	return d, j, nil
+}
+
+// unlessExpired explains a file that is gone, if it went with the rest of its job's evidence.
+func unlessExpired(d *stores.Destination, ref events.Ref, name string, err error) error {
+	if !blob.Lost(err) {
+		return err
+	}
+	if custody, _ := d.Custody(ref); custody.Last().Event == events.EvidenceExpired {
+		return events.Refuse(events.NotFound, "the job's evidence expired, and was removed on %s", custody.Last().Time.Format(time.DateOnly))
+	}
+	return damaged(name, err)
 }
 
 // sealed is a job's latest bundle.
@@ -43,28 +89,23 @@ type sealed struct {
 	withheld []string
 }
 
-// sealed needs the job's log only until there is a receipt, so evidence outlives it.
 func (s *Service) sealed(r *http.Request) (*sealed, error) {
-	ref := events.Ref{Tenant: callerOf(r).Tenant, ID: r.PathValue("id")}
-	b := &sealed{archive: s.Stores.Evidence(ref, events.Stores{}), files: map[string]string{}}
-	if events.ValidID(ref.ID) {
-		var err error
-		if b.receipt, err = b.archive.Named(receipt.ReceiptFile); err != nil && !blob.Lost(err) {
-			return nil, err
-		}
+	d, j, err := s.locate(r)
+	if err != nil {
+		return nil, err
 	}
-	if b.receipt != nil {
+	b := &sealed{archive: d.Job(j.Ref), files: map[string]string{}}
+	switch {
+	case !j.Exists() || j.Receipt != nil:
+		if b.receipt, err = d.Receipt(j.Ref); err != nil {
+			return nil, unlessExpired(d, j.Ref, receipt.ReceiptFile, err)
+		}
 		if _, err := addSubjects[receipt.Receipt](b.files, b.receipt); err != nil {
 			return nil, damaged(receipt.ReceiptFile, blob.ErrCorrupt)
 		}
-	} else {
-		j, err := s.job(r)
-		if err != nil {
-			return nil, err
-		}
-		if j.Seal == nil {
-			return nil, events.Refuse(events.Conflict, "the job is %s, and has no sealed evidence yet", j.Status().State)
-		}
+	case j.Seal == nil:
+		return nil, events.Refuse(events.Conflict, "the job is %s, and has no sealed evidence yet", j.Status().State)
+	default:
 		b.files[receipt.RunFile] = j.Seal.Envelope.Digest
 	}
 	envelope, err := b.archive.Read(b.files[receipt.RunFile])
@@ -87,8 +128,8 @@ func addSubjects[P receipt.Predicate](files map[string]string, envelope []byte) 
 	return statement.Predicate, nil
 }
 
-// check makes sure that a file can be sent whole, and returns its size.
-func (b *sealed) check(name string) (int64, error) {
+// size refuses a file that the bundle does not have.
+func (b *sealed) size(name string) (int64, error) {
 	switch digest, ok := b.files[name]; {
 	case name == receipt.ReceiptFile && b.receipt != nil:
 		return int64(len(b.receipt)), nil
@@ -100,7 +141,7 @@ func (b *sealed) check(name string) (int64, error) {
 		return 0, events.Refuse(events.NotFound, "the job's evidence has no file %s", name)
 	default:
 		stored, err := b.archive.Stat(digest)
-		return stored.Size, damaged(name, errors.Join(err, b.archive.Verify(digest)))
+		return stored.Size, damaged(name, err)
 	}
 }
 
@@ -109,13 +150,7 @@ func (b *sealed) copy(w io.Writer, name string) error {
 		_, err := w.Write(b.receipt)
 		return err
 	}
-	r, err := b.archive.Open(b.files[name])
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = io.Copy(w, r)
-	return err
+	return damaged(name, b.archive.Send(w, b.files[name]))
 }
 
 func (s *Service) file(w http.ResponseWriter, r *http.Request) error {
@@ -123,11 +158,12 @@ func (s *Service) file(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if _, err := b.check(r.PathValue("file")); err != nil {
+	name := r.PathValue("file")
+	if _, err := b.size(name); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
-	return b.copy(w, r.PathValue("file"))
+	return b.archive.Rehearse(w, func(w io.Writer) error { return b.copy(w, name) })
 }
 
 // bundle sends all the files as a tar.
@@ -137,7 +173,7 @@ func (s *Service) bundle(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/x-tar")
-	return b.writeTar(tar.NewWriter(w))
+	return b.archive.Rehearse(w, func(w io.Writer) error { return b.writeTar(tar.NewWriter(w)) })
 }
 
 func (b *sealed) writeTar(w *tar.Writer) error {
@@ -145,19 +181,15 @@ func (b *sealed) writeTar(w *tar.Writer) error {
 	if b.receipt != nil {
 		names = append(names, receipt.ReceiptFile)
 	}
-	var headers []*tar.Header
 	for _, name := range names {
-		size, err := b.check(name)
+		size, err := b.size(name)
 		if err != nil {
 			return err
 		}
-		headers = append(headers, &tar.Header{Name: name, Mode: 0o644, Size: size})
-	}
-	for _, header := range headers {
-		if err := w.WriteHeader(header); err != nil {
+		if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: size}); err != nil {
 			return err
 		}
-		if err := b.copy(w, header.Name); err != nil {
+		if err := b.copy(w, name); err != nil {
 			return err
 		}
 	}

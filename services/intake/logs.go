@@ -2,10 +2,10 @@ package intake
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
@@ -36,8 +36,15 @@ func (s *Service) log(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set(events.TryHeader, strconv.Itoa(tail.Try))
 	reader := &logReader{Service: s, tail: tail, out: flushing{w}}
-	return s.follow(r.Context(), j.Ref, func(j job.Job) (again, error) { return reader.send(r.Context(), j) })
+	return s.follow(r.Context(), j.Ref, func(j job.Job) (again, error) {
+		next, err := reader.send(r.Context(), j)
+		if err == nil && next != enough {
+			_, err = reader.out.Write(nil) // the headers tell a caller that a quiet stream is open
+		}
+		return next, err
+	})
 }
 
 func latestTry(j job.Job, name string) int {
@@ -96,22 +103,33 @@ func (l *logReader) stored(run *events.Run, at events.Stores) error {
 		return nil
 	}
 	// Cleanup removes a job's own copy only after the archive has one.
-	r, err := openVerified(l.Stores.Job(l.tail.Job, at), log.Digest)
-	if blob.Lost(err) {
-		r, err = openVerified(l.Stores.Evidence(l.tail.Job, at), log.Digest)
+	from := l.Stores.Job(l.tail.Job, at)
+	_, unread := from.Stat(log.Digest)
+	if unread == nil {
+		if unread = l.sendRest(from, log); !blob.Lost(unread) {
+			return unread
+		}
 	}
-	if err != nil {
-		return damaged(l.tail.Name+"."+l.tail.Stream, err)
+	d := l.Stores.Destination(at.Evidence)
+	err := l.sendRest(d.Job(l.tail.Job), log)
+	if blob.Lost(err) && !blob.Lost(unread) {
+		return unread // it is not sealed yet, and its store is away
 	}
-	defer r.Close()
-	_, skipErr := io.CopyN(io.Discard, r, min(l.tail.Offset, log.Size))
-	_, err = io.Copy(l.out, r)
-	return errors.Join(skipErr, err)
+	return unlessExpired(d, l.tail.Job, l.tail.Name+"."+l.tail.Stream, err)
 }
 
-func openVerified(bucket blob.Bucket, digest string) (io.ReadCloser, error) {
-	if err := bucket.Verify(digest); err != nil {
-		return nil, err
-	}
-	return bucket.Open(digest)
+// sendRest sends a log from the reader's offset on, and none of it if it is damaged.
+func (l *logReader) sendRest(from blob.Bucket, log events.Blob) error {
+	return from.Rehearse(l.out, func(w io.Writer) error {
+		r, err := from.Open(log.Digest)
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		if _, err := io.CopyN(io.Discard, r, min(l.tail.Offset, log.Size)); err != nil {
+			return err
+		}
+		_, err = io.Copy(w, r)
+		return err
+	})
 }

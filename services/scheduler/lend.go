@@ -8,4 +8,21 @@ import (
 	"github.com/triplane-run/triplane/internal/stores"
 )
 
-func lendBlobs(context.Context, *bus.Bus, *joblog.Log, *stores.Set) error { return nil }
+// lendBlobs signs executors' requests to S3, for which they have no credential. It does so only for the two
+// buckets of a job, and only for the executor that the job's log says holds it.
+func lendBlobs(ctx context.Context, b *bus.Bus, logs *joblog.Log, files *stores.Set) error {
+	return bus.Serve(b, stores.LendSubject, func(a stores.Application) stores.Loan {
+		ref, ok := stores.Owner(a.Request.Key)
+		if !ok {
+			return stores.Loan{Refusal: "that is no file of a job"}
+		}
+		j, err := logs.Load(ctx, ref)
+		if err != nil {
+			return stores.Loan{Problem: err.Error()}
+		}
+		if j.Assignment == nil || !a.From(j.Assignment.Executor) {
+			return stores.Loan{Refusal: "the job is not this executor's"}
+		}
+		return files.Lend(j.Submission.Stores.Blobs, a)
+	})
+}

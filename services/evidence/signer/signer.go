@@ -8,37 +8,23 @@ import (
 	"encoding/pem"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
-
-const keyFile = "signing.key"
 
 // Signer signs statements. Ed25519 is deterministic, so sealing the same thing twice gives the same bytes.
 type Signer struct {
 	private ed25519.PrivateKey
-	public  ed25519.PublicKey
+	Public  ed25519.PublicKey
+	// Replaces lists the keys that this one was made to follow, oldest first.
+	Replaces receipt.Keys
 }
 
-// Open reads the key in dir, and makes it if there is none.
-func Open(dir string) (*Signer, error) {
-	text, err := blob.Folder(dir).Ensure(keyFile, newKey)
-	if err != nil {
-		return nil, fmt.Errorf("the signing key: %w", err)
-	}
-	if block, _ := pem.Decode(text); block != nil {
-		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
-		if private, ok := parsed.(ed25519.PrivateKey); ok {
-			return &Signer{private: private, public: private.Public().(ed25519.PublicKey)}, nil
-		}
-	}
-	return nil, fmt.Errorf("%s in %s is not an Ed25519 key in PEM form: restore it from a backup", keyFile, dir)
-}
-
-func newKey() ([]byte, error) {
+// New returns the text of a new key file: the private key, and after it the public keys that it replaces.
+func New(replaces receipt.Keys) ([]byte, error) {
 	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
@@ -47,13 +33,23 @@ func newKey() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
+	return append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), replaces.PEM()...), nil
 }
 
-// PublicPEM is the key that verifies what this Signer signs.
-func (s *Signer) PublicPEM() ([]byte, error) {
-	der, err := x509.MarshalPKIXPublicKey(s.public)
-	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}), err
+// Open reads a key file.
+func Open(path string) (*Signer, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("the signing key: %w", err)
+	}
+	if block, rest := pem.Decode(text); block != nil {
+		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
+		if private, ok := parsed.(ed25519.PrivateKey); ok {
+			replaces, _ := receipt.ParseKeys(rest) // without them it replaces nothing, which the stores then refuse
+			return &Signer{private: private, Public: private.Public().(ed25519.PublicKey), Replaces: replaces}, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is not an Ed25519 key in PEM form: restore it from a backup", path)
 }
 
 // Sign returns an envelope that says predicate of the files, which map names to digests.
@@ -67,5 +63,5 @@ func Sign[P receipt.Predicate](s *Signer, files map[string]string, predicate P) 
 	if err != nil {
 		return nil, err
 	}
-	return receipt.Envelope(payload, ed25519.Sign(s.private, receipt.Message(payload)), s.public)
+	return receipt.Envelope(payload, ed25519.Sign(s.private, receipt.Message(payload)), s.Public)
 }

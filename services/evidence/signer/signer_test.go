@@ -17,7 +17,11 @@ import (
 
 func open(t *testing.T) *Signer {
 	t.Helper()
-	s, err := Open(t.TempDir())
+	path := filepath.Join(t.TempDir(), "key")
+	text, err := New(nil)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+	s, err := Open(path)
 	require.NoError(t, err)
 	return s
 }
@@ -32,40 +36,43 @@ func bundle(t *testing.T, s *Signer, id string) fstest.MapFS {
 	return fstest.MapFS{receipt.PatchFile: {Data: patch}, receipt.EventsFile: {Data: log}, receipt.RunFile: {Data: run}, receipt.ReceiptFile: {Data: last}}
 }
 
-func TestTheKeyIsMadeOnceAndKeptPrivate(t *testing.T) {
-	dir := t.TempDir()
-	first, err := Open(dir)
-	require.NoError(t, err)
-	second, err := Open(dir)
-	require.NoError(t, err)
-	require.Equal(t, bundle(t, first, "a"), bundle(t, second, "a"), "the same statement gives the same bytes")
-
-	info, err := os.Stat(filepath.Join(dir, keyFile))
-	require.NoError(t, err)
-	require.Equal(t, fs.FileMode(0o400), info.Mode().Perm())
-	text, err := first.PublicPEM()
-	require.NoError(t, err)
-	public, err := receipt.ParseKey(text)
-	require.NoError(t, err)
-	require.Equal(t, first.public, public)
+func TestTheSameStatementGivesTheSameBytes(t *testing.T) {
+	s := open(t)
+	first := bundle(t, s, "a")
+	require.Equal(t, first, bundle(t, s, "a"))
 }
 
-func TestADamagedKeyIsNotReplaced(t *testing.T) {
-	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, keyFile), []byte("garbage"), 0o600))
-	_, err := Open(dir)
-	require.ErrorContains(t, err, "restore it")
+func TestABundleMayBeSignedByTwoKeys(t *testing.T) {
+	old, next := open(t), open(t)
+	b := bundle(t, old, "a")
+	last, err := receipt.Open[receipt.Receipt](b[receipt.ReceiptFile].Data, old.Public)
+	require.NoError(t, err)
+	b[receipt.ReceiptFile].Data, err = Sign(next, map[string]string{receipt.EventsFile: last.Subject[0].Digest.String()}, last.Predicate)
+	require.NoError(t, err)
+
+	both, err := receipt.ParseKeys(receipt.Keys{next.Public, old.Public}.PEM())
+	require.NoError(t, err)
+	_, err = both.Verify(b)
+	require.NoError(t, err)
+	for _, keys := range []receipt.Keys{{old.Public}, {next.Public, open(t).Public}, {}} {
+		_, err = keys.Verify(b)
+		require.ErrorIs(t, err, receipt.ErrSignature)
+	}
+	for _, text := range []string{"", "garbage", string(both.PEM()[:150])} {
+		_, err = receipt.ParseKeys([]byte(text))
+		require.Error(t, err, text)
+	}
 }
 
 func TestNoByteOfAnEnvelopeCanChange(t *testing.T) {
 	s := open(t)
 	envelope := bundle(t, s, "a")[receipt.ReceiptFile].Data
-	_, err := receipt.Open[receipt.Receipt](envelope, s.public)
+	_, err := receipt.Open[receipt.Receipt](envelope, s.Public)
 	require.NoError(t, err)
 	for i := range envelope {
 		changed := bytes.Clone(envelope)
 		changed[i] ^= 0x20
-		_, err := receipt.Open[receipt.Receipt](changed, s.public)
+		_, err := receipt.Open[receipt.Receipt](changed, s.Public)
 		require.Error(t, err, "byte %d", i)
 	}
 }
@@ -73,7 +80,7 @@ func TestNoByteOfAnEnvelopeCanChange(t *testing.T) {
 func TestABundleHoldsOnlyAsItWasSealed(t *testing.T) {
 	s := open(t)
 	good := bundle(t, s, "a")
-	verified, err := receipt.Verify(good, s.public)
+	verified, err := receipt.Verify(good, s.Public)
 	require.NoError(t, err)
 	require.Equal(t, 4, verified.Files)
 
@@ -90,7 +97,7 @@ func TestABundleHoldsOnlyAsItWasSealed(t *testing.T) {
 	} {
 		changed := maps.Clone(good)
 		change(changed)
-		_, err := receipt.Verify(changed, s.public)
+		_, err := receipt.Verify(changed, s.Public)
 		require.ErrorContains(t, err, want)
 	}
 }

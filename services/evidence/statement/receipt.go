@@ -3,6 +3,7 @@ package statement
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -14,18 +15,22 @@ import (
 func Receipt(j job.Job) receipt.Receipt {
 	r := receipt.Receipt{
 		Job: j.Ref, Run: j.Seal.Envelope.Digest, RetryOf: j.Submission.RetryOf,
-		SubmittedBy: j.Log[0].Request.By, SubmittedAt: j.Created().UTC(), FinishedAt: j.Updated().UTC(),
+		SubmittedBy: j.Log[0].Request.By, SubmittedAt: j.Created().UTC(), FinishedAt: j.Updated().UTC(), RetainUntil: RetainUntil(j),
 		Outcome: *j.Outcome, Conditions: conditions(j), Reviews: reviews(j), Actions: tries(j), Cleanup: *j.Cleanup,
 		Cost: j.Status().Cost,
 	}
-	terms := j.Contract().Evidence
-	if terms.RetainDays > 0 {
-		r.RetainUntil = r.FinishedAt.AddDate(0, 0, terms.RetainDays)
-	}
-	if slices.Contains(terms.PromoteIf, contract.ReviewerApproves) {
+	if slices.Contains(j.Contract().Evidence.PromoteIf, contract.ReviewerApproves) {
 		r.Conditions = append(r.Conditions, receipt.Condition{Name: contract.ReviewerApproves, Holds: j.Approved})
 	}
 	return r
+}
+
+// RetainUntil is how long the evidence must be kept if the job ends where it is. It is zero without retain_days.
+func RetainUntil(j job.Job) time.Time {
+	if days := j.Contract().Evidence.RetainDays; days > 0 {
+		return j.Updated().UTC().AddDate(0, 0, days)
+	}
+	return time.Time{}
 }
 
 func reviews(j job.Job) []receipt.Review {

@@ -1,0 +1,176 @@
+package blob
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// directory is the Backend of a folder. A file is on disk before its name is.
+type directory struct {
+	root string
+	// mounted says that root was there at the start. If it is gone the store is away, and nothing is lost.
+	mounted bool
+}
+
+// Mount returns the Backend of a folder that the operator named, and makes the folder if it can.
+func Mount(root string) Backend {
+	_ = makeDir(root) // without it, each call says that the store is away
+	return directory{root: root, mounted: true}
+}
+
+func (d directory) path(key string) string { return filepath.Join(d.root, filepath.FromSlash(key)) }
+
+func (d directory) present() error {
+	if !d.mounted {
+		return nil
+	}
+	if _, err := os.Stat(d.root); err != nil {
+		return fmt.Errorf("the store is away: %s", err.Error())
+	}
+	return nil
+}
+
+// unlessAway keeps a file from counting as lost because its whole store is missing.
+func (d directory) unlessAway(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		if away := d.present(); away != nil {
+			return away
+		}
+	}
+	return err
+}
+
+func (d directory) Open(key string) (io.ReadCloser, error) {
+	file, err := os.Open(d.path(key))
+	if err != nil {
+		return nil, d.unlessAway(err)
+	}
+	return file, nil
+}
+
+func (d directory) Stat(key string) (Entry, error) {
+	info, err := os.Stat(d.path(key))
+	if err != nil {
+		return Entry{}, d.unlessAway(err)
+	}
+	return entryOf(info), nil
+}
+
+func entryOf(info fs.FileInfo) Entry {
+	return Entry{Name: info.Name(), Folder: info.IsDir(), Size: info.Size(), Modified: info.ModTime()}
+}
+
+func (d directory) List(dir, prefix string) ([]Entry, error) {
+	found, err := os.ReadDir(d.path(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, d.present()
+	}
+	var entries []Entry
+	for _, entry := range found {
+		if !strings.HasPrefix(entry.Name(), prefix) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil {
+			entries = append(entries, entryOf(info))
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return entries, err
+}
+
+func (d directory) Create(key string, content *Draft) error { return d.commit(key, content, link) }
+
+func (d directory) Replace(key string, content *Draft) error {
+	return d.commit(key, content, os.Rename)
+}
+
+func (d directory) commit(key string, content *Draft, name func(file, path string) error) error {
+	if err := d.present(); err != nil {
+		return err
+	}
+	path := d.path(key)
+	if dir := filepath.Dir(path); content.dir != dir {
+		own := &Draft{dir: dir}
+		defer own.discard()
+		if _, err := io.Copy(own, content.Reader()); err != nil {
+			return err
+		}
+		content = own
+	}
+	if err := content.sync(); err != nil {
+		return err
+	}
+	// Whoever is told that the name is taken relies on it too, and its maker may not have synced it yet.
+	err := name(content.file.Name(), path)
+	if err == nil || errors.Is(err, fs.ErrExist) {
+		if err := syncDir(filepath.Dir(path)); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (d directory) Share(from, to string) error {
+	// Expiry counts from the last time that somebody wanted the file.
+	if err := os.Chtimes(d.path(from), time.Time{}, time.Now()); err != nil {
+		return d.unlessAway(err)
+	}
+	dir := filepath.Dir(d.path(to))
+	if err := makeDir(dir); err != nil {
+		return err
+	}
+	if err := link(d.path(from), d.path(to)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(dir)
+}
+
+func (d directory) Remove(key string) error {
+	return errors.Join(d.present(), os.RemoveAll(d.path(key)))
+}
+
+// link gives a file a name, and unlike a rename never replaces what has it.
+func link(file, name string) error {
+	err := os.Link(file, name)
+	if errors.Is(err, fs.ErrExist) {
+		if err := os.Chtimes(name, time.Time{}, time.Now()); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// makeDir makes a folder and its parents so that they survive a power cut.
+func makeDir(dir string) error {
+	err := os.Mkdir(dir, 0o700)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := makeDir(filepath.Dir(dir)); err != nil {
+			return err
+		}
+		err = os.Mkdir(dir, 0o700)
+	}
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return nil
+	case err != nil:
+		return err
+	default:
+		return syncDir(filepath.Dir(dir))
+	}
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}

@@ -135,8 +135,11 @@ func (s *Service) find(ctx context.Context, c Caller, id string) (job.Job, error
 		return job.Job{}, err
 	}
 	if events.ValidID(id) {
-		if head, err := s.logs.Load(ctx, events.Ref{Tenant: c.Tenant, ID: id}); err != nil || head.Exists() {
+		switch head, err := s.logs.Load(ctx, events.Ref{Tenant: c.Tenant, ID: id}); {
+		case err != nil || head.Exists():
 			return head.Job, err
+		case head.Expired:
+			return job.Job{}, events.Refuse(events.NotFound, "the job %s has expired: only its evidence is kept", id)
 		}
 	}
 	return job.Job{}, events.Refuse(events.NotFound, "there is no job %q", id)

@@ -61,9 +61,18 @@ func (s *Service) generation(ctx context.Context, tenant, key, id string) (event
 		if keyed(tenant, key, n).ID == id {
 			return keyed(tenant, key, n), n, nil
 		}
-		if next, err := s.logs.Load(ctx, keyed(tenant, key, n+1)); err != nil || !next.Exists() {
-			return keyed(tenant, key, n), n, err
+		next, err := s.logs.Load(ctx, keyed(tenant, key, n+1))
+		if err != nil {
+			return events.Ref{}, 0, err
 		}
+		if next.Exists() || next.Expired {
+			continue
+		}
+		last, err := s.logs.Load(ctx, keyed(tenant, key, n))
+		if last.Expired {
+			n++ // the key is free again, but the id still names the old job's evidence
+		}
+		return keyed(tenant, key, n), n, err
 	}
 }
 
@@ -131,6 +140,9 @@ func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Jo
 func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf job.Job) (_ events.Status, err error) {
 	end := telemetry.Span("intake", "admit", ref)
 	known, err := s.logs.Load(ctx, ref)
+	if known.Expired {
+		return events.Status{}, events.Refuse(events.Conflict, "that request made the job %s, which has ended and expired: submit it as a new one", ref.ID)
+	}
 	if err == nil {
 		request.Submit, err = s.submission(ctx, known.Job, resolved, retryOf.ID)
 	}

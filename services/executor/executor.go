@@ -68,7 +68,7 @@ func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Executor{Options: o, bus: b, host: host, name: host + "-" + events.NewID()[:6], active: map[*assignment]struct{}{}}
+	e := &Executor{Options: o, bus: b, host: host, name: host + "-" + o.Stores.Mark(), active: map[*assignment]struct{}{}}
 	if e.bases, err = workspace.NewCache(filepath.Join(o.Dir, "bases")); err != nil {
 		return nil, err
 	}

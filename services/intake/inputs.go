@@ -16,10 +16,6 @@ import (
 	"github.com/triplane-run/triplane/services/intake/admit"
 )
 
-func (s *Service) admit(ctx context.Context, known job.Job, stated contract.Job) (*events.Submission, error) {
-	return s.submission(ctx, known, stated, "")
-}
-
 // submission holds a new job to the operator's rules, and gives it its inputs. A job that is known already is
 // not judged again: the caller may only be asking what became of it.
 func (s *Service) submission(ctx context.Context, known job.Job, stated contract.Job, retryOf string) (*events.Submission, error) {
@@ -34,7 +30,36 @@ func (s *Service) submission(ctx context.Context, known job.Job, stated contract
 	if err != nil {
 		return nil, err
 	}
-	return submission, s.shareUploads(known.Ref, submission)
+	pinned, err := s.retried(ctx, events.Ref{Tenant: known.Tenant, ID: retryOf}, stated)
+	if err == nil {
+		err = s.shareUploads(known.Ref, submission)
+	}
+	if err == nil {
+		err = s.copyObjects(ctx, known.Ref, submission, pinned)
+	}
+	return submission, err
+}
+
+// retried returns the objects of the job that this one tries again, if it does. That job's terms may come from a
+// contract that the operator has since withdrawn, which under a policy ends its use.
+func (s *Service) retried(ctx context.Context, old events.Ref, stated contract.Job) (map[string]events.Object, error) {
+	if old.ID == "" {
+		return nil, nil
+	}
+	if name := stated.ContractName; name != "" && s.Config.Governed() {
+		registered, err := s.registered(old.Tenant, name)
+		if err != nil {
+			return nil, err
+		}
+		if registered.Job == nil {
+			return nil, contract.Problems{{Field: "contract", Message: name + " is no longer registered", Fix: "send another job, with `retry ID JOB.yaml`"}}
+		}
+	}
+	head, err := s.logs.Load(ctx, old)
+	if !head.Exists() {
+		return nil, err
+	}
+	return head.Submission.Objects, err
 }
 
 // repeated returns the submission of a job that was sent before, if this is the same job. The scheduler settles

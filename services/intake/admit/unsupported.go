@@ -2,8 +2,6 @@ package admit
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 )
@@ -29,8 +27,5 @@ func Unsupported(job contract.Job) contract.Problems {
 	refuse(len(e.Commands) > 0, executionField+"commands", "a list of commands")
 	refuse(e.Persistent, executionField+"persistent", "persistent sandboxes")
 	refuse(job.Sandbox != nil, "sandbox", "persistent sandboxes")
-	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
-		refuse(job.Files[name].S3 != "", "files."+name, "files in S3")
-	}
 	return problems
 }

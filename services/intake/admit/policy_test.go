@@ -1,0 +1,92 @@
+package admit
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/ceiling"
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const twoTenants = `
+tenants: {shop: {}, lab: {}}
+pools: {eu: {region: eu}, us: {region: us}}
+dependencies: {ledger: us}
+credentials: {lab-git: {from_env: A}, shop-git: {from_env: B}, s3: {from_env: C}}
+repositories:
+  lab/common:  {url: "https://git.test/common.git", credential: lab-git}
+  shop/common: {url: "https://git.test/common.git", credential: shop-git}
+  lab/private: {url: "https://git.test/open/private.git", credential: lab-git}
+actions: {lab-import: {http: {url: "https://lab.test/"}}}
+stores:
+  inputs:
+    lab:  {endpoint: "https://s3.test", bucket: feeds, credential: s3}
+    shop: {endpoint: "https://s3.test", bucket: feeds, prefix: shop, credential: s3}
+policy:
+  version: v1
+  ceilings:
+    shop: {tenants: [shop], regions: [eu], repositories: [shop/*], git_urls: ["https://git.test/open"], stores: {inputs: [shop]}}
+`
+
+func shopSubmits(t *testing.T, text string) (*events.Submission, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(twoTenants), 0o600))
+	c, err := config.Load(path)
+	require.NoError(t, err)
+	doc, err := contract.Parse("", []byte("steps: [{run: 'true'}]\n"+text))
+	require.NoError(t, err)
+	job, err := contract.Resolve(doc.Job, nil)
+	require.NoError(t, err)
+	return Job("shop", ceiling.Stated(job, doc.Job.Contract), c, nil)
+}
+
+func TestAURLNeverBringsAnotherTenantsCredential(t *testing.T) {
+	for url, repository := range map[string]string{"https://git.test/common.git": "shop/common", "https://git.test/open/private.git": ""} {
+		s, err := shopSubmits(t, "source: {git: '"+url+"'}")
+		require.NoError(t, err)
+		assert.Equal(t, repository, s.Repository)
+	}
+}
+
+func TestAJobThatNamesNoRegionStaysWithinItsCeilings(t *testing.T) {
+	s, err := shopSubmits(t, "")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"eu"}, s.Within)
+}
+
+func TestWhatANameStandsForIsJudged(t *testing.T) {
+	_, err := shopSubmits(t, "files: {f: {s3: 's3://feeds/shop/a.csv'}}")
+	require.NoError(t, err)
+	for text, rule := range map[string]string{
+		"agent_compute_contract: {execution_plane: {region: near_ledger}}":                "regions",
+		"agent_compute_contract: {execution_plane: {region: eu, failover_regions: [us]}}": "regions",
+		"input: {repository: lab/private}":                                                "repositories",
+		"promote: {action: import}":                                                       "actions",
+		"files: {f: {s3: 's3://feeds/shop-lab/a.csv'}}":                                   "stores.inputs",
+		"files: {f: {s3: 's3://blobs/shop/a.csv'}}":                                       "stores.inputs",
+	} {
+		_, err := shopSubmits(t, text)
+		var refusal *events.Error
+		require.ErrorAs(t, err, &refusal, text)
+		assert.Equal(t, events.AbovePolicy, refusal.Code)
+		assert.Contains(t, refusal.Message, "whose rule "+rule)
+		assert.NotContains(t, refusal.Message, "lab-import")
+	}
+}
+
+// The digest is the one that the first release stored for this job.
+func TestAJobKeepsItsFingerprintAcrossReleasesAndPolicies(t *testing.T) {
+	const text, released = "idempotency_key: k", "sha256:60fb5e8a4e74ef421a090a938946adb5b5b4b5f2168fef2404cd07af93967b12"
+	for _, send := range []func(*testing.T, string) (*events.Submission, error){submit, shopSubmits} {
+		s, err := send(t, text)
+		require.NoError(t, err)
+		assert.Equal(t, released, s.Fingerprint)
+	}
+}

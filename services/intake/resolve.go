@@ -46,13 +46,25 @@ func (s *Service) registered(tenant, name string) (config.Registered, error) {
 
 // packSource packs a path of the operator's own, as a client would pack a caller's.
 func (s *Service) packSource(ctx context.Context, tenant string, j contract.Job, folder string) (*contract.Source, error) {
+	var unstored error // the store's trouble, and not the contract's
 	source, _, err := pack.Source(ctx, j.SourceAtBase(), folder, func(_ context.Context, r io.Reader) (events.Blob, error) {
 		store, uncovered := s.Config.BlobStore(tenant, j.Input[contract.DataClassInput])
 		if uncovered != nil {
 			return digestOf(r) // it will be refused, unless it repeats one that an earlier policy admitted
 		}
-		return s.Stores.Uploads(tenant, store).Put(r)
+		var unread error
+		stored, err := s.Stores.Uploads(tenant, store).Write(func(w io.Writer) error {
+			_, unread = io.Copy(w, r)
+			return unread
+		})
+		if unread == nil {
+			unstored = err
+		}
+		return stored, err
 	})
+	if unstored != nil {
+		return nil, unstored
+	}
 	if err != nil {
 		return nil, contract.Problems{{Field: "contract", Message: "its source cannot be read: " + err.Error()}}
 	}

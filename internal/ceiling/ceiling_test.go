@@ -149,7 +149,7 @@ func TestEachRuleDeniesUntilItIsWritten(t *testing.T) {
 		{job: "image: node:24", field: "image", rule: "images", lax: "images: ['node:*']"},
 		{job: "", field: inExecution + "image", rule: "images", tight: "images: ['node:*']"},
 		{job: execution("region: near_db"), request: ceiling.Request{Region: "us"}, field: inExecution + "region", rule: "regions", tight: "regions: [eu]", lax: "regions: [eu, us]"},
-		{job: execution("region: eu, failover_regions: [us]"), field: inExecution + "failover_regions[0]", rule: "regions", tight: "regions: [eu]", lax: "regions: ['*']"},
+		{job: execution("region: eu, failover_regions: [us]"), request: ceiling.Request{Failover: []string{"us"}}, field: inExecution + "failover_regions", rule: "regions", tight: "regions: [eu]", lax: "regions: ['*']"},
 		{job: "input: {repository: acme/till}", request: ceiling.Request{Repository: "acme/till"}, field: "input.repository", rule: "repositories", lax: "repositories: [acme/*]"},
 		{request: ceiling.Request{Fetches: "https://git.test/a.git"}, field: "source.git", rule: "git_urls", lax: "git_urls: ['https://git.test']"},
 		{job: execution("network: {initial: allow-all}"), field: inExecution + "network.initial", rule: "network.allow_all", lax: "network: {allow_all: true}"},

@@ -24,8 +24,9 @@ type Request struct {
 	Job contract.Job
 	// Repository is the operator's name for the source. Fetches is the URL of any other that an executor would fetch.
 	Repository, Fetches string
-	// Region is what the contract's region comes to, which may be near something.
-	Region string
+	// Region and Failover are what the contract's regions come to, which may be near something.
+	Region   string
+	Failover []string
 	// Authority gives that of each of the operator's credentials.
 	Authority map[string]map[string]contract.Access
 	// Undo gives the action that reverses each action that has one.
@@ -111,8 +112,8 @@ func (j *judgement) regions() {
 		}
 	}
 	judge(executionField+"region", j.Region)
-	for i, region := range j.terms.Execution.FailoverRegions {
-		judge(strictyaml.Index(executionField+"failover_regions", i), region)
+	for _, region := range j.Failover {
+		judge(executionField+"failover_regions", region)
 	}
 }
 

@@ -21,7 +21,9 @@ func Policy(tenant string, job contract.Job, c *config.Config) (*events.Submissi
 		return nil, err
 	}
 	a.grants()
-	return &a.Submission, nil
+	// A region that stands for nothing could not be judged.
+	unjudged := slices.DeleteFunc(a.problems, func(p contract.Problem) bool { return !strings.HasPrefix(p.Field, executionField) })
+	return &a.Submission, unjudged.Err()
 }
 
 // hold refuses a job that is above its ceiling, and gives any other the ceiling's terms.
@@ -32,7 +34,7 @@ func (a *admission) hold() error {
 	stated := a.Job
 	stated.Contract = a.stated.Contract
 	request := ceiling.Request{
-		Job: stated, Repository: a.Repository, Region: a.Region,
+		Job: stated, Repository: a.Repository, Region: a.Region, Failover: a.Failover,
 		Authority: map[string]map[string]contract.Access{}, Undo: map[string]string{}, Inputs: map[string][]string{},
 	}
 	if source := a.Job.Source; source != nil && git.IsHTTP(source.Git) {

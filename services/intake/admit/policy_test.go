@@ -17,7 +17,7 @@ import (
 const twoTenants = `
 tenants: {shop: {}, lab: {}}
 pools: {eu: {region: eu}, us: {region: us}}
-dependencies: {ledger: us}
+dependencies: {ledger: us, till: eu}
 credentials: {lab-git: {from_env: A}, shop-git: {from_env: B}, s3: {from_env: C}}
 repositories:
   lab/common:  {url: "https://git.test/common.git", credential: lab-git}
@@ -62,15 +62,15 @@ func TestAJobThatNamesNoRegionStaysWithinItsCeilings(t *testing.T) {
 }
 
 func TestWhatANameStandsForIsJudged(t *testing.T) {
-	_, err := shopSubmits(t, "files: {f: {s3: 's3://feeds/shop/a.csv'}}")
+	_, err := shopSubmits(t, "files: {f: {s3: 's3://feeds/shop/a.csv'}}\nagent_compute_contract: {execution_plane: {region: eu, failover_regions: [near_till]}}")
 	require.NoError(t, err)
 	for text, rule := range map[string]string{
-		"agent_compute_contract: {execution_plane: {region: near_ledger}}":                "regions",
-		"agent_compute_contract: {execution_plane: {region: eu, failover_regions: [us]}}": "regions",
-		"input: {repository: lab/private}":                                                "repositories",
-		"promote: {action: import}":                                                       "actions",
-		"files: {f: {s3: 's3://feeds/shop-lab/a.csv'}}":                                   "stores.inputs",
-		"files: {f: {s3: 's3://blobs/shop/a.csv'}}":                                       "stores.inputs",
+		"agent_compute_contract: {execution_plane: {region: near_ledger}}":                         "regions",
+		"agent_compute_contract: {execution_plane: {region: eu, failover_regions: [near_ledger]}}": "regions",
+		"input: {repository: lab/private}":                                                         "repositories",
+		"promote: {action: import}":                                                                "actions",
+		"files: {f: {s3: 's3://feeds/shop-lab/a.csv'}}":                                            "stores.inputs",
+		"files: {f: {s3: 's3://blobs/shop/a.csv'}}":                                                "stores.inputs",
 	} {
 		_, err := shopSubmits(t, text)
 		var refusal *events.Error

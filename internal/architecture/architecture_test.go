@@ -21,7 +21,7 @@ type ban struct {
 }
 
 var (
-	pure = under("services/scheduler/machine", "internal/job", "internal/ceiling")
+	pure = under("services/scheduler/machine", "internal/job", "internal/ceiling", "internal/placement")
 	// effects are the ways to a file, a socket, a process or a log.
 	effects = under("os", "syscall", "log", "net/http", "io/ioutil", "database", "golang.org/x/sys", "github.com/nats-io", "github.com/rs/zerolog")
 	signer  = under("services/evidence/signer")

@@ -42,8 +42,7 @@ func StartMetrics() *Metrics {
 		return promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	m := &Metrics{
-		// What cannot be read from NATS just now must not hide what can be.
-		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}),
+		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}),
 		registry: registry, kinds: map[string]map[kind]bool{},
 
 		submitted: counter("triplane_jobs_submitted_total", "Jobs that were accepted.", "tenant"),
@@ -59,6 +58,9 @@ func StartMetrics() *Metrics {
 	meters.Store(m)
 	return m
 }
+
+// Add puts more metrics beside these.
+func (m *Metrics) Add(c prometheus.Collector) { m.registry.MustRegister(c) }
 
 // Refused counts a request that intake turned down. The tenant is empty for a caller who is not known.
 func Refused(tenant string, code events.Code) {

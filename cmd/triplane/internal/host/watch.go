@@ -13,6 +13,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/telemetry"
+	"github.com/triplane-run/triplane/services/scheduler"
 )
 
 // watch knows whether this process can do its work.
@@ -58,6 +59,9 @@ func (h *Host) unready(life context.Context) error {
 			return fmt.Errorf("the %s has lost NATS", service)
 		}
 	}
+	if h.borrower != nil {
+		return h.borrower.Ready()
+	}
 	return nil
 }
 
@@ -87,17 +91,22 @@ func (h *Host) Watched(ctx context.Context, serve func(context.Context) error) e
 	defer vacate()
 	h.Log.Info().Str("url", "http://"+listener.Addr().String()).Msg("health and metrics listen")
 
-	announce := h.Ready
-	h.Ready = func() { h.watch.start(); announce() }
+	metrics, announce := telemetry.StartMetrics(), h.Ready
+	h.Ready = func() {
+		h.watch.start()
+		if buses, _ := h.watch.running(); buses["scheduler"] != nil {
+			metrics.Add(scheduler.Gauges(buses["scheduler"], h.Config))
+		}
+		announce()
+	}
 	// It outlives ctx, so that a process which drains is not taken for dead.
-	server := &http.Server{Handler: h.healthRoutes(ctx), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: h.healthRoutes(ctx, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	defer server.Close()
 	go func() { _ = server.Serve(listener) }() // returns when it is closed
 	return serve(ctx)
 }
 
-func (h *Host) healthRoutes(life context.Context) http.Handler {
-	metrics := telemetry.StartMetrics()
+func (h *Host) healthRoutes(life context.Context, metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", metrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })

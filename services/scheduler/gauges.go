@@ -1,0 +1,113 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Gauges reads the state of the whole deployment at each scrape, so every scheduler reports the same.
+func Gauges(b *bus.Bus, c *config.Config) prometheus.Collector {
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	return scrape(func(out chan<- prometheus.Metric) {
+		r := reading{
+			bus: b, config: c,
+			depth:     gauge("triplane_queue_depth", "Jobs that wait for an executor, under each pool that could run them.", "pool", "tenant"),
+			executors: gauge("triplane_executors", "Executors, by state.", "pool", "region", "state"),
+			slots:     gauge("triplane_executor_slots", "Slots that hold a job, and those that could take one.", "pool", "state"),
+			down:      gauge("triplane_region_down", "1 while jobs may fail over from a region.", "region"),
+			backlog:   gauge("triplane_stream_messages", "Messages in each queue between services, and dead letters.", "stream"),
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		// What could not be read is left out: a zero would tell an autoscaler that there is no work.
+		if err := errors.Join(r.queues(ctx), r.fleet(ctx), r.streams(ctx)); err != nil {
+			b.Log.Warn().Err(err).Msg("could not read all metrics")
+		}
+		for _, g := range []*prometheus.GaugeVec{r.depth, r.executors, r.slots, r.down, r.backlog} {
+			g.Collect(out)
+		}
+	})
+}
+
+// scrape describes no metric ahead of time, since which there are depends on what can be read.
+type scrape func(chan<- prometheus.Metric)
+
+func (scrape) Describe(chan<- *prometheus.Desc)       {}
+func (s scrape) Collect(out chan<- prometheus.Metric) { s(out) }
+
+type reading struct {
+	bus    *bus.Bus
+	config *config.Config
+
+	depth, executors, slots, down, backlog *prometheus.GaugeVec
+}
+
+func (r reading) queues(ctx context.Context) error {
+	depths, err := fleet.Depths(ctx, r.bus, r.config)
+	if err != nil {
+		return err
+	}
+	for pool := range r.config.AllPools() {
+		for _, tenant := range r.config.TenantNames() {
+			r.depth.WithLabelValues(pool, tenant).Set(0)
+		}
+	}
+	for _, d := range depths {
+		r.depth.WithLabelValues(d.Pool, d.Tenant).Add(float64(d.Jobs))
+	}
+	return nil
+}
+
+func (r reading) fleet(ctx context.Context) error {
+	roll, err := fleet.Call(ctx, r.bus)
+	if err != nil {
+		return err
+	}
+	down := roll.Fleet(r.config).Down
+	for name, pool := range r.config.AllPools() {
+		r.executors.WithLabelValues(name, pool.Region, string(events.ExecutorReady)).Set(0)
+		r.slots.WithLabelValues(name, "busy").Set(0)
+		r.slots.WithLabelValues(name, "free").Set(0)
+		if region := r.down.WithLabelValues(pool.Region); slices.Contains(down, pool.Region) {
+			region.Set(1)
+		}
+	}
+	for _, e := range roll.List(r.config) {
+		executors, err := r.executors.GetMetricWithLabelValues(e.Pool, e.Region, string(e.State))
+		if err != nil {
+			return err // an executor names its own pool, perhaps not in UTF-8
+		}
+		executors.Inc()
+		r.slots.WithLabelValues(e.Pool, "busy").Add(float64(e.Slots - e.FreeSlots))
+		if e.State == events.ExecutorReady {
+			r.slots.WithLabelValues(e.Pool, "free").Add(float64(e.FreeSlots))
+		}
+	}
+	return nil
+}
+
+func (r reading) streams(ctx context.Context) error {
+	streams := []bus.Stream{bus.Inbox, bus.Reports, bus.Work, bus.Hooks, bus.DeadLetters}
+	for _, tenant := range r.config.TenantNames() {
+		streams = append(streams, bus.SubmissionsOf(tenant))
+	}
+	for _, stream := range streams {
+		count, err := r.bus.Count(ctx, stream)
+		if err != nil {
+			return err
+		}
+		r.backlog.WithLabelValues(string(stream)).Set(float64(count))
+	}
+	return nil
+}

@@ -119,6 +119,9 @@ func (a *Archive) Purge(ctx context.Context, ref events.Ref) error {
 	if err := a.bus.Purge(ctx, bus.JobLog, ref.LogSubject()); err != nil {
 		return err
 	}
+	if err := a.bus.PurgeMirrored(ctx, ref); err != nil {
+		return err
+	}
 	return a.bus.Purge(ctx, bus.Statuses, ref.StatusSubject())
 }
 

@@ -1,0 +1,53 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Suspend has a queue deliver nothing for a while, counted from now. What was delivered is handled still.
+func (b *Bus) Suspend(ctx context.Context, queue Queue, d time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	answer, err := b.js.PauseConsumer(ctx, string(queue.Stream), queue.Name, time.Now().Add(d))
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		if _, err = b.consumer(ctx, queue); err == nil {
+			answer, err = b.js.PauseConsumer(ctx, string(queue.Stream), queue.Name, time.Now().Add(d))
+		}
+	}
+	if err == nil && answer.PauseRemaining < d/2 {
+		err = errors.New("this machine's clock is behind the NATS server's")
+	}
+	if err != nil {
+		return fmt.Errorf("pause the consumer %s: %w", queue.Name, err)
+	}
+	return nil
+}
+
+// Resume ends what Suspend began.
+func (b *Bus) Resume(ctx context.Context, queue Queue) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := b.js.ResumeConsumer(ctx, string(queue.Stream), queue.Name); err != nil {
+		return fmt.Errorf("resume the consumer %s: %w", queue.Name, err)
+	}
+	return nil
+}
+
+// Suspended reports whether a queue is so.
+func (b *Bus) Suspended(ctx context.Context, queue Queue) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	consumer, err := b.js.Consumer(ctx, string(queue.Stream), queue.Name)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return consumer.CachedInfo().Paused, nil
+}

@@ -27,8 +27,8 @@ const NearPrefix = "near_"
 const (
 	nativeDriver     = "native"
 	defaultDownAfter = 15 * time.Second
-	// A lease is stored for a minute, so a longer silence could not be measured.
-	minDownAfter, maxDownAfter = 2 * time.Second, time.Minute
+	// A lease is stored for a minute, so a silence that long could not be measured.
+	minDownAfter, maxDownAfter = 2 * time.Second, 45 * time.Second
 	// maxRunningJobs keeps the list of a tenant's running jobs within one message.
 	maxRunningJobs = 10_000
 )

@@ -13,6 +13,9 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+// remembered is how long the stream keeps a lease. Nothing is known of who was heard before that.
+const remembered = time.Minute
+
 // Roll is all that was stored about executors at one moment.
 type Roll struct {
 	Time time.Time
@@ -72,8 +75,8 @@ func (r Roll) down(c *config.Config, region string) bool {
 		}
 	}
 	return slices.ContainsFunc(r.Leases, func(witness Lease) bool {
+		from := slices.MaxFunc([]time.Time{heard, witness.Steady, witness.Renewed.Add(-remembered)}, time.Time.Compare)
 		// A renewal that waited out an outage in its sender's buffer is stored long after it was sent.
-		from := slices.MaxFunc([]time.Time{heard, witness.Steady}, time.Time.Compare)
 		to := slices.MinFunc([]time.Time{witness.Sent, witness.Renewed}, time.Time.Compare)
 		return !witness.Steady.IsZero() && to.Sub(from) >= silence
 	})

@@ -142,7 +142,7 @@ func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Ev
 		}
 		switch {
 		case errors.Is(err, bus.ErrConflict):
-		case err != nil || !head.Exists():
+		case err != nil || !head.Exists() || head.Archived: // an archived status has left the stream for good
 			return head.Job, verdict, err
 		case event.Survey != nil && head.Revision() == before.Revision():
 			return head.Job, verdict, nil // it took the place of no message and no timer

@@ -31,10 +31,10 @@ func Executors(w io.Writer, executors []events.Executor) error {
 	return table.Flush()
 }
 
-// placement says where a job runs and what it costs. On a laptop there is nothing to say.
-func (s *Screen) placement(status events.Status) {
-	if status.Region != "" && status.Region != config.LocalRegion {
-		s.Say(Plain, "  region    %s, in the pool %s", status.Region, status.Pool)
+// placement says where a job runs and what it costs.
+func (s *Screen) placement(status events.Status, full bool) {
+	if status.Region != "" && (full || status.Region != config.LocalRegion) {
+		s.Say(Plain, "  region    %s, in the pool %s", status.Region, cmp.Or(status.Pool, config.DefaultPool))
 	}
 	if f := status.Failover; f != nil {
 		s.Say(Yellow, "  failover  from %s, which was down, to %s", f.From, f.To)

@@ -25,14 +25,14 @@ func (s *Screen) Status(status events.Status) {
 	for _, warning := range status.Warnings {
 		s.Warn(warning)
 	}
-	s.summary(status, status.SubmittedBy)
+	s.summary(status, true)
 }
 
 // Summary says where a job stands, what it left, and what can be done next.
-func (s *Screen) Summary(status events.Status) { s.summary(status, "") }
+func (s *Screen) Summary(status events.Status) { s.summary(status, false) }
 
-// summary names the submitter only if it is given one: whoever has just run a job knows who did.
-func (s *Screen) summary(status events.Status, submitter string) {
+// summary leaves out, unless it is full, what goes without saying for whoever has just run the job.
+func (s *Screen) summary(status events.Status, full bool) {
 	s.Blocked(status.Blocked)
 	colour := Yellow
 	if status.State.Final() {
@@ -43,10 +43,10 @@ func (s *Screen) summary(status events.Status, submitter string) {
 	}
 	s.Say(colour, "%s", Headline(status))
 
-	if submitter != "" {
-		s.Say(Plain, "  by        %s", submitter)
+	if full && status.SubmittedBy != "" {
+		s.Say(Plain, "  by        %s", status.SubmittedBy)
 	}
-	s.placement(status)
+	s.placement(status, full)
 	id := status.ID
 	if d := status.Diff; d != nil && d.Files > 0 {
 		s.Say(Plain, "  diff      %s: triplane diff %s", DiffStat(*d), id)

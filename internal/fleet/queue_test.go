@@ -1,0 +1,70 @@
+package fleet
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/bus/bustest"
+	"github.com/triplane-run/triplane/internal/placement"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func enqueue(t testing.TB, b *bus.Bus, tenant string, needs placement.Needs) Ticket {
+	t.Helper()
+	ticket := Ticket{Job: events.Ref{Tenant: tenant, ID: events.NewID()}, Turn: 1, Needs: needs}
+	var err error
+	ticket.Number, err = Enqueue(t.Context(), b, ticket)
+	require.NoError(t, err)
+	return ticket
+}
+
+func TestDepthsCountAJobForEachPoolThatCouldRunIt(t *testing.T) {
+	t.Parallel()
+	b := bustest.Start(t).Connect()
+	first := enqueue(t, b, "a", placement.Needs{})
+	enqueue(t, b, "a", placement.Needs{})
+	enqueue(t, b, "a", placement.Needs{Tags: []string{"node"}})
+	enqueue(t, b, "b", placement.Needs{Region: "us", Failover: []string{"eu"}})
+	enqueue(t, b, "b", placement.Needs{Region: "closed"})
+	depths := func() []Depth {
+		depths, err := Depths(t.Context(), b, twoRegions)
+		require.NoError(t, err)
+		return depths
+	}
+	assert.Equal(t, []Depth{{"", "b", 1}, {"eu", "a", 3}, {"us", "a", 2}, {"us", "b", 1}}, depths())
+
+	impostor := first
+	impostor.Number++
+	for _, ticket := range []Ticket{first, first, impostor} {
+		require.NoError(t, ticket.Discard(t.Context(), b))
+	}
+	assert.Equal(t, []Depth{{"", "b", 1}, {"eu", "a", 2}, {"us", "a", 1}, {"us", "b", 1}}, depths())
+}
+
+// BenchmarkQueue is all that the queue does for one job, behind so many others.
+func BenchmarkQueue(b *testing.B) {
+	for _, backlog := range []int{1000, 100_000} {
+		b.Run(fmt.Sprint(backlog), func(b *testing.B) {
+			ctx, conn := b.Context(), bustest.Start(b).Connect()
+			for i := range backlog {
+				enqueue(b, conn, fmt.Sprint("t", i%2), placement.Needs{})
+			}
+			// The other tenant's lane stands still, as one does that no executor suits.
+			lane := Lane(lanePrefix + "t1." + placement.Needs{}.Key())
+			for b.Loop() {
+				empty, err := Empty(ctx, conn)
+				require.False(b, empty, err)
+				enqueue(b, conn, "t1", placement.Needs{})
+				lanes, err := Lanes(ctx, conn)
+				require.Equal(b, backlog/2+1, lanes[lane], err)
+				first, err := lane.Next(ctx, conn, 0)
+				require.NoError(b, err)
+				require.NoError(b, first.Discard(ctx, conn))
+			}
+		})
+	}
+}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
-	"github.com/triplane-run/triplane/internal/holds"
+	custody "github.com/triplane-run/triplane/internal/holds"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -66,7 +66,7 @@ func (s *service) expireDue(ctx context.Context, tenant string, now time.Time) e
 			if err != nil || j.Cleanup != nil && now.Before(j.Cleanup.KeptUntil) {
 				return true, err
 			}
-			return holds.Held(ctx, s.bus, j.Ref)
+			return custody.Held(ctx, s.bus, j.Ref)
 		},
 	})
 }

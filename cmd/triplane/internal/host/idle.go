@@ -7,8 +7,6 @@ import (
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/internal/bus"
-	"github.com/triplane-run/triplane/internal/joblog"
-	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -22,7 +20,6 @@ const (
 type idler struct {
 	data datadir.Dir
 	bus  *bus.Bus
-	logs *joblog.Log
 	quit func()
 
 	mu sync.Mutex
@@ -32,7 +29,7 @@ type idler struct {
 }
 
 func newIdler(data datadir.Dir, b *bus.Bus, quit func()) *idler {
-	return &idler{data: data, bus: b, logs: joblog.New(b, stores.Local(data.Path(datadir.Blobs), data.Path(datadir.Evidence))), quit: quit}
+	return &idler{data: data, bus: b, quit: quit}
 }
 
 func (i *idler) run(ctx context.Context) error {
@@ -76,10 +73,7 @@ func (i *idler) idle(ctx context.Context, end bool) bool {
 func (i *idler) hasWork(ctx context.Context) bool {
 	busy := false
 	err := i.bus.EachTimed(ctx, func(ref events.Ref) bool {
-		j, err := i.logs.Load(ctx, ref)
-		// A wait for a person or a signal ends through a client. If it expires meanwhile, the next server sees that.
-		resting := j.Wait != nil && j.Wait.For != events.ForSleep
-		busy = err != nil || j.Exists() && j.Phase != events.PhaseDone && !resting
+		busy = i.moves(ctx, ref)
 		return !busy
 	})
 	if busy || err != nil {
@@ -87,4 +81,16 @@ func (i *idler) hasWork(ctx context.Context) bool {
 	}
 	request, err := i.bus.Next(ctx, bus.Inbox, ">", 0)
 	return request != nil || err != nil
+}
+
+// moves reads only a log's last entry, and so needs no store for a job that is archived. In doubt it says yes.
+func (i *idler) moves(ctx context.Context, ref events.Ref) bool {
+	last, err := i.bus.Last(ctx, bus.JobLog, ref.LogSubject())
+	if last == nil {
+		return err != nil
+	}
+	entry, err := events.Decode[events.Entry](last.Data)
+	// A wait for a person or a signal ends through a client. If it expires meanwhile, the next server sees that.
+	resting := entry.Position.Wait != nil && entry.Position.Wait.For != events.ForSleep
+	return err != nil || entry.Position.Phase != events.PhaseDone && !resting
 }

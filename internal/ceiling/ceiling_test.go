@@ -81,10 +81,10 @@ func TestAJobThatNoCeilingCoversIsToldWhy(t *testing.T) {
 	p, err := read("{version: v7, ceilings: {a: {tenants: [shop], data_classes: [public, personal]}, b: {tenants: [lab], data_classes: [genomes]}}}")
 	require.NoError(t, err)
 	_, err = p.Select("shop", "")
-	assert.EqualError(t, above(t, err),
+	require.EqualError(t, above(t, err),
 		`input.data_class: no ceiling of policy version "v7" covers the tenant shop with no data class; give the one that fits the job's data: personal, public`)
 	_, err = p.Select("guests", "public")
-	assert.ErrorContains(t, above(t, err), "covers the tenant guests; ask the operator")
+	require.ErrorContains(t, above(t, err), "covers the tenant guests; ask the operator")
 	_, err = ceiling.Policy{}.Select("shop", "")
 	assert.ErrorContains(t, above(t, err), "has tenants and no policy")
 }
@@ -253,7 +253,7 @@ func TestANetworkRuleMustLieWithinOneOfTheCeilings(t *testing.T) {
 			return most.Judge(ceiling.Request{Job: stated(t, execution("network: {broad_cidr_access: true, allow: ["+rule+"]}"))})
 		}
 		for _, rule := range c.within {
-			assert.NoError(t, judge(rule), "%s in %s", rule, c.network)
+			require.NoError(t, judge(rule), "%s in %s", rule, c.network)
 		}
 		for _, rule := range c.beyond {
 			assert.Error(t, judge(rule), "%s in %s", rule, c.network)

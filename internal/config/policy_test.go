@@ -23,7 +23,7 @@ stores:
 	for rules, want := range map[string]string{
 		"tenants: [shpo]":                                                              `a.tenants[0]: no tenant is named "shpo"; did you mean "shop"?`,
 		"tenants: ['s*']":                                                              `no tenant is named "s*"`,
-		"tenants: [shop], credentials: [modle]":                                        `did you mean "model"?`,
+		"tenants: [shop], credentials: [model2]":                                       `did you mean "model"?`,
 		"tenants: [shop], actions: [push]":                                             `no action is named "push"`,
 		"tenants: [shop], repositories: [a/b]":                                         `no repository is named "a/b"`,
 		"tenants: [shop], stores: {blobs: ue}":                                         `no blob store is named "ue"`,

@@ -49,8 +49,9 @@ Commands on the same data directory find it by its socket.`,
 func hostFlags(command *cobra.Command) *host.Host {
 	h := &host.Host{Token: os.Getenv("TRIPLANE_TOKEN")}
 	flags := command.Flags()
-	flags.StringVar(&h.Listen, "listen", "", "also serve the API, with a token, on this loopback `address`")
-	flags.StringVar(&h.NATSListen, "nats-listen", "", "let other processes join NATS, with a token, on this loopback `address`")
+	flags.StringVar(&h.Listen, "listen", "", "also serve the API, with a token, on this `address`; beyond loopback it needs tls in the config")
+	flags.StringVar(&h.NATSListen, "nats-listen", "", "let other processes join NATS on this `address`; beyond loopback it needs --nats-config")
+	flags.StringVar(&h.NATSConfig, "nats-config", "", "run NATS with this `file`, as init writes it (default: nats.server_config)")
 	flags.StringVar(&h.MetricsListen, "metrics-listen", "", "serve /healthz, /readyz and /metrics, with no token, on this `address`")
 	flags.StringVar(&h.Pool, "pool", os.Getenv("TRIPLANE_POOL"), "the executor's `pool`, as the config names it (TRIPLANE_POOL)")
 	flags.IntVar(&h.Slots, "slots", max(8, runtime.NumCPU()), "how many jobs the executor runs at once")

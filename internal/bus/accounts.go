@@ -22,6 +22,9 @@ const (
 // InboxOf begins the subjects on which a user gets its answers, and no other user may listen.
 func InboxOf(user string) string { return "_INBOX." + user }
 
+// As makes a connection that of one of the services' users.
+func As(user string) nats.Option { return nats.CustomInboxPrefix(InboxOf(user)) }
+
 // Audience is one of a tenant's two accounts.
 type Audience struct {
 	Tenant string

@@ -88,7 +88,16 @@ func Call[Answer, Question any](ctx context.Context, b *Bus, subject string, que
 
 // Serve answers each Call and Notify on a subject, in a goroutine of its own, until the bus is closed.
 func Serve[Answer, Question any](b *Bus, subject string, answer func(Question) Answer) error {
-	_, err := b.Conn.Subscribe(subject, func(msg *nats.Msg) {
+	return serve(b, subject, "", answer)
+}
+
+// ServeShared is Serve for a subject on which each question needs only one of the processes that serve it.
+func ServeShared[Answer, Question any](b *Bus, subject string, answer func(Question) Answer) error {
+	return serve(b, subject, "shared", answer)
+}
+
+func serve[Answer, Question any](b *Bus, subject, group string, answer func(Question) Answer) error {
+	_, err := b.Conn.QueueSubscribe(subject, group, func(msg *nats.Msg) {
 		go func() {
 			question, err := events.Decode[Question](msg.Data)
 			if err == nil {

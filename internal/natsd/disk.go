@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/triplane-run/triplane/internal/accounts"
 )
 
 // watch replaces a server whose store has failed. After one failed write, as to a full disk, NATS answers
@@ -63,9 +65,38 @@ func checkRoom(dir string) error {
 	return nil
 }
 
+// adoptStore finds the services' streams where a server with other accounts, or none, left them. It refuses to
+// move between one node and a cluster, since a cluster deletes the streams that its peers do not know.
+func (s settings) adoptStore() error {
+	root := filepath.Join(s.options.StoreDir, server.JetStreamStoreDir)
+	var held []string
+	for _, account := range []string{server.DEFAULT_GLOBAL_ACCOUNT, accounts.Services} {
+		if streams, _ := os.ReadDir(filepath.Join(root, account, "streams")); len(streams) > 0 {
+			held = append(held, filepath.Join(root, account))
+		}
+	}
+	votes, _ := fs.Glob(os.DirFS(root), "*/_js_")
+	switch home := filepath.Join(root, s.account); {
+	case len(held) == 0:
+		return nil
+	case s.clustered() && len(votes) == 0:
+		return fmt.Errorf("%s is the store of a single server, which a cluster would delete: give this node another data directory, and move the jobs with `triplane backup` and `restore`", root)
+	case !s.clustered() && len(votes) > 0:
+		return fmt.Errorf("%s is the store of a node of a cluster: start it with that node's --nats-config", root)
+	case slices.Contains(held, home):
+		return nil
+	default:
+		return errors.Join(os.RemoveAll(home), os.Rename(held[0], home))
+	}
+}
+
 // checkStreams looks for a stream that the server could not read back. It would run without it, and to
 // the services every job in it would be gone. One that a crash left half made has no messages, and is removed.
+// A node of a cluster gets what it lacks from the others.
 func (l *life) checkStreams() error {
+	if l.clustered() {
+		return nil
+	}
 	info, err := l.Jsz(&server.JSzOptions{Accounts: true, Streams: true})
 	if err != nil {
 		return err
@@ -77,7 +108,7 @@ func (l *life) checkStreams() error {
 		}
 	}
 	store := os.DirFS(l.StoreDir())
-	stored, err := fs.Glob(store, "*/streams/[^.]*")
+	stored, err := fs.Glob(store, l.account+"/streams/[^.]*")
 	for _, stream := range stored {
 		switch dir := filepath.Join(l.StoreDir(), stream); {
 		case slices.Contains(running, stream):

@@ -13,15 +13,20 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
 	"github.com/rs/zerolog"
+
+	"github.com/triplane-run/triplane/internal/accounts"
 )
 
 // Options describes a server.
 type Options struct {
 	Dir string
-	// Listen is host:port, where port 0 picks one. If it is empty, only this process can connect.
+	// Config is a file in nats-server's own format, or empty. Dir and Listen override what it says.
+	Config string
+	// Listen is host:port, where port 0 picks one. With neither it nor Config, only this process can connect.
 	Listen string
-	// Token is what every client must present.
+	// Token is what every client must present, if there is no Config.
 	Token string
 	// SyncInterval is how long an acknowledged message may be in memory only. At zero it never is.
 	SyncInterval time.Duration
@@ -33,26 +38,33 @@ type Options struct {
 type Server struct {
 	options      Options
 	url, address string
-	current      atomic.Pointer[life]
-	unwatch      func()
-	watching     sync.WaitGroup
+	// own is the key of the user that only this process can be.
+	own      nkeys.KeyPair
+	current  atomic.Pointer[life]
+	unwatch  func()
+	watching sync.WaitGroup
 }
 
 // life is one run of the server.
 type life struct {
 	*server.Server
+	settings
 	log *logger
 }
 
 // Start returns once the server takes connections.
 func Start(o Options) (*Server, error) {
-	s := &Server{options: o}
+	own, err := nkeys.CreateUser()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{options: o, own: own}
 	if err := s.start(); err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
-	if first := s.current.Load(); o.Listen != "" {
+	if first := s.current.Load(); first.Addr() != nil {
 		s.url, s.address = first.ClientURL(), first.Addr().String()
-		s.options.Listen = s.address
+		s.options.Listen = net.JoinHostPort(first.options.Host, strconv.Itoa(first.Addr().(*net.TCPAddr).Port))
 	}
 	ctx, unwatch := context.WithCancel(context.Background())
 	s.unwatch = unwatch
@@ -62,26 +74,21 @@ func Start(o Options) (*Server, error) {
 
 func (s *Server) start() error {
 	o := s.options
-	options := &server.Options{
-		JetStream: true, StoreDir: o.Dir, SyncAlways: o.SyncInterval == 0, SyncInterval: o.SyncInterval,
-		DontListen: o.Listen == "", Authorization: o.Token, MaxPayload: 8 << 20, NoSigs: true,
-		// Left to itself, the server takes its limit from the space that is free as it starts.
-		JetStreamMaxStore: 1 << 50, JetStreamMaxMemory: 1 << 30,
-	}
-	if o.Listen != "" {
-		var err error
-		if options.Host, options.Port, err = hostPort(o.Listen); err != nil {
-			return fmt.Errorf("the address %q is not host:port", o.Listen)
-		}
+	settings, err := o.settings(s.own)
+	if err != nil {
+		return err
 	}
 	if err := checkRoom(o.Dir); err != nil {
 		return err
 	}
-	started, err := server.NewServer(options)
+	if err := settings.adoptStore(); err != nil {
+		return err
+	}
+	started, err := server.NewServer(settings.options)
 	if err != nil {
 		return err
 	}
-	l := &life{Server: started, log: newLogger(o.Log)}
+	l := &life{Server: started, settings: settings, log: newLogger(o.Log)}
 	l.SetLogger(l.log, false, false)
 	l.Start()
 	select {
@@ -104,27 +111,25 @@ func (l *life) end() {
 	l.WaitForShutdown()
 }
 
-func hostPort(address string) (string, int, error) {
-	host, text, err := net.SplitHostPort(address)
-	if err != nil {
-		return "", 0, err
-	}
-	port, err := strconv.Atoi(text)
-	if port == 0 {
-		port = server.RANDOM_PORT
-	}
-	return host, port, err
-}
-
 // URL is where other processes connect, if the server listens.
 func (s *Server) URL() string { return s.url }
 
 // Address is the host:port of URL.
 func (s *Server) Address() string { return s.address }
 
-// InProcess gives the options of a connection that needs no socket.
+// HasAccounts reports whether the services have an account, and so users, of their own.
+func (s *Server) HasAccounts() bool { return s.current.Load().account == accounts.Services }
+
+// Clustered reports whether the server is a node of a cluster.
+func (s *Server) Clustered() bool { return s.current.Load().clustered() }
+
+// InProcess gives the options of a connection that needs no socket, and may do anything with the services' streams.
 func (s *Server) InProcess() []nats.Option {
-	return []nats.Option{nats.InProcessServer(s), nats.Token(s.options.Token)}
+	login := nats.Token(s.current.Load().options.Authorization)
+	if public, err := s.own.PublicKey(); err == nil && s.HasAccounts() {
+		login = nats.Nkey(public, s.own.Sign)
+	}
+	return []nats.Option{nats.InProcessServer(s), login}
 }
 
 // InProcessConn implements [nats.InProcessConnProvider].

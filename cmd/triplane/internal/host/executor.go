@@ -54,6 +54,7 @@ func Driver(dir string, data datadir.Dir, c *config.Config) (*native.Driver, err
 			hide = append(hide, credential.FromFile)
 		}
 	}
+	hide = append(hide, c.NATS.Private()...)
 	return native.New(native.Options{Dir: dir + "/native", Folders: c.HostImage.Folders, Hide: hide})
 }
 

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 	"os/user"
 	"strconv"
@@ -18,6 +16,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/natsd"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -31,8 +30,10 @@ type Host struct {
 	Data   datadir.Dir
 	Config *config.Config
 	Log    zerolog.Logger
-	// Listen and NATSListen are loopback addresses, or empty.
+	// Listen and NATSListen are addresses, or empty.
 	Listen, NATSListen string
+	// NATSConfig is the embedded server's config file, in place of the one that Config names.
+	NATSConfig string
 	// Token guards Listen in place of the directory's own.
 	Token string
 	// MetricsListen is where health and metrics are served, if anywhere.
@@ -46,6 +47,8 @@ type Host struct {
 	// Ready is called once the services run.
 	Ready func()
 
+	// nats is set while this process runs the server.
+	nats      *natsd.Server
 	watch     watch
 	noSandbox error
 	idler     *idler
@@ -95,20 +98,8 @@ func owner() string {
 	return "uid " + id
 }
 
-// loopbackOnly refuses an address that other machines could reach, since tokens travel without TLS.
-func loopbackOnly(flag, address string) error {
-	if address == "" {
-		return nil
-	}
-	name, _, err := net.SplitHostPort(address)
-	if ip, _ := netip.ParseAddr(name); err != nil || name != "localhost" && !ip.IsLoopback() {
-		return events.Refuse(events.Invalid, "%s %s: this release has no TLS, so give a loopback address such as 127.0.0.1:7700", flag, address)
-	}
-	return nil
-}
-
 func (h *Host) prepare() error {
-	if err := errors.Join(h.checkListen(), loopbackOnly("--nats-listen", h.NATSListen)); err != nil {
+	if err := errors.Join(h.checkListen(), h.checkNATS()); err != nil {
 		return err
 	}
 	if h.Slots < 1 {

@@ -3,25 +3,32 @@ package host
 import (
 	"cmp"
 	"context"
-	"errors"
-	"time"
-
-	"github.com/nats-io/nats.go"
+	"strings"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
-	"github.com/triplane-run/triplane/internal/bus"
 )
 
 // ServeNATS runs the embedded NATS server alone until ctx ends.
+// A node of a cluster leaves provisioning to `triplane provision`, since it cannot know when the others come.
 func (h *Host) ServeNATS(ctx context.Context) error {
+	if h.serverConfig() == "" {
+		// The other services keep the address that they first joined, so a restart takes the same one.
+		_, last, _ := strings.Cut(h.Data.Noted(datadir.NATSURL), "nats://")
+		h.NATSListen = cmp.Or(h.NATSListen, last, "127.0.0.1:0")
+	}
 	if err := h.prepare(); err != nil {
 		return err
 	}
-	_, stop, err := h.startNATS(ctx)
+	server, stop, err := h.startNATS(ctx)
 	if err != nil {
 		return err
 	}
 	defer stop()
+	if !server.Clustered() {
+		if err := h.Provision(ctx); err != nil {
+			return unlessEnded(ctx, err)
+		}
+	}
 	h.Ready()
 	<-ctx.Done()
 	return nil
@@ -33,10 +40,18 @@ func (h *Host) Serve(ctx context.Context, service string) error {
 		return err
 	}
 	b, err := h.join(ctx, service)
-	if b == nil {
-		return err
+	if err != nil {
+		return unlessEnded(ctx, err)
 	}
 	defer b.Close()
+	if h.Config.NATS.KeyFile == "" {
+		err = b.Provision(ctx, h.plan())
+	} else {
+		err = b.AwaitProvision(ctx)
+	}
+	if err != nil {
+		return unlessEnded(ctx, err)
+	}
 	run, err := h.start(ctx, service, b)
 	if err != nil {
 		return err
@@ -45,30 +60,10 @@ func (h *Host) Serve(ctx context.Context, service string) error {
 	return runAll(ctx, map[string]runner{service: run})
 }
 
-// join waits for NATS, so that processes can be started in any order. It returns no bus if ctx ends first.
-func (h *Host) join(ctx context.Context, service string) (*bus.Bus, error) {
-	log := h.Log.With().Str("service", service).Logger()
-	token, err := h.Config.Secret(h.Config.NATS.Credential)
-	if h.Config.NATS.URL == "" {
-		token, err = h.Data.Token(datadir.NATSToken)
+// unlessEnded is for a server that is told to stop while it waits for others, which is no failure.
+func unlessEnded(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	for tries := 0; ; tries++ {
-		err := errors.New("run `triplane serve nats` on this data directory, or set nats.url in the config")
-		if url := cmp.Or(h.Config.NATS.URL, h.Data.Noted(datadir.NATSURL)); url != "" {
-			var b *bus.Bus
-			b, err = bus.Connect(ctx, log, url, nats.Token(token), nats.Name("triplane "+service))
-			if err == nil || errors.Is(err, nats.ErrAuthorization) {
-				return b, err
-			}
-		}
-		if tries%100 == 10 {
-			log.Warn().Err(err).Msg("waiting for NATS")
-		}
-		if !bus.Pause(ctx, 100*time.Millisecond) {
-			return nil, nil
-		}
-	}
+	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/natsd"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Up runs NATS and every service until ctx ends.
@@ -21,11 +22,14 @@ func (h *Host) Up(ctx context.Context) error {
 	if err := h.prepare(); err != nil {
 		return err
 	}
-	server, stop, err := h.startNATS(ctx)
+	_, stop, err := h.startNATS(ctx)
 	if err != nil {
 		return err
 	}
 	defer stop()
+	if err := h.Provision(ctx); err != nil {
+		return unlessEnded(ctx, err)
+	}
 	if err := h.Data.Note(datadir.LastConfig, cmp.Or(h.Config.Path, h.Data.Noted(datadir.LastConfig))); err != nil {
 		return err
 	}
@@ -34,7 +38,7 @@ func (h *Host) Up(ctx context.Context) error {
 
 	runners := map[string]runner{}
 	for _, name := range Services {
-		b, err := bus.Connect(ctx, h.Log.With().Str("service", name).Logger(), "", server.InProcess()...)
+		b, err := h.dial(name)
 		if err != nil {
 			return err
 		}
@@ -85,6 +89,11 @@ func runAll(ctx context.Context, runners map[string]runner) error {
 
 // startNATS takes the directory's store, which a background server gives up for any other.
 func (h *Host) startNATS(ctx context.Context) (server *natsd.Server, stop func(), err error) {
+	if h.Config.NATS.KeyFile != "" && h.serverConfig() == "" {
+		// A second NATS would know none of the deployment's jobs, and its cleanup would take their files for strays.
+		return nil, nil, events.Refuse(events.Invalid, "%s is the config of a deployment whose NATS runs elsewhere: "+
+			"reach it with --server, run a service with `serve`, or run one of its nodes with --nats-config", h.Config.Path)
+	}
 	leave := func() {}
 	if !h.Background {
 		if leave, err = h.moveIn(ctx); err != nil {
@@ -99,10 +108,10 @@ func (h *Host) startNATS(ctx context.Context) (server *natsd.Server, stop func()
 	release := func() { unlock(); leave() }
 
 	o := natsd.Options{
-		Dir: h.Data.Path(datadir.NATS), Listen: h.NATSListen, SyncInterval: time.Duration(h.Config.NATS.SyncInterval),
-		Log: h.Log.With().Str("service", "nats").Logger(),
+		Dir: h.Data.Path(datadir.NATS), Config: h.serverConfig(), Listen: h.NATSListen,
+		SyncInterval: time.Duration(h.Config.NATS.SyncInterval), Log: h.Log.With().Str("service", "nats").Logger(),
 	}
-	if o.Listen != "" {
+	if o.Listen != "" && o.Config == "" {
 		o.Token, err = h.Data.Token(datadir.NATSToken)
 	}
 	if err == nil {
@@ -112,17 +121,23 @@ func (h *Host) startNATS(ctx context.Context) (server *natsd.Server, stop func()
 		release()
 		return nil, nil, err
 	}
-	if o.Listen == "" {
-		return server, func() { server.Stop(); release() }, nil
+	h.nats = server
+	halt := func() { h.nats = nil; server.Stop() }
+	if server.Address() == "" {
+		return server, func() { halt(); release() }, nil
 	}
 	vacate, err := h.announce(server.Address(), datadir.NATSURL, server.URL())
 	if err != nil {
-		server.Stop()
+		halt()
 		release()
 		return nil, nil, err
 	}
-	h.Log.Info().Str("url", server.URL()).Str("token_file", h.Data.Path(datadir.Run, datadir.NATSToken)).Msg("NATS listens")
-	return server, func() { server.Stop(); vacate(); release() }, nil
+	line := h.Log.Info().Str("url", server.URL())
+	if o.Token != "" {
+		line = line.Str("token_file", h.Data.Path(datadir.Run, datadir.NATSToken))
+	}
+	line.Msg("NATS listens")
+	return server, func() { halt(); vacate(); release() }, nil
 }
 
 // announce tells other processes of a listener: clients where to find it, and gateways to keep away.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/sso/ssotest"
 )
@@ -44,6 +45,7 @@ var rows = map[string]row{
 	"GET /v1/whoami":                         {who: readers},
 	"GET /v1/key":                            {who: readers},
 	"GET /v1/contracts":                      {who: readers},
+	"GET /v1/executors":                      {who: readers},
 	"GET /v1/jobs":                           {who: readers},
 	"GET /v1/jobs/{id}":                      {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/watch":                {who: readers, target: (*stage).finished},
@@ -67,6 +69,13 @@ var rows = map[string]row{
 	"POST /v1/tokens":           {who: admins, body: `{"holder": "another", "roles": ["read"], "expires_in": "1h"}`},
 	"DELETE /v1/tokens/{token}": {who: admins, target: (*stage).token},
 
+	"GET /v1/holds":              {who: admins},
+	"GET /v1/jobs/{id}/holds":    {who: admins, target: (*stage).held},
+	"POST /v1/jobs/{id}/hold":    {who: admins, target: (*stage).unheld, body: `{"reason": "an audit"}`},
+	"POST /v1/jobs/{id}/release": {who: admins, target: (*stage).held},
+
+	"POST /v1/executors/{name}/drain":       {who: operator, target: (*stage).executor},
+	"POST /v1/executors/{name}/resume":      {who: operator, target: (*stage).executor},
 	"GET /v1/dead-letters":                  {who: operator},
 	"POST /v1/dead-letters/{letter}/replay": {who: operator, target: (*stage).deadLetter},
 }
@@ -135,6 +144,20 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 		})
 	}
 
+	t.Run("the other forms of an answer are described", func(t *testing.T) {
+		for pattern, a := range map[string]answer{
+			"GET /v1/jobs":             s.ci.call(t, http.MethodGet, "/v1/jobs?limit=1", ""),
+			"GET /v1/jobs/{id}/events": s.ci.call(t, http.MethodGet, "/v1/jobs/"+s.done.ID+"/events", "", "Accept", "text/event-stream"),
+		} {
+			require.Equal(t, http.StatusOK, a.status, a)
+			require.NoError(t, api.check(t, pattern, a))
+		}
+		jobs, err := s.ci.List(t.Context(), client.Filter{Limit: 1000})
+		require.NoError(t, err)
+		for _, job := range slices.DeleteFunc(jobs, func(job events.Status) bool { return !job.State.Final() }) {
+			require.NoError(t, api.check(t, "GET /v1/jobs/{id}/events", s.ci.call(t, http.MethodGet, "/v1/jobs/"+job.ID+"/events?follow=true", "")))
+		}
+	})
 	t.Run("the description can fail an answer", func(t *testing.T) {
 		const pattern = "GET /v1/jobs/{id}"
 		good := rows[pattern].call(t, s.ci, pattern, s.finished(t))

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -54,6 +55,7 @@ steps: [{name: greet, run: 'echo hello | tee greeting; echo {} >$TRIPLANE_OUTPUT
 checks: [{run: test -f greeting}]
 artifacts: [greeting]`)
 	require.Equal(t, events.Succeeded, s.done.State, s.done.Message)
+	s.held(t) // so that the list of holds has something to keep from other tenants
 	return s
 }
 
@@ -62,7 +64,7 @@ type target struct{ id, digest string }
 
 func (on target) fill(text string) string {
 	return strings.NewReplacer(
-		"{id}", on.id, "{token}", on.id, "{letter}", on.id, "{digest}", on.digest,
+		"{id}", on.id, "{token}", on.id, "{letter}", on.id, "{name}", on.id, "{digest}", on.digest,
 		"{step}", "greet", "{stream}", "stdout", "{file}", "logs/greet.stdout",
 	).Replace(text)
 }
@@ -75,6 +77,28 @@ func (s *stage) prepare(t *testing.T, r row) target {
 }
 
 func (s *stage) finished(*testing.T) target { return target{id: s.done.ID} }
+
+// held and unheld give the finished job, which may have been so already.
+func (s *stage) held(t *testing.T) target   { return s.custody(t, "hold") }
+func (s *stage) unheld(t *testing.T) target { return s.custody(t, "release") }
+
+func (s *stage) custody(t *testing.T, verb string) target {
+	a := s.operator.in("payments").call(t, http.MethodPost, "/v1/jobs/"+s.done.ID+"/"+verb, `{"reason": "an audit"}`)
+	require.Contains(t, []int{http.StatusOK, http.StatusConflict}, a.status, a)
+	return s.finished(t)
+}
+
+// executor gives the only one, which takes jobs again afterwards.
+func (s *stage) executor(t *testing.T) target {
+	all, err := s.operator.Executors(t.Context())
+	require.NoError(t, err)
+	require.Len(t, all, 1)
+	t.Cleanup(func() {
+		_, err := s.operator.Resume(context.WithoutCancel(t.Context()), all[0].Name)
+		require.NoError(t, err)
+	})
+	return target{id: all[0].Name}
+}
 
 func waiting(job string) func(*stage, *testing.T) target {
 	return func(s *stage, t *testing.T) target {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -117,9 +118,10 @@ func (b *builder) operation(route intake.Route, method, path string) operation {
 		Body:      body{Content: b.content(route.Body)},
 		Responses: map[string]body{"default": {Ref: "#/components/responses/Problem"}},
 	}
-	if route.Answer.Media == "" {
-		o.Responses["204"] = body{Description: "Done"}
-	} else {
+	if route.Answer.Media == "" || route.Empty != "" {
+		o.Responses["204"] = body{Description: cmp.Or(route.Empty, "Done")}
+	}
+	if route.Answer.Media != "" {
 		answer := body{Description: "OK", Headers: map[string]parameter{}, Content: b.content(append([]intake.Content{route.Answer}, route.OtherAnswers...)...)}
 		for name, description := range route.AnswerHeaders {
 			answer.Headers[name] = textParameter("", "", description)

@@ -22,7 +22,9 @@ type Route struct {
 	// A route without an Answer answers 204. OtherAnswers are forms of it that a caller can ask for.
 	Body, Answer Content
 	OtherAnswers []Content
-	serve        handler
+	// Empty says when a route that has an Answer answers 204 instead, if it ever does.
+	Empty string
+	serve handler
 }
 
 // Need is what a route asks of its caller. The zero value lets nobody in.

@@ -27,7 +27,7 @@ Running it again adds what is new. It keeps every key, and every config file tha
 	flags := command.Flags()
 	flags.StringSliceVar(&plan.Tenants, "tenant", nil, "add a tenant of this `name` (default: the tenant default)")
 	nodes := flags.StringSlice("node", nil, "a NATS server, as `HOST[:PORT[:ROUTE_PORT]]`; three make a cluster (default localhost:4222)")
-	flags.StringSliceVar(&plan.Hosts, "host", nil, "add this `name` or address to the API's certificate")
+	flags.StringSliceVar(&plan.Hosts, "host", nil, "add this `name` or address to the certificates of the API and of NATS")
 	flags.StringVar(&plan.NodeDir, "node-dir", "", "the `path` at which each server will see its own folder (default: where it is now)")
 	flags.StringVar(&plan.StoreDir, "store-dir", "", "the `path` at which nats-server keeps the streams (default: data, in its folder)")
 	command.RunE = func(_ *cobra.Command, args []string) error {

@@ -27,7 +27,7 @@ type Plan struct {
 	// Tenants are those that get accounts on NATS.
 	Tenants []string `json:"tenants"`
 	Nodes   []Node   `json:"nodes"`
-	// Hosts are the API's names, besides those of loopback.
+	// Hosts are further names by which callers reach the API and NATS.
 	Hosts []string `json:"hosts,omitempty"`
 	// NodeDir is where a node sees its own folder, and StoreDir where a stock server keeps its streams.
 	NodeDir  string `json:"node_dir,omitempty"`
@@ -191,7 +191,7 @@ func (w writer) nodes() error {
 		}
 		view.StoreDir = cmp.Or(w.StoreDir, filepath.Join(view.Dir, "data"))
 		err := errors.Join(
-			w.certify(w.authority, home, []string{node.Host}, servesAndDials),
+			w.certify(w.authority, home, append([]string{node.Host}, w.Hosts...), servesAndDials),
 			w.put(path.Join(home, caFile), w.authority.pem, public),
 			w.put(path.Join(home, "accounts.conf"), rights, private),
 			w.offer(path.Join(home, "server.conf"), private, func(text *bytes.Buffer) error {

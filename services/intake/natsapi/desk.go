@@ -49,6 +49,9 @@ type ticket struct{ id, digest string }
 
 func (d *Desk) handle(ctx context.Context, m bus.Message) error {
 	beyondLimits := d.awaitTurn(ctx, len(m.Data))
+	if beyondLimits != nil {
+		_ = d.awaitTurn(ctx, 0) // refusing it takes a write too, so it counts against the rate
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -109,6 +109,9 @@ func (d directory) commit(key string, content *Draft, name func(file, path strin
 	}
 	// Whoever is told that the name is taken relies on it too, and its maker may not have synced it yet.
 	err := name(content.file.Name(), path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s was swept away as it was written", path) // which must not read as a source that is lost
+	}
 	if err == nil || errors.Is(err, fs.ErrExist) {
 		if err := syncDir(filepath.Dir(path)); err != nil {
 			return err

@@ -36,6 +36,8 @@ type keeper struct {
 	d *stores.Destination
 	// surveyed and chored are when it last began each.
 	surveyed, chored time.Time
+	// wasAway says that the last round could not reach a copy.
+	wasAway bool
 }
 
 func (s *Service) tend(ctx context.Context, d *stores.Destination) {
@@ -55,6 +57,10 @@ func (s *Service) tend(ctx context.Context, d *stores.Destination) {
 
 func (k *keeper) round(ctx context.Context, now time.Time) error {
 	unmarked, away := k.inspect()
+	if k.wasAway && away == nil {
+		k.surveyed, k.chored = time.Time{}, time.Time{} // all that had to wait is due
+	}
+	k.wasAway = away != nil
 	var err error
 	// A survey that could not finish is not tried again at once, since it visits every job.
 	if len(unmarked) > 0 && now.Sub(k.surveyed) >= choreEvery {
@@ -64,16 +70,11 @@ func (k *keeper) round(ctx context.Context, now time.Time) error {
 		}
 	}
 	if away != nil {
-		// Nothing expires without all the copies. Once they are back, all that had to wait is due.
-		k.chored = time.Time{}
-		return errors.Join(away, err)
+		return errors.Join(away, err) // nothing is taken for mended, and nothing expires, without all the copies
 	}
 	err = errors.Join(err, k.catchUp(ctx))
 	if now.Sub(k.chored) < choreEvery {
 		return err
-	}
-	if k.chored.IsZero() && err == nil {
-		k.surveyed = time.Time{}
 	}
 	k.chored = now
 	err = errors.Join(err, k.spreadKeys(), k.d.Top.AbortUploads(now.Add(-abandonedAfter)))
@@ -97,6 +98,9 @@ func (k *keeper) inspect() (unmarked []int, away error) {
 
 func (k *keeper) spreadKeys() error {
 	spread := errors.Join(k.d.KeyLedger().Bucket.Spread()...)
+	if keys, err := k.d.Keys(); len(keys) == 0 && err == nil {
+		k.published.Clear() // every copy was wiped
+	}
 	_, err := k.keyFor(k.d)
 	return errors.Join(spread, err)
 }

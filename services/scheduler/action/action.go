@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/job"
@@ -81,6 +82,16 @@ type refusal struct{ error }
 // misfit is an error in preparing a write that only the operator can mend.
 type misfit struct{ error }
 
+// storeAway is an error in reading the evidence that is no fault of the action's, and so costs it no try.
+type storeAway struct{ error }
+
+func reading(err error) error {
+	if err == nil || blob.Lost(err) {
+		return err
+	}
+	return storeAway{err}
+}
+
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
 // Act takes one turn: it makes the write, or finds out about one that was begun and never reported.
@@ -100,6 +111,9 @@ func (a *Actor) Act(ctx context.Context, j job.Job) (*work.Report, error) {
 	stop()
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
+	}
+	if _, ok := errors.AsType[storeAway](err); ok {
+		return nil, err
 	}
 	if err != nil {
 		return c.report(record, unprepared(record, err)), nil

@@ -35,7 +35,7 @@ func (c *call) prepare(ctx context.Context) (write, error) {
 	defer cancel()
 	c.digest = c.evidence()
 	envelope, err := c.archive.Read(c.digest)
-	if err == nil {
+	if err = reading(err); err == nil {
 		// The log vouches for the digest, and the store checks the bytes against it.
 		c.sealed, err = receipt.Peek[receipt.Run](envelope)
 	}
@@ -86,7 +86,8 @@ func (c *call) evidence() string {
 func (c *call) file(name string) (events.Blob, error) {
 	for _, subject := range c.sealed.Subject {
 		if subject.Name == name {
-			return c.archive.Stat(subject.Digest.String())
+			file, err := c.archive.Stat(subject.Digest.String())
+			return file, reading(err)
 		}
 	}
 	return events.Blob{}, refuse("the sealed evidence has no %s", name)

@@ -3,58 +3,12 @@ package action
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
-	"os"
-	"strconv"
 	"sync/atomic"
-	"time"
-
-	"github.com/triplane-run/triplane/internal/config"
 )
-
-// newClient returns a client that sends each request exactly once: it follows no redirect, and reuses no
-// connection, on which net/http would repeat a request that has an Idempotency-Key.
-func newClient(settings config.Gateway) (*http.Client, error) {
-	transport := &http.Transport{
-		DisableKeepAlives: true,
-		Proxy: func(r *http.Request) (*url.URL, error) {
-			switch route := settings.Route(r.URL.String()); {
-			case route.Direct:
-				return nil, nil
-			case route.Proxy != "":
-				return url.Parse(route.Proxy)
-			default:
-				return http.ProxyFromEnvironment(r)
-			}
-		},
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			if host, port, err := net.SplitHostPort(address); err == nil && settings.Hosts[host].IP.IsValid() {
-				address = net.JoinHostPort(settings.Hosts[host].IP.String(), port)
-			}
-			return new(net.Dialer).DialContext(ctx, network, address)
-		},
-	}
-	if settings.ExtraCAFile != "" {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			return nil, err
-		}
-		extra, err := os.ReadFile(settings.ExtraCAFile)
-		if err != nil {
-			return nil, err
-		}
-		roots.AppendCertsFromPEM(extra)
-		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
-	}
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, nil
-}
 
 // answer is how an exchange went. Without a status, err says why.
 type answer struct {
@@ -94,17 +48,4 @@ func (a answer) String() string {
 		text += fmt.Sprintf(": %s", body)
 	}
 	return text
-}
-
-// retryAt reads Retry-After, and waits no more than a day.
-func (a answer) retryAt() time.Time {
-	value := a.header.Get("Retry-After")
-	at, _ := http.ParseTime(value)
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		at = time.Now().Add(time.Duration(seconds) * time.Second)
-	}
-	if latest := time.Now().Add(24 * time.Hour); at.After(latest) {
-		return latest
-	}
-	return at
 }

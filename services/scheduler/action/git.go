@@ -74,7 +74,7 @@ func (p *push) build(ctx context.Context) (string, error) {
 	}
 
 	diff, err := p.archive.Read(patch.Digest)
-	if err != nil {
+	if err = reading(err); err != nil {
 		return "", err
 	}
 	var tree string

@@ -16,6 +16,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/internal/outbound"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -36,7 +37,7 @@ func (c *call) newPullRequest(ctx context.Context) (write, error) {
 	if p.token, err = c.secret(p.settings.Credential); err != nil {
 		return nil, err
 	}
-	if p.client, err = newClient(c.config.Gateway); err != nil {
+	if p.client, err = outbound.Client(c.config.Gateway); err != nil {
 		return nil, err
 	}
 	if p.push, err = c.newPush(ctx); err != nil {
@@ -205,8 +206,8 @@ func judgeGitHub(a answer) result {
 	limited := a.status == http.StatusForbidden || a.status == http.StatusTooManyRequests
 	reset, _ := strconv.ParseInt(a.header.Get("X-RateLimit-Reset"), 10, 64)
 	switch {
-	case limited && !a.retryAt().IsZero():
-		r.retryAt = a.retryAt()
+	case limited && !outbound.RetryAt(a.header).IsZero():
+		r.retryAt = outbound.RetryAt(a.header)
 	case limited && a.header.Get("X-RateLimit-Remaining") == "0":
 		r.retryAt = time.Unix(min(reset, time.Now().Add(time.Hour).Unix()), 0)
 	case a.status == http.StatusTooManyRequests, limited && bytes.Contains(a.body, []byte("secondary rate limit")):

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/outbound"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
@@ -40,7 +41,7 @@ func (c *call) newPost() (write, error) {
 	if p.secret, err = c.secret(p.settings.Credential); err != nil {
 		return nil, err
 	}
-	if p.client, err = newClient(c.config.Gateway); err != nil {
+	if p.client, err = outbound.Client(c.config.Gateway); err != nil {
 		return nil, err
 	}
 	return p, p.chooseBody()
@@ -61,7 +62,7 @@ func (p *post) chooseBody() (err error) {
 		if p.body, err = p.file(receipt.ArtifactsDir + path.Clean(body.Artifact)); err != nil {
 			return err
 		}
-		return p.archive.Verify(p.body.Digest) // damage would otherwise show only after it was sent
+		return reading(p.archive.Verify(p.body.Digest)) // damage would otherwise show only after it was sent
 	case body.Output:
 		p.data = p.sealed.Predicate.Output
 	case body.Reply != "":
@@ -124,7 +125,7 @@ func (p *post) send(ctx context.Context) result {
 
 func judgePost(a answer) result {
 	r := outcome(events.Unknown, "%s", a)
-	r.retryAt = a.retryAt()
+	r.retryAt = outbound.RetryAt(a.header)
 	switch {
 	case a.ok():
 		return done(a)

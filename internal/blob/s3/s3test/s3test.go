@@ -94,7 +94,8 @@ func (s *Server) tryStoring(t testing.TB) error {
 	}
 	conn.Close()
 	_ = s.Client.MakeBucket(t.Context(), "ready", minio.MakeBucketOptions{}) // an earlier try may have
-	_, err = s.Client.PutObject(t.Context(), "ready", "ready", strings.NewReader("ready"), 5, minio.PutObjectOptions{})
+	// This waits for the first volume, which SeaweedFS makes only 15 seconds after its start.
+	_, err = s.Client.PutObject(t.Context(), "ready", "probe", strings.NewReader("probe"), 5, minio.PutObjectOptions{DisableContentSha256: true})
 	return err
 }
 

@@ -23,6 +23,7 @@ stores:
     vault: {copies: [{region: eu, dir: eu}, {region: us, dir: us}, {region: ap, dir: ap}]}
 `)
 	server := w.Up()
+	server.Await("the copies are whole")
 	require.NoError(t, os.Rename(w.Path("ap"), w.Path("ap.away")))
 	id := succeeded(t, w.RunJob("steps: [{name: greet, run: echo hello}]\nagent_compute_contract: {evidence_plane: {destination: vault}}"))
 	assert.Equal(t, events.Stores{Blobs: "default", BlobsRegion: "eu", Evidence: "vault", EvidenceRegions: []string{"ap", "eu", "us"}}, w.Evidence(id).Run.Stores)
@@ -39,7 +40,7 @@ stores:
 		require.NoError(t, os.RemoveAll(lost))
 	}
 	w.Up().Await("the copies are whole")
-	require.NoError(t, os.RemoveAll(w.Path("us")))
+	require.NoError(t, os.Rename(w.Path("us"), w.Path("us.away")))
 	w.Run("status", id).Exits(2)
 	assert.Equal(t, "hello\n", w.Evidence(id).File("logs/greet.stdout"))
 	assert.Equal(t, []events.Custody{hold}, harness.JSON[[]events.Custody](w.Run("evidence", "holds", "--json")))

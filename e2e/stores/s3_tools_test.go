@@ -49,7 +49,7 @@ const onS3 = `
 source: {git: ./shop}
 files: {feed.csv: {path: ./feed.csv}}
 setup: [{run: echo ready >~/setup}]
-steps: [{name: fix, run: 'cat ~/setup $TRIPLANE_FILES/feed.csv; echo 42 >price; getent hosts denied.test; sleep 0.6'}]
+steps: [{name: fix, run: 'cat ~/setup $TRIPLANE_FILES/feed.csv; echo 42 >price; getent hosts denied.test >/dev/null; sleep 0.6'}]
 checks: [{run: grep 42 price}]
 artifacts: [price]
 promote: {action: branch}

@@ -55,9 +55,9 @@ func New(b *bus.Bus, o Options) (*Service, error) {
 		return nil, err
 	}
 	return s, errors.Join(
-		bus.Serve(b, stores.KeySubject, s.rereadKey),
-		bus.Serve(b, holds.ChangeSubject, func(c holds.Change) holds.Answer { return answer(s.change(c, time.Now())) }),
-		bus.Serve(b, holds.HeldSubject, func(job events.Ref) holds.Answer { return answer(s.inForce(job)) }),
+		bus.ServeShared(b, stores.KeySubject, s.rereadKey),
+		bus.ServeShared(b, holds.ChangeSubject, func(c holds.Change) holds.Answer { return answer(s.change(c, time.Now())) }),
+		bus.ServeShared(b, holds.HeldSubject, func(job events.Ref) holds.Answer { return answer(s.inForce(job)) }),
 	)
 }
 

@@ -69,15 +69,12 @@ func (s *Service) locate(r *http.Request) (*stores.Destination, job.Job, error) 
 	return d, j, nil
 }
 
-// unlessExpired explains a file that is gone, if it went with the rest of its job's evidence.
-func unlessExpired(d *stores.Destination, ref events.Ref, name string, err error) error {
-	if !blob.Lost(err) {
-		return err
-	}
+// expired is the answer for a job whose evidence was removed after its date, and nil for any other.
+func expired(d *stores.Destination, ref events.Ref) error {
 	if custody, _ := d.Custody(ref); custody.Last().Event == events.EvidenceExpired {
 		return events.Refuse(events.NotFound, "the job's evidence expired, and was removed on %s", custody.Last().Time.Format(time.DateOnly))
 	}
-	return damaged(name, err)
+	return nil
 }
 
 // sealed is a job's latest bundle.
@@ -97,8 +94,11 @@ func (s *Service) sealed(r *http.Request) (*sealed, error) {
 	b := &sealed{archive: d.Job(j.Ref), files: map[string]string{}}
 	switch {
 	case !j.Exists() || j.Receipt != nil:
-		if b.receipt, err = d.Receipt(j.Ref); err != nil {
-			return nil, unlessExpired(d, j.Ref, receipt.ReceiptFile, err)
+		if b.receipt, err = d.Receipt(j.Ref); blob.Lost(err) {
+			_, unknown := s.job(r) // without its log, nothing says that the job ever had a receipt
+			return nil, cmp.Or(expired(d, j.Ref), unknown, damaged(receipt.ReceiptFile, err))
+		} else if err != nil {
+			return nil, err
 		}
 		if _, err := addSubjects[receipt.Receipt](b.files, b.receipt); err != nil {
 			return nil, damaged(receipt.ReceiptFile, blob.ErrCorrupt)

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -112,10 +113,11 @@ func (l *logReader) stored(run *events.Run, at events.Stores) error {
 	}
 	d := l.Stores.Destination(at.Evidence)
 	err := l.sendRest(d.Job(l.tail.Job), log)
-	if blob.Lost(err) && !blob.Lost(unread) {
-		return unread // it is not sealed yet, and its store is away
+	if !blob.Lost(err) {
+		return err
 	}
-	return unlessExpired(d, l.tail.Job, l.tail.Name+"."+l.tail.Stream, err)
+	// It is lost only if the job's own store said so too, and is not merely away.
+	return cmp.Or(expired(d, l.tail.Job), damaged(l.tail.Name+"."+l.tail.Stream, unread))
 }
 
 // sendRest sends a log from the reader's offset on, and none of it if it is damaged.

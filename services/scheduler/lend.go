@@ -11,7 +11,7 @@ import (
 // lendBlobs signs executors' requests to S3, for which they have no credential. It does so only for the two
 // buckets of a job, and only for the executor that the job's log says holds it.
 func lendBlobs(ctx context.Context, b *bus.Bus, logs *joblog.Log, files *stores.Set) error {
-	return bus.Serve(b, stores.LendSubject, func(a stores.Application) stores.Loan {
+	return bus.ServeShared(b, stores.LendSubject, func(a stores.Application) stores.Loan {
 		ref, ok := stores.Owner(a.Request.Key)
 		if !ok {
 			return stores.Loan{Refusal: "that is no file of a job"}

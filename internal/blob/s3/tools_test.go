@@ -123,14 +123,13 @@ func (f fixture) firstWins() {
 		for i := range got {
 			writers.Go(func() {
 				stored, err := b.PutNamed("receipt", fmt.Append(nil, i))
-				assert.NoError(f.t, err)
-				got[i] = string(stored)
+				got[i] = fmt.Sprint(string(stored), err)
 			})
 		}
 		writers.Wait()
 		stored, err := b.Named("receipt")
 		require.NoError(f.t, err)
-		assert.Equal(f.t, strings.Repeat(string(stored), len(got)), strings.Join(got, ""))
+		assert.Equal(f.t, strings.Repeat(fmt.Sprint(string(stored), nil), len(got)), strings.Join(got, ""))
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+// The server's credentials.
 const (
 	// Credential is the name by which buckets refer to Secret, which may do anything.
 	Credential = "s3"

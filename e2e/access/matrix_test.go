@@ -144,45 +144,9 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 		})
 	}
 
-	t.Run("the other forms of an answer are described", func(t *testing.T) {
-		for pattern, a := range map[string]answer{
-			"GET /v1/jobs":             s.ci.call(t, http.MethodGet, "/v1/jobs?limit=1", ""),
-			"GET /v1/jobs/{id}/events": s.ci.call(t, http.MethodGet, "/v1/jobs/"+s.done.ID+"/events", "", "Accept", "text/event-stream"),
-		} {
-			require.Equal(t, http.StatusOK, a.status, a)
-			require.NoError(t, api.check(t, pattern, a))
-		}
-		jobs, err := s.ci.List(t.Context(), client.Filter{Limit: 1000})
-		require.NoError(t, err)
-		for _, job := range slices.DeleteFunc(jobs, func(job events.Status) bool { return !job.State.Final() }) {
-			require.NoError(t, api.check(t, "GET /v1/jobs/{id}/events", s.ci.call(t, http.MethodGet, "/v1/jobs/"+job.ID+"/events?follow=true", "")))
-		}
-	})
-	t.Run("the description can fail an answer", func(t *testing.T) {
-		const pattern = "GET /v1/jobs/{id}"
-		good := rows[pattern].call(t, s.ci, pattern, s.finished(t))
-		for old, changed := range map[string]string{`"id":`: `"extra":1,"id":`, `"revision":`: `"rev":`, `"succeeded"`: `"won"`, `"exit_code":0`: `"exit_code":"0"`} {
-			bad := good
-			bad.body = strings.Replace(good.body, old, changed, 1)
-			require.Error(t, api.check(t, pattern, bad), changed)
-		}
-	})
-	t.Run("what is no route is a problem too", func(t *testing.T) {
-		for _, c := range []struct {
-			method, path string
-			code         events.Code
-			allow        string
-		}{
-			{http.MethodGet, "/v1/nothing", events.NotFound, ""},
-			{http.MethodPut, "/v1/jobs", events.MethodNotAllowed, "GET, HEAD, POST"},
-			{http.MethodGet, "/v1/jobs/x/cancel", events.MethodNotAllowed, "POST"},
-		} {
-			a := s.ci.call(t, c.method, c.path, "")
-			require.NoError(t, api.check(t, "GET /v1/jobs", a))
-			assert.Equal(t, c.code, problemIn(t, a).Code)
-			assert.Equal(t, c.allow, a.header.Get("Allow"))
-		}
-	})
+	t.Run("the other forms of an answer are described", func(t *testing.T) { s.checkOtherForms(t, api) })
+	t.Run("the description can fail an answer", func(t *testing.T) { s.checkStrictness(t, api) })
+	t.Run("what is no route is a problem too", func(t *testing.T) { s.checkNonRoutes(t, api) })
 	t.Run("an upload is its tenant's alone", func(t *testing.T) { s.checkUploads(t, outsiders[0]) })
 	t.Run("keys and request ids are apart", func(t *testing.T) { s.checkKeys(t, callers["submit"], outsiders[0]) })
 }
@@ -241,6 +205,48 @@ func (s *stage) checkKeys(t *testing.T, colleague, outsider caller) {
 	cancel := "/v1/jobs/" + first.ID + "/cancel"
 	assert.Equal(t, events.Conflict, problemIn(t, s.ci.call(t, http.MethodPost, cancel, "", events.RequestIDHeader, "1")).Code)
 	require.Equal(t, events.ReasonCancelled, send(colleague, cancel, "").Reason)
+}
+
+func (s *stage) checkOtherForms(t *testing.T, api description) {
+	for pattern, a := range map[string]answer{
+		"GET /v1/jobs":             s.ci.call(t, http.MethodGet, "/v1/jobs?limit=1", ""),
+		"GET /v1/jobs/{id}/events": s.ci.call(t, http.MethodGet, "/v1/jobs/"+s.done.ID+"/events", "", "Accept", "text/event-stream"),
+	} {
+		require.Equal(t, http.StatusOK, a.status, a)
+		require.NoError(t, api.check(t, pattern, a))
+	}
+	jobs, err := s.ci.List(t.Context(), client.Filter{Limit: 1000})
+	require.NoError(t, err)
+	for _, job := range slices.DeleteFunc(jobs, func(job events.Status) bool { return !job.State.Final() }) {
+		require.NoError(t, api.check(t, "GET /v1/jobs/{id}/events", s.ci.call(t, http.MethodGet, "/v1/jobs/"+job.ID+"/events?follow=true", "")))
+	}
+}
+
+func (s *stage) checkStrictness(t *testing.T, api description) {
+	const pattern = "GET /v1/jobs/{id}"
+	good := rows[pattern].call(t, s.ci, pattern, s.finished(t))
+	for old, changed := range map[string]string{`"id":`: `"extra":1,"id":`, `"revision":`: `"rev":`, `"succeeded"`: `"won"`, `"exit_code":0`: `"exit_code":"0"`} {
+		bad := good
+		bad.body = strings.Replace(good.body, old, changed, 1)
+		require.Error(t, api.check(t, pattern, bad), changed)
+	}
+}
+
+func (s *stage) checkNonRoutes(t *testing.T, api description) {
+	for _, c := range []struct {
+		method, path string
+		code         events.Code
+		allow        string
+	}{
+		{http.MethodGet, "/v1/nothing", events.NotFound, ""},
+		{http.MethodPut, "/v1/jobs", events.MethodNotAllowed, "GET, HEAD, POST"},
+		{http.MethodGet, "/v1/jobs/x/cancel", events.MethodNotAllowed, "POST"},
+	} {
+		a := s.ci.call(t, c.method, c.path, "")
+		require.NoError(t, api.check(t, "GET /v1/jobs", a))
+		assert.Equal(t, c.code, problemIn(t, a).Code)
+		assert.Equal(t, c.allow, a.header.Get("Allow"))
+	}
 }
 
 func problemIn(t *testing.T, a answer) (problem events.Problem) {

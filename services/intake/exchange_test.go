@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -56,13 +55,13 @@ func TestACallerMayBeSlowAndMayNotStall(t *testing.T) {
 		}
 		return err
 	}
-	assert.NoError(t, exchanged(t, echoLate, func(conn net.Conn) {
+	require.NoError(t, exchanged(t, echoLate, func(conn net.Conn) {
 		for range 3 {
 			time.Sleep(stall - time.Second)
 			fmt.Fprint(conn, "x")
 		}
 		_, _ = io.Copy(io.Discard, conn)
 	}), "a slow upload, and a quiet stream")
-	assert.ErrorIs(t, exchanged(t, echoLate, func(conn net.Conn) { fmt.Fprint(conn, "x") }), os.ErrDeadlineExceeded, "a body that stops")
-	assert.ErrorIs(t, exchanged(t, echoLate, func(conn net.Conn) { fmt.Fprint(conn, "xxx") }), os.ErrDeadlineExceeded, "an answer that is not read")
+	require.ErrorIs(t, exchanged(t, echoLate, func(conn net.Conn) { fmt.Fprint(conn, "x") }), os.ErrDeadlineExceeded, "a body that stops")
+	require.ErrorIs(t, exchanged(t, echoLate, func(conn net.Conn) { fmt.Fprint(conn, "xxx") }), os.ErrDeadlineExceeded, "an answer that is not read")
 }

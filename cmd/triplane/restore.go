@@ -1,5 +1,47 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func (c *cli) restore() *cobra.Command { return parent("restore", "") }
+	"github.com/triplane-run/triplane/cmd/triplane/internal/backup"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+)
+
+func (c *cli) restore() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "restore DIR",
+		Short: "Fill an empty deployment from a backup",
+		Long: `Check a backup's checksums, and restore it into a new data directory and, with nats.url in the
+config, into that NATS. No service may be running. Jobs go on from the time of the backup, so an
+action that was made after it is made again.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	fromStores := command.Flags().Bool("from-stores", false, "with no backup: find the archived jobs again in the blob stores")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if *fromStores == (len(args) == 1) {
+			return invalid("name the backup's folder, or give --from-stores")
+		}
+		ctx := onInterrupt(command.Context())
+		h, err := c.operatorHost()
+		if err != nil {
+			return err
+		}
+		if *fromStores {
+			batches, err := h.Reindex(ctx)
+			if err != nil {
+				return err
+			}
+			return c.print(map[string]int{"batches": batches}, func(s *view.Screen) { s.Say(view.Plain, "indexed %d batches of archived jobs", batches) })
+		}
+		from, err := backup.Open(args[0])
+		if err == nil {
+			err = h.Restore(ctx, from)
+		}
+		if err != nil {
+			return err
+		}
+		c.screen.Warn("all that came after the backup is forgotten: actions may be made again, and revoked tokens work again")
+		return c.print(from.Summary(), func(s *view.Screen) { s.Say(view.Plain, "restored %s", describeBackup(from.Summary())) })
+	}
+	return command
+}

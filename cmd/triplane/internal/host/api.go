@@ -84,6 +84,7 @@ func (h *Host) localRoutes(api http.Handler) http.Handler {
 		}
 	})
 	mux.HandleFunc("POST "+local.LoansPath, h.borrow)
+	mux.HandleFunc("POST "+local.BackupPath, h.serveBackup)
 	return mux
 }
 

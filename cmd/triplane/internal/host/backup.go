@@ -1,0 +1,137 @@
+package host
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/backup"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/joblog/archive"
+	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Backup writes a backup into a folder.
+func (h *Host) Backup(ctx context.Context, dir string) (backup.Summary, error) {
+	b, err := h.Operator(ctx)
+	if err != nil {
+		return backup.Summary{}, err
+	}
+	defer b.Close()
+	return backup.Make(ctx, b, h.Data, dir)
+}
+
+// serveBackup makes one for the directory's owner, since no other process may be able to reach this one's NATS.
+func (h *Host) serveBackup(w http.ResponseWriter, r *http.Request) {
+	var answer local.BackupAnswer
+	var err error
+	if dir := r.URL.Query().Get("dir"); filepath.IsAbs(dir) {
+		answer.Summary, err = h.Backup(r.Context(), dir)
+	} else {
+		err = events.Refuse(events.Invalid, "dir must be an absolute path")
+	}
+	if answer.Refusal, _ = errors.AsType[*events.Error](err); err != nil {
+		answer.Problem = err.Error()
+	}
+	_ = json.NewEncoder(w).Encode(answer) // fails only if the caller has gone
+}
+
+// Restore fills an empty deployment from a backup.
+func (h *Host) Restore(ctx context.Context, from *backup.Backup) error {
+	unbar := func() error { return nil }
+	err := h.alone(ctx, func(b *bus.Bus) (err error) {
+		if err := backup.CheckEmpty(ctx, b, h.Data); err != nil {
+			return err
+		}
+		if unbar, err = h.bar(); err != nil {
+			return err
+		}
+		err = from.Restore(ctx, b, h.Data, max(h.plan().Replicas, 1))
+		return errors.Join(err, b.Provision(context.WithoutCancel(ctx), h.plan()))
+	})
+	return errors.Join(err, unbar())
+}
+
+// bar gives the data directory a format that no server opens, so that none runs on half a restore.
+func (h *Host) bar() (unbar func() error, err error) {
+	format, aside := h.Data.Path("format"), h.Data.Path(datadir.Run, "format")
+	if err = os.Rename(format, aside); err == nil {
+		_, err = blob.Folder(string(h.Data)).PutNamed("format", []byte("half restored\n"))
+	}
+	return func() error { return os.Rename(aside, format) }, err
+}
+
+// Reindex makes the archive's index from the stores, in a deployment that has no jobs. It counts the batches.
+func (h *Host) Reindex(ctx context.Context) (batches int, err error) {
+	err = h.alone(ctx, func(b *bus.Bus) error {
+		switch jobs, err := b.Count(ctx, bus.Statuses); {
+		case err != nil:
+			return err
+		case jobs > 0:
+			return events.Refuse(events.Conflict, "the deployment is not empty, since NATS has jobs: the index is made again only for a NATS that was lost")
+		}
+		files, err := h.stores(ctx, "cleanup", b)
+		if err != nil {
+			return err
+		}
+		for _, tenant := range h.Config.TenantNames() {
+			last, err := archive.New(b, files).Rebuild(ctx, tenant, files.BlobNames())
+			if err != nil {
+				return err
+			}
+			// New jobs must come after the archived ones in every list.
+			if err := b.SkipTo(ctx, bus.Statuses, last.Through); err != nil {
+				return err
+			}
+			batches += last.Number
+		}
+		return nil
+	})
+	return batches, err
+}
+
+// alone gives do the deployment's NATS while no service runs: the one at nats.url, or else the data directory's own.
+func (h *Host) alone(ctx context.Context, do func(*bus.Bus) error) (err error) {
+	if err := h.Data.Prepare(); err != nil {
+		return err
+	}
+	defer func() {
+		if err == nil {
+			err = backup.Sync(h.Data)
+		}
+	}()
+	if h.Config.NATS.URL == "" {
+		if h.Data.Held(datadir.Resident) || h.Data.Held(datadir.Store) && !local.Yield(ctx, h.Data, false) {
+			return events.Refuse(events.Conflict, "a server is running on the data directory %s: stop it, or use another --data-dir", h.Data)
+		}
+		// One sync at the end does for all that is restored.
+		h.Config.NATS.SyncInterval = contract.Duration(time.Hour)
+		_, stop, err := h.startNATS(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	b, err := h.Operator(ctx)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	for _, service := range Services {
+		call, cancel := context.WithTimeout(ctx, time.Second)
+		_, absent := bus.Call[struct{}](call, b, work.AliveSubject(service), struct{}{})
+		if cancel(); absent == nil {
+			return events.Refuse(events.Conflict, "the deployment's %s is running: stop every service but NATS", service)
+		}
+	}
+	return do(b)
+}

@@ -18,7 +18,7 @@ func BenchmarkWholeJob(b *testing.B) {
 	w.Up()
 	api := w.Client()
 	job := contract.Job{Steps: []contract.Step{{Run: contract.Command{Args: []string{"true"}}}}}
-	compare(b, 200, contender{"triplane", func() {
+	compare(b, 200, contender{name: "triplane", run: func() {
 		status, err := api.Submit(b.Context(), job)
 		require.NoError(b, err)
 		status, err = api.Wait(b.Context(), status.ID)

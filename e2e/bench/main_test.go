@@ -20,16 +20,22 @@ type contender struct {
 	// name has no spaces, since it becomes part of a metric's unit.
 	name string
 	run  func()
+	// reset, if it is set, comes before each run and is not timed.
+	reset func()
 }
 
-// compare times ours and a peer by turns, so that a busy spell on the machine slows both.
-func compare(b *testing.B, rounds int, ours, peer contender) {
+// compare times ours and a peer by turns, so that a busy spell on the machine slows both. It returns the
+// ratio of their medians.
+func compare(b *testing.B, rounds int, ours, peer contender) float64 {
 	b.Helper()
 	const warmUp = 10
 	contenders := []contender{ours, peer}
 	times := make([]samples, len(contenders))
 	for round := range warmUp + rounds {
 		for i, c := range contenders {
+			if c.reset != nil {
+				c.reset()
+			}
 			start := time.Now()
 			c.run()
 			if round >= warmUp {
@@ -46,6 +52,7 @@ func compare(b *testing.B, rounds int, ours, peer contender) {
 	ratio := times[0].percentile(50) / times[1].percentile(50)
 	b.ReportMetric(ratio, "ratio")
 	b.Logf("%s takes %.2f times as long as %s, at the p50 of %d rounds", ours.name, ratio, peer.name, rounds)
+	return ratio
 }
 
 type samples []time.Duration

@@ -34,7 +34,7 @@ func runc(b *testing.B, w *harness.World, argv ...string) contender {
 	w.Write("bundle/config.json", string(config))
 
 	name := "bench-" + events.NewID()
-	return contender{"runc", func() {
+	return contender{name: "runc", run: func() {
 		said, err := w.Program("runc", "--root", w.Path("state"), "run", "--bundle", "bundle", name).CombinedOutput()
 		require.NoError(b, err, "%s", said)
 	}}

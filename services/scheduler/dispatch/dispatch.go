@@ -67,6 +67,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	if err := bus.Listen(ctx, d.bus, fleet.NewsSubject, "scheduler", func(news fleet.News) { d.hear(news); d.Kick() }); err != nil {
 		return err
 	}
+	d.Kick() // for jobs that were queued when the last scheduler stopped
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { d.rounds(ctx); return nil })
 	group.Go(func() error { d.explain(ctx); return nil })

@@ -105,8 +105,9 @@ func (r *roster) hear(news fleet.News) {
 // reserve counts on a slot being taken, until the executor says how many it has.
 func (r *roster) reserve(executor string) { r.update(executor, func(known *room) { known.Free-- }) }
 
+// shun keeps offers from an executor for a while, and beyond that until it is heard from again.
 func (r *roster) shun(executor string) {
-	r.update(executor, func(known *room) { known.shunned = time.Now().Add(offerPatience) })
+	r.update(executor, func(known *room) { known.Free, known.shunned = 0, time.Now().Add(offerPatience) })
 }
 
 func (r *roster) update(executor string, change func(*room)) {

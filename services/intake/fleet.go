@@ -1,9 +1,7 @@
 package intake
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"net/http"
 	"time"
 
@@ -34,17 +32,9 @@ func (s *Service) executors(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Service) drain(w http.ResponseWriter, r *http.Request) error {
-	text, err := readBody(w, r, maxRequest)
+	how, err := readJSON[events.Drain](w, r, maxRequest)
 	if err != nil {
 		return err
-	}
-	var how events.Drain
-	if len(bytes.TrimSpace(text)) > 0 {
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&how); err != nil {
-			return events.Refuse(events.Invalid, "the body is not valid: %v", err)
-		}
 	}
 	return s.changeExecutor(w, r, func(ctx context.Context, roll fleet.Roll, e events.Executor) error {
 		roll.Drained[e.Name] = e

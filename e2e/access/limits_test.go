@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -18,7 +19,6 @@ func TestEachTenantHasItsOwnLimits(t *testing.T) {
 tenants:
   daily: {limits: {rate: 2/d}}
   curious: {limits: {read_rate: 1/d}}
-  steady: {limits: {rate: 1/s}}
   small: {limits: {request_size: 1KiB, upload_size: 2KiB}}`)
 	api := describe(t, d.operator)
 
@@ -39,14 +39,14 @@ tenants:
 	curious.identity(t)
 	assert.Equal(t, http.StatusTooManyRequests, curious.call(t, http.MethodGet, "/v1/jobs", "").status)
 
-	// Each of these follows the last too soon, and the client waits.
-	steady := d.holder(t, "steady", "ci", events.RoleSubmit)
-	steady.submit(t, endsAtOnce)
-	content := strings.Repeat("x", 1<<20)
-	stored, err := steady.Upload(t.Context(), strings.NewReader(content))
-	require.NoError(t, err)
-	assert.Equal(t, events.BlobOf([]byte(content)), stored)
-	steady.submit(t, endsAtOnce)
+	// An upload is refused before any of it is sent, so that the client can send it later.
+	file := strings.NewReader("the ledger")
+	patient := daily.changed(func(c *client.Client) {
+		c.HTTP = &http.Client{Transport: &http.Transport{ExpectContinueTimeout: d.Patience}}
+	})
+	_, err = patient.Upload(t.Context(), file)
+	requireRefused(t, err, events.RateLimited, "try again in")
+	assert.EqualValues(t, file.Size(), file.Len())
 
 	small := d.holder(t, "small", "ci", events.RoleSubmit)
 	job = small.submit(t, waitsForSignal)

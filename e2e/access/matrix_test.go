@@ -217,9 +217,15 @@ func (s *stage) checkOtherForms(t *testing.T, api description) {
 	}
 	jobs, err := s.ci.List(t.Context(), client.Filter{Limit: 1000})
 	require.NoError(t, err)
+	// The logs of all the jobs that have ended hold most kinds of entry.
+	var logs answer
 	for _, job := range slices.DeleteFunc(jobs, func(job events.Status) bool { return !job.State.Final() }) {
-		require.NoError(t, api.check(t, "GET /v1/jobs/{id}/events", s.ci.call(t, http.MethodGet, "/v1/jobs/"+job.ID+"/events?follow=true", "")))
+		a := s.ci.call(t, http.MethodGet, "/v1/jobs/"+job.ID+"/events?follow=true", "")
+		logs = answer{a.status, a.header, logs.body + a.body}
 	}
+	require.NoError(t, api.check(t, "GET /v1/jobs/{id}/events", logs))
+	logs.body += `{"revision": "last"}`
+	require.Error(t, api.check(t, "GET /v1/jobs/{id}/events", logs))
 }
 
 func (s *stage) checkStrictness(t *testing.T, api description) {

@@ -2,7 +2,6 @@ package access
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -54,14 +53,14 @@ func (d description) check(t *testing.T, pattern string, a answer) error {
 	})
 }
 
-func checkLines(media *openapi3.MediaType, body string) (err error) {
+// checkLines judges them as one array, since the schema is compiled for each document.
+func checkLines(media *openapi3.MediaType, body string) error {
 	if media == nil || body == "" {
 		return fmt.Errorf("the stream %q is empty, or not described", body)
 	}
-	for line := range strings.Lines(body) {
-		var document any
-		err = errors.Join(err, json.Unmarshal([]byte(line), &document))
-		err = errors.Join(err, media.Schema.Value.VisitJSON(document, openapi3.EnableJSONSchema2020()))
+	var documents []any
+	if err := json.Unmarshal([]byte("["+strings.ReplaceAll(strings.TrimSpace(body), "\n", ",")+"]"), &documents); err != nil {
+		return err
 	}
-	return err
+	return openapi3.NewArraySchema().WithItems(media.Schema.Value).VisitJSON(documents, openapi3.EnableJSONSchema2020())
 }

@@ -46,6 +46,22 @@ func TestARateLimitBeyondThePatienceIsReturned(t *testing.T) {
 	assert.Equal(t, 3600, refusal.RetryAfter)
 }
 
+func TestAnUploadWaitsOutARateLimit(t *testing.T) {
+	t.Parallel()
+	c := serve(t, func(call int, w http.ResponseWriter, r *http.Request) {
+		if call == 1 {
+			tooMany(w, "1")
+			return
+		}
+		size, _ := io.Copy(io.Discard, r.Body)
+		fmt.Fprintf(w, `{"size": %d}`, size)
+	})
+	c.HTTP = &http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Minute}}
+	stored, err := c.Upload(t.Context(), strings.NewReader("once"))
+	require.NoError(t, err)
+	assert.EqualValues(t, 4, stored.Size)
+}
+
 func TestAnUploadThatWasReadIsNotSentAgain(t *testing.T) {
 	c := serve(t, func(call int, w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, 1, call, "the rest of a file would be stored as the whole")

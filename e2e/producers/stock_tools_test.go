@@ -5,16 +5,20 @@ package producers
 import (
 	"encoding/base64"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -24,12 +28,16 @@ type stock struct {
 	url string
 }
 
-func newStock(t *testing.T) stock {
+func newStock(t *testing.T, webhook string) stock {
 	w := harness.New(t)
 	_, port, err := net.SplitHostPort(freeAddress(t))
 	require.NoError(t, err)
 	w.Run("init", "site", "--tenant", "acme", "--tenant", "globex", "--node", "localhost:"+port).OK()
-	w.Setenv("TRIPLANE_CONFIG", w.Path("site/triplane.yaml"))
+	w.Setenv("WEBHOOK_SECRET", secret)
+	w.Setenv("TRIPLANE_CONFIG", w.Write("site/triplane.yaml", strings.NewReplacer(
+		"credentials:\n", "credentials:\n  signing: {from_env: WEBHOOK_SECRET}\n",
+		"  \"globex\":\n", "  globex:\n    webhooks: [{name: ci, credential: signing, url: '"+webhook+"'}]\n",
+	).Replace(w.Read("site/triplane.yaml"))))
 	server := w.Launch(w.Program("nats-server", "-c", "site/nats/n1/server.conf"))
 	t.Cleanup(server.Kill)
 	server.Await("Server is ready")
@@ -66,7 +74,15 @@ func installExample(t *testing.T, w *harness.World) {
 
 func TestToolPublicClientsWorkWithAStockServer(t *testing.T) {
 	t.Parallel()
-	s := newStock(t)
+	var told sync.Map
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		event, err := client.VerifyWebhook(r, secret)
+		assert.NoError(t, err)
+		assert.Equal(t, "globex", event.Data.Tenant)
+		told.Store(event.Data.ID, event)
+	}))
+	t.Cleanup(receiver.Close)
+	s := newStock(t, receiver.URL)
 	installExample(t, s.World)
 
 	early := s.as("acme", "producer", "node", "producer.js", "early", "job.yaml")
@@ -91,6 +107,10 @@ func TestToolPublicClientsWorkWithAStockServer(t *testing.T) {
 		assert.NotContains(t, other.Stdout(), job)
 	}
 	assert.NotContains(t, own.Stdout(), theirs)
+	s.Eventually("intake's own NATS user has served the webhook", func() bool {
+		_, ok := told.Load(theirs)
+		return ok
+	})
 }
 
 func withNode(t *testing.T, s stock) (job string) {

@@ -40,7 +40,7 @@ func WebhookOf(s Status) (Webhook, bool) {
 	default:
 		return Webhook{}, false
 	}
-	// A key may be used again once its job has expired, so the job's id alone would not do.
+	// After a restore from a backup, a job that is submitted again has the id of the one that was lost.
 	w.ID = "evt_" + KeyedID(s.Tenant, fmt.Sprint(s.ID, " ", s.CreatedAt.UnixNano(), " ", w.Type), turn)
 	return w, true
 }

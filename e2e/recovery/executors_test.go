@@ -179,20 +179,20 @@ func TestAFrozenExecutorLosesItsGuestAndItsSay(t *testing.T) {
 	w.AwaitHold(1)
 	resumed := history(t, w, id)
 	reports := make(chan *nats.Msg, 64)
-	_, err := q.Conn.ChanSubscribe(bus.ReportSubject(ref(id)), reports)
+	_, err := q.Conn.ChanSubscribe(bus.ProgressSubject(ref(id)), reports)
 	require.NoError(t, err)
 	require.NoError(t, q.Conn.Flush())
 	frozen.Signal(syscall.SIGCONT)
 	w.Eventually("the thawed executor has reported", func() bool { return len(reports) > 0 })
 	w.Eventually("the scheduler has taken the report", func() bool {
-		left, err := q.Last(t.Context(), bus.Reports, bus.ReportSubject(ref(id)))
+		left, err := q.Last(t.Context(), bus.Reports, bus.ProgressSubject(ref(id)))
 		return left == nil && err == nil
 	})
 
 	// That report was of a lapsed lease. One of success fares no better, even if it quotes the present task.
 	for _, at := range []events.Position{stale, resumed[len(resumed)-1].Position} {
 		task := at.Assignment.Task
-		verdict, err := bus.Ask(t.Context(), q.Bus, bus.ReportSubject(ref(id)), work.Report{Turn: at.Turn, Progress: &work.Progress{
+		verdict, err := bus.Ask(t.Context(), q.Bus, bus.ProgressSubject(ref(id)), work.Report{Turn: at.Turn, Progress: &work.Progress{
 			Executor: stale.Assignment.Executor,
 			Run:      &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: at.Assignment.Epoch, ExitCode: new(0)},
 		}})

@@ -218,7 +218,7 @@ const (
 
 // Cleanup is what was confirmed gone at a job's end.
 type Cleanup struct {
-	// Sandboxes and Grants are confirmed or unconfirmed; Workspace is deleted or kept.
+	// Sandboxes and Grants are confirmed or unconfirmed; Workspace is deleted, kept or, if its store was away, unconfirmed.
 	Sandboxes string `json:"sandboxes"`
 	Grants    string `json:"grants"`
 	Workspace string `json:"workspace"`

@@ -38,6 +38,7 @@ func (s *Service) statusRoutes() []Route {
 			Pattern: "GET /v1/jobs/{id}/events", Need: Read,
 			Summary: "Get a job's log, or follow it as JSON lines or server-sent events",
 			Query:   map[string]string{"after": "Only entries after this revision", "follow": "true for JSON lines, until the job is final"},
+			Empty:   "Server-sent events were asked for after the job's last",
 			Headers: map[string]string{"Last-Event-ID": "The revision after which to go on; it outranks after"},
 			Answer:  JSON[[]events.Entry](), OtherAnswers: []Content{Lines[events.Entry](), {Media: eventStream}}, serve: s.history,
 		},

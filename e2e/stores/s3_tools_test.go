@@ -98,7 +98,9 @@ stores:
 	}
 	assert.Empty(t, w.Leaks())
 
-	under := func(r *region, prefix string) []string { return s3.Keys(t, config.S3{Bucket: r.Bucket, Prefix: prefix}) }
+	under := func(r *region, prefix string) []string {
+		return s3.Keys(t, config.S3{Bucket: r.Bucket, Prefix: prefix})
+	}
 	objects := func(r *region) []string { return under(r, "default/"+id) }
 	requireLocked := func(r *region, want minio.LegalHoldStatus) {
 		require.NotEmpty(t, objects(r))

@@ -51,13 +51,13 @@ func TestWhatTheEvidenceHolds(t *testing.T) {
 		"run.dsse.json", "receipt.dsse.json", "patch.diff", "network.jsonl", "events.jsonl", "logs/fix.stdout", "logs/unit.stderr",
 	})
 	run := e.Run
-	assert.Equal(t, events.Ref{Tenant: "default", ID: status.ID}, run.Job)
+	assert.Equal(t, events.Ref{Tenant: w.Tenant, ID: status.ID}, run.Job)
 	assert.Equal(t, blobOf("inputs.json").Digest, run.InputManifestHash)
 	assert.Equal(t, map[string]string{"ticket": "77"}, run.Inputs.Values)
 	assert.Equal(t, &events.Base{Commit: commit, Tree: w.Sh("shop", "git rev-parse HEAD^{tree}")}, run.Inputs.Base)
 	assert.Equal(t, "price_fix", run.Contract.JobType)
 	assert.True(t, events.ValidDigest(run.ContractVersion))
-	assert.Equal(t, "default", run.PolicyVersion)
+	assert.Equal(t, w.PolicyVersion, run.PolicyVersion)
 	assert.Equal(t, "host", run.Image)
 	assert.Equal(t, map[string]string{"model": "small-1"}, run.Identifiers)
 	assert.Equal(t, blobOf("patch.diff"), run.Diff.Patch)

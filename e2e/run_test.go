@@ -71,7 +71,7 @@ func TestRunExitCodes(t *testing.T) {
 		{[]string{"--setup", "exit 3", "--", "true"}, 125, "setup_failed"},
 		{[]string{"--env", "NO_VALUE", "--", "true"}, 2, "NAME=VALUE"},
 		{[]string{"--no-such-flag", "--", "true"}, 2, "--no-such-flag"},
-		{[]string{"--data-dir", "passes.yaml", "--", "true"}, 125, "data directory"},
+		{[]string{"--server=", "--data-dir", "passes.yaml", "--", "true"}, 125, "data directory"},
 	} {
 		result := w.Run(append([]string{"run"}, c.args...)...)
 		assert.Equal(t, c.code, result.Code, "%s", result)

@@ -28,8 +28,8 @@ const UsherVariable = "TRIPLANE_E2E_USHER"
 
 // Seat is a caller's way into a deployment.
 type Seat struct {
-	Server, CAFile string
-	Tenant         string
+	Server, CAFile        string
+	Tenant, PolicyVersion string
 	// Caller is who holds the Token.
 	Caller, Token string
 }
@@ -49,7 +49,7 @@ func (w *World) takeSeat() {
 	w.t.Helper()
 	seat, err := ask[Seat](w.deployment.usher + "/seat")
 	require.NoError(w.t, err)
-	w.Tenant, w.Caller = seat.Tenant, seat.Caller
+	w.Tenant, w.PolicyVersion, w.Caller = seat.Tenant, seat.PolicyVersion, seat.Caller
 	w.deployment.api = w.Connect(seat)
 	w.Setenv("TRIPLANE_SERVER", seat.Server)
 	w.Setenv("TRIPLANE_CA_FILE", seat.CAFile)

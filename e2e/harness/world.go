@@ -41,6 +41,8 @@ type World struct {
 	UID int
 	// Tenant owns the world's jobs.
 	Tenant string
+	// PolicyVersion is what evidence calls the config that the world began with.
+	PolicyVersion string
 	// Caller holds the world's token in a deployment. A server of its own knows the user by their account.
 	Caller string
 	// Patience bounds each wait. It is there to end a hung test, not to judge speed.
@@ -77,7 +79,7 @@ func New(t testing.TB, options ...Option) *World {
 	in := func(name string) string { return filepath.Join(root, name) }
 	w := &World{
 		Dir: in("work"), Home: in("home"), Data: in("data"), Binary: in("bin/triplane"),
-		UID: os.Getuid(), Tenant: "default", Patience: 90 * time.Second, t: t, root: root,
+		UID: os.Getuid(), Tenant: "default", PolicyVersion: "default", Patience: 90 * time.Second, t: t, root: root,
 	}
 	if usher := os.Getenv(UsherVariable); usher != "" {
 		At(usher)(w)

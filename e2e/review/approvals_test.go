@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func TestAnApprovalNamesItsReviewerAndItsEvidence(t *testing.T) {
 	w.Run("approve", id, "--digest", strings.TrimPrefix(second.EvidenceDigest, "sha256:")).OK()
 	succeeds(t, w, id)
 
-	me := w.Sh(".", `if name=$(id -un 2>/dev/null); then echo "$name"; else echo "uid $(id -u)"; fi`)
+	me := cmp.Or(w.Caller, w.Sh(".", `if name=$(id -un 2>/dev/null); then echo "$name"; else echo "uid $(id -u)"; fi`))
 	evidence := w.Evidence(id)
 	reviews := evidence.Receipt.Reviews
 	require.Len(t, reviews, 2)

@@ -1,0 +1,57 @@
+//go:build tools
+
+package compose
+
+// suite is the packages whose tests also run on the deployment.
+var suite = []string{"./e2e", "./e2e/review", "./e2e/network", "./e2e/recovery"}
+
+// local lists, under the reason, the tests of those packages that cannot. One that is missing here fails, since
+// a world in a deployment refuses to take a config or to start a service.
+var local = map[string]string{
+	"they are about the server that a command starts for itself, its socket or its flags": `
+		TestCommandsShareOneBackgroundServerThatExitsWhenIdle TestTheBackgroundServerOutlastsItsWork
+		TestTheBackgroundServerGivesWayToUp TestTheBackgroundServerKeepsNothingThatItsStarterHadOpen
+		TestAServerIsNeverSilentlyUsedWithOtherSettings TestOnlyTheOwnerReachesTheSocket TestAPortNeedsTheToken
+		TestVersionAndDoctorStartNoServer TestRunNeedsNoConfigToAllowAHostAndLendASecret
+		TestACommandWithNoConfigDoesNotMakeTheDirectoryForgetItsOwn TestAnActionThatWasRedefinedIsHeldUntilAPersonAgrees
+		TestAMissingSecretCostsNoApproval TestASecretInTheJobsOwnTextStaysOutOfTheEvidence`,
+
+	"they read, damage or delete the data directory, or the NATS server in it": `
+		TestNoIncludeBringsADataDirectoryIntoASource TestAToolFolderDoesNotShowTheDataDirectoryInIt
+		TestADamagedFileIsRefusedByName TestVerifyFailsOnAnyChange TestAJobCanBeRetriedAfterAWaitLongerThanItsUploadsLast
+		TestTheReconcilerReplacesLostWork TestGarbageBecomesADeadLetterAndHarmsNoJob TestAnUnreadableReportFailsItsJobVisibly
+		TestAReplayedLetterTakesEffect TestAWorkspaceIsKeptOnlyIfTheContractSaysSo`,
+
+	"they start, stop, freeze or kill services, or count on an executor's one slot": `
+		TestEachServiceInItsOwnProcess TestPromiseAcceptedMeansKept TestPromiseEvidenceComesFirstAndOutlivesEverything
+		TestPromiseCancelStopsTheWork TestPromiseASideEffectIsRecordedFirstAndReconciledBeforeARetry
+		TestTheWholeFlowOfAContract TestAFunctionNeedsNoExecutor TestOnlyTheSchedulerHasAnActionsCredential TestOneKeyIsOneJob
+		TestWaitingHoldsNothing TestAHostThatNeverComesBackIsUnconfirmed TestTheNextExecutorSweepsWhatACrashLeft
+		TestNothingRunsWhereUserNamespacesAreNotAllowed TestDrainLetsACommandFinishAndTheJobMovesOn
+		TestDrainHandsBackALongCommandAtNoCost TestAnExecutorThatDiesOnEveryAttemptFailsTheJob
+		TestAnotherExecutorResumesAtTheFirstUnfinishedStep TestAFrozenExecutorLosesItsGuestAndItsSay
+		TestTheDenialsOfALostTryAreEvidence TestUpKilledInEachPhase TestCancelInAnyStateEndsTheJobAndFreesItsSlot
+		TestCancelEndsAJobWhoseExecutorIsDead TestAStepFarLongerThanTheAckWaitRunsOnce`,
+
+	"they run a server in a network namespace of their own, with a name server that watches it": `
+		TestDenialsAreEvidenceUnderDenyAll TestOnlyAnAllowedConnectionCausesALookup TestANameThatLeadsToAPrivateAddressNeedsAVoucher
+		TestACIDRRuleDoesNotOpenDNS TestPromiseTheGuestNeverHoldsASecret`,
+
+	// outside_test.go takes one job through a repository, a credential, the gateway and both kinds of action.
+	"they start a server with a config of their own, which names their files or their servers on loopback": `
+		TestAJobEditsThisProject TestARegisteredContract TestARemoteGitSource TestAPrivateRepositoryThatTheOperatorLists
+		TestARejectedJobWritesNothing TestAFailedCheckWaitsAndCannotBeApproved TestARerunVoidsAnApproval
+		TestTheFeedImportExample TestTheFormulasExample TestExplainWarnsOfEachWeakAnswer TestExplainIsQuietAboutAStrongContract
+		TestHowEachHTTPFailureEnds TestAWriteThatCannotHaveLeftIsTriedAgain TestAPersonResolvesWhatCannotBeKnown
+		TestPromiseWhatWasCheckedIsWhatIsPromoted TestAPushAsAStepToAPrivateRepository TestAPushOnlyCreates
+		TestAPushIsAskedAboutBeforeItIsRepeated TestAPushThatIsTurnedDownWhileAnEarlierOneMayLandIsNotDenied
+		TestCancelStopsTheFetchOfABase TestAPullRequestSumsUpTheEvidence TestHowEachGitHubFailureEnds
+		TestGitHubsRateLimitsAreWaitedOut TestWhatAnHTTPActionSends TestAJobIsRefusedIfItsActionCouldNotWork
+		TestRetryNeedsAJobThatEndedWithNothingWritten TestAnApprovalWidensTheNetworkOfOneStep TestWhenADeniedHostIsNoReasonToWait
+		TestAJobPausesBeforeTheActionsThatItsContractNames TestWritesAreUndoneLatestFirst
+		TestOnlyWhatWasDoneIsUndoneAndAFailedUndoShows TestACancelThatComesFirstStopsThePromotion
+		TestACancelThatComesSecondWaitsForTheTruth TestAnEmptyAllowListDeniesEverything TestAStepNarrowsTheContract
+		TestSecretsAreRedactedFromLiveLogsAndAllEvidence TestAFileWithASecretIsWithheldAndBlocksPromotion
+		TestGitFetchesWithABrokeredPasswordAndCannotPush TestStatedAuthorityRefusesAPushWithTheGuestsOwnPassword
+		TestRetriesAndChecksShareOneRate`,
+}

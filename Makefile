@@ -4,6 +4,9 @@ RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null)
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 # End-to-end tests often wait for a lease or a timeout, so more of them run at once than there are cores.
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
+# What `.ci/run install` fetched comes first.
+FETCHED := $(or $(XDG_CACHE_HOME),$(or $(HOME),/var/tmp)/.cache)/triplane-ci
+export PATH := $(FETCHED)/tools/bin:$(FETCHED)/go/bin:$(FETCHED)/docker/usr/bin:$(FETCHED)/docker/usr/sbin:$(PATH):/usr/sbin:/sbin
 
 .PHONY: build demo test test-tools test-compose lint bench chaos simulate generate help
 
@@ -21,7 +24,7 @@ test: ## Run the tests that need only Go, git and make
 test-tools: ## Run the tests that need other programs; .ci/run lists them
 	go test -tags tools -run '^TestTool' -count=1 -timeout 30m ./... ./e2e/...
 
-test-compose: ## Run the Compose deployment, scale it and kill a NATS node; needs root and Docker's programs
+test-compose: ## Run the Compose deployment, scale it and kill a NATS node; needs root and `.ci/run install`
 	go test -tags tools -run '^TestCompose' -count=1 -v -timeout 30m ./e2e/compose
 
 lint: ## Run go vet and golangci-lint, and check that the macOS build holds
@@ -32,8 +35,8 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 bench: ## Measure beside the peers; needs root, runc and Squid
 	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
 
-chaos: ## Run 1,000 jobs while processes are killed and paused, and the disk fills
-	go test -tags tools -run '^TestToolChaos$$' -count=1 -v -timeout 2h ./e2e/chaos -jobs 1000
+chaos: ## Run 1,000 jobs while processes are killed and paused, and the disk fills; then in three regions, with partitions and a loss
+	go test -tags tools -run Chaos -count=1 -v -timeout 3h ./e2e/chaos -jobs 1000
 
 simulate: ## Drive the scheduler's core through 100,000 schedules of faults
 	go test -run '^TestSimulation$$' -count=1 -v ./services/scheduler/machine -schedules 100000

@@ -33,10 +33,11 @@ const (
 	leaked       flaw = "leaks"
 	wrong        flaw = "wrong results"
 	unfenced     flaw = "stale reports taken"
+	misplaced    flaw = "attempts in a wrong region, or unrecorded failovers"
 	broken       flaw = "panics and dead letters"
 )
 
-var flaws = []flaw{lost, stuck, repeated, denied, missing, unverifiable, leaked, wrong, unfenced, broken}
+var flaws = []flaw{lost, stuck, repeated, denied, missing, unverifiable, leaked, wrong, unfenced, misplaced, broken}
 
 // audit compares what Triplane says with what happened.
 type audit struct {
@@ -46,23 +47,31 @@ type audit struct {
 	outside *outside
 
 	findings map[flaw][]string
+	// logs has the log of each job that ended, and runs what its verified evidence says.
+	logs map[*job][]events.Entry
+	runs map[*job]receipt.Run
 	// The rest shows whether the faults bit.
 	resumed, reconciled, resolved, unconfirmed, diskErrors int
+}
+
+func newAudit(t *testing.T, w *harness.World, api *client.Client, o *outside) *audit {
+	return &audit{t: t, w: w, api: api, outside: o, findings: map[flaw][]string{}, logs: map[*job][]events.Entry{}, runs: map[*job]receipt.Run{}}
 }
 
 func (a *audit) find(f flaw, format string, args ...any) {
 	a.findings[f] = append(a.findings[f], fmt.Sprintf(format, args...))
 }
 
-func (a *audit) jobs(jobs []*job) {
+// jobs is told how many others were submitted.
+func (a *audit) jobs(jobs []*job, others int) {
 	pem, err := a.api.Key(a.t.Context())
 	require.NoError(a.t, err)
 	key, err := receipt.ParseKey(pem)
 	require.NoError(a.t, err)
 	listed, err := a.api.List(a.t.Context(), client.Filter{Limit: 2 * len(jobs)})
 	require.NoError(a.t, err)
-	if len(listed) > len(jobs) {
-		a.find(wrong, "%d submissions made %d jobs", len(jobs), len(listed))
+	if len(listed) > len(jobs)+others {
+		a.find(wrong, "%d submissions made %d jobs", len(jobs)+others, len(listed))
 	}
 
 	for _, j := range jobs {
@@ -103,6 +112,7 @@ func (a *audit) result(j *job) {
 func (a *audit) log(j *job) {
 	log, err := a.api.History(a.t.Context(), j.id)
 	require.NoError(a.t, err)
+	a.logs[j] = log
 	finished, faulted := map[string]bool{}, false
 	for i, e := range log {
 		switch {
@@ -139,6 +149,7 @@ func (a *audit) verify(j *job, key ed25519.PublicKey) (*receipt.Receipt, error) 
 	case len(bundle.Run.Missing) > 0:
 		return nil, fmt.Errorf("the evidence lacks %s", bundle.Run.Missing)
 	default:
+		a.runs[j] = bundle.Run
 		return bundle.Receipt, nil
 	}
 }
@@ -164,9 +175,11 @@ func (a *audit) promotion(j *job, r *receipt.Receipt) {
 	}
 }
 
-func (a *audit) leaks(mountsBefore string) {
-	for _, leak := range a.w.Leaks() {
-		a.find(leaked, "%s", leak)
+func (a *audit) leaks(mountsBefore string, machines ...*harness.World) {
+	for _, machine := range machines {
+		for _, leak := range machine.Leaks() {
+			a.find(leaked, "%s", leak)
+		}
 	}
 	for mount := range strings.Lines(a.w.Read("/proc/self/mountinfo")) {
 		if !strings.Contains(mountsBefore, mount) {

@@ -1,7 +1,7 @@
 //go:build tools
 
 // Package chaos runs real jobs across separate processes while it kills and freezes them and fills their
-// disk, and then counts what went wrong.
+// disk, on one machine or in three regions that are cut off and lost. Then it counts what went wrong.
 package chaos
 
 import (
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/natsd/disktest"
 )
 
@@ -34,44 +35,96 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestToolChaos(t *testing.T) {
 	disktest.Run(t, 64<<20+*jobCount<<18, func(disk disktest.Disk) {
-		w := harness.New(t)
-		w.Data, w.Patience = string(disk), *patience
-		w.Setenv("TRIPLANE_DATA_DIR", w.Data)
-		seed := cmp.Or(*seed, rand.Uint64N(1e9)+1)
-		t.Logf("%d jobs, seed %d", *jobCount, seed)
-		began, mounts := time.Now(), w.Read("/proc/self/mountinfo")
+		w := newMachine(t)
+		onDisk(w, disk)
+		seed, mounts := chooseSeed(t), w.Read("/proc/self/mountinfo")
 
 		outside := newOutside(t, w)
-		cluster := startCluster(t, w)
-		outside.receiver.crashWith(cluster.killSchedulers)
-		d := newDriver(t, w, cluster, outside)
-		m := &mischief{t: t, cluster: cluster, disk: disk, receiver: outside.receiver, random: rand.New(rand.NewPCG(seed, 0))}
-		jobs := plan(*jobCount, seed)
-
-		var running sync.WaitGroup
-		t.Cleanup(running.Wait)
-		room := make(chan struct{}, mostAtOnce)
-		for i, j := range jobs {
-			room <- struct{}{}
-			running.Go(func() {
-				defer func() { <-room }()
-				d.drive(t.Context(), j)
-			})
-			if i == len(jobs)/2 {
-				m.fillDisk()
-			}
-			if (i+1)%jobsPerRound == 0 {
-				m.strike()
-			}
+		w.Configure(outside.config)
+		cluster := newCluster(t)
+		for _, service := range append([]string{"scheduler", "executor"}, harness.Services...) {
+			cluster.start(w, service)
 		}
-		running.Wait()
-		m.thawing.Wait()
-		t.Logf("%d faults; every job had its time after %s", m.count, time.Since(began).Round(time.Second))
+		d := newDriver(t, w.Client(), cluster, outside)
+		m := newMischief(t, cluster, outside, seed, fleet.LeaseTime)
+		jobs := plan(*jobCount, seed)
+		play(t, d, m, jobs, map[int]func(){len(jobs) / 2: func() { m.fillDisk(disk, w) }})
 
-		a := &audit{t: t, w: w, api: d.api, outside: outside, findings: map[flaw][]string{}}
-		a.jobs(jobs)
-		a.leaks(mounts)
+		a := newAudit(t, w, d.api, outside)
+		a.jobs(jobs, 0)
+		a.leaks(mounts, w)
 		a.services(cluster)
 		a.report()
 	})
+}
+
+// TestChaosInRegions is no TestTool, since every election and every lease that it waits for takes half a minute.
+func TestChaosInRegions(t *testing.T) {
+	disktest.Run(t, 256<<20+*jobCount<<18, func(disk disktest.Disk) {
+		w := newMachine(t)
+		seed, mounts := chooseSeed(t), w.Read("/proc/self/mountinfo")
+
+		outside := newOutside(t, w)
+		cluster := newCluster(t)
+		g := newGeography(t, w, cluster, outside, disk)
+		d := newDriver(t, g.client(), cluster, outside)
+		m := newMischief(t, cluster, outside, seed, fleet.ClusterLeaseTime)
+		m.more = []func(){func() { g.partition(m, g.regions[m.random.IntN(len(g.regions))]) }}
+		jobs := place(plan(*jobCount, seed))
+		// After the loss there is a quorum only if the nodes that were cut off, or had a full disk, have recovered.
+		play(t, d, m, jobs, map[int]func(){
+			len(jobs) / 5:     func() { m.thawing.Wait(); g.partition(m, g.named(north)) },
+			len(jobs) * 2 / 5: func() { m.fillDisk(disk, g.named(south).World) },
+			len(jobs) * 3 / 5: func() { g.lose(m, d.api) },
+		})
+
+		a := newAudit(t, w, d.api, outside)
+		a.jobs(jobs, 1)
+		a.regions(g, jobs)
+		a.leaks(mounts, g.machines()...)
+		a.services(cluster)
+		a.report()
+	})
+}
+
+func newMachine(t *testing.T) *harness.World {
+	w := harness.New(t)
+	w.Patience = *patience
+	return w
+}
+
+func onDisk(w *harness.World, disk disktest.Disk) {
+	w.Data = string(disk)
+	w.Setenv("TRIPLANE_DATA_DIR", w.Data)
+}
+
+func chooseSeed(t *testing.T) uint64 {
+	seed := cmp.Or(*seed, rand.Uint64N(1e9)+1)
+	t.Logf("%d jobs, seed %d", *jobCount, seed)
+	return seed
+}
+
+// play drives the jobs, with a fault after each round. Some jobs, by their index, are followed by a calamity.
+func play(t *testing.T, d *driver, m *mischief, jobs []*job, calamities map[int]func()) {
+	began := time.Now()
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	room := make(chan struct{}, mostAtOnce)
+	for i, j := range jobs {
+		room <- struct{}{}
+		running.Go(func() {
+			defer func() { <-room }()
+			d.drive(t.Context(), j)
+		})
+		if calamity := calamities[i]; calamity != nil {
+			calamity()
+			m.count++
+		}
+		if (i+1)%jobsPerRound == 0 {
+			m.strike()
+		}
+	}
+	running.Wait()
+	m.thawing.Wait()
+	t.Logf("%d faults; every job had its time after %s", m.count, time.Since(began).Round(time.Second))
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,13 +26,18 @@ import (
 
 // cluster is the deployment: each service in its own process, under a supervisor.
 type cluster struct {
-	w       *harness.World
+	t           *testing.T
+	logs        string
+	supervisors sync.WaitGroup
+
+	mu      sync.Mutex
 	members []*member
 }
 
 // member is one service, through all its restarts.
 type member struct {
 	service string
+	machine *harness.World
 	// log is a file, and not on the disk that is filled.
 	log     string
 	process atomic.Pointer[os.Process]
@@ -39,29 +45,35 @@ type member struct {
 	frozen atomic.Int32
 	// panics counts the processes that ended with Go's exit code for one.
 	panics atomic.Int32
+	// end kills it for good, after which life is over.
+	life context.Context
+	end  context.CancelFunc
 }
 
-func startCluster(t *testing.T, w *harness.World) *cluster {
-	c := &cluster{w: w}
-	dir := cmp.Or(*logDir, t.TempDir())
-	require.NoError(t, os.MkdirAll(dir, 0o755))
-	var supervisors sync.WaitGroup
-	t.Cleanup(supervisors.Wait)
-	for i, service := range append([]string{"scheduler", "executor"}, harness.Services...) {
-		m := &member{service: service, log: filepath.Join(dir, fmt.Sprintf("%s-%d.log", service, i))}
-		log, err := os.Create(m.log)
-		require.NoError(t, err)
-		c.members = append(c.members, m)
-		supervisors.Go(func() {
-			defer log.Close()
-			for again := true; again; again = bus.Pause(t.Context(), 500*time.Millisecond) {
-				command := w.Command("serve", service, "--drain=1s")
-				command.Stdout, command.Stderr = log, log
-				assert.NoError(t, m.run(t.Context(), command))
-			}
-		})
-	}
+func newCluster(t *testing.T) *cluster {
+	c := &cluster{t: t, logs: filepath.Join(cmp.Or(*logDir, t.TempDir()), t.Name())}
+	require.NoError(t, os.MkdirAll(c.logs, 0o755))
+	t.Cleanup(c.supervisors.Wait)
 	return c
+}
+
+func (c *cluster) start(machine *harness.World, service string, flags ...string) *member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := &member{service: service, machine: machine, log: filepath.Join(c.logs, fmt.Sprintf("%s-%d.log", service, len(c.members)))}
+	m.life, m.end = context.WithCancel(c.t.Context())
+	log, err := os.Create(m.log)
+	require.NoError(c.t, err)
+	c.members = append(c.members, m)
+	c.supervisors.Go(func() {
+		defer log.Close()
+		for again := true; again; again = bus.Pause(m.life, 500*time.Millisecond) {
+			command := machine.Command(append([]string{"serve", service, "--drain=1s"}, flags...)...)
+			command.Stdout, command.Stderr = log, log
+			assert.NoError(c.t, m.run(m.life, command))
+		}
+	})
+	return m
 }
 
 func (m *member) run(ctx context.Context, command *exec.Cmd) error {
@@ -84,8 +96,15 @@ func (m *member) signal(signal syscall.Signal) {
 	}
 }
 
+// living leaves out the members of a lost region.
+func (c *cluster) living() []*member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool { return m.life.Err() != nil })
+}
+
 func (c *cluster) serving(service string) []*member {
-	return slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool { return m.service != service })
+	return slices.DeleteFunc(c.living(), func(m *member) bool { return m.service != service })
 }
 
 func (c *cluster) killSchedulers() {
@@ -100,12 +119,17 @@ func (c *cluster) schedulerFrozen() bool {
 
 // busy returns an executor that has a sandbox, or nil.
 func (c *cluster) busy() *member {
-	for _, running := range c.w.Running() {
-		for _, m := range c.serving("executor") {
-			if p := m.process.Load(); p != nil && p.Pid == running.Parent && m.frozen.Load() == 0 && running.Args[0] == "triplane-guest" {
-				return m
-			}
-		}
+	executors := c.serving("executor")
+	rand.Shuffle(len(executors), func(i, j int) { executors[i], executors[j] = executors[j], executors[i] })
+	if i := slices.IndexFunc(executors, (*member).busy); i >= 0 {
+		return executors[i]
 	}
 	return nil
+}
+
+func (m *member) busy() bool {
+	p := m.process.Load()
+	return p != nil && m.frozen.Load() == 0 && slices.ContainsFunc(m.machine.Running(), func(r harness.Running) bool {
+		return r.Parent == p.Pid && r.Args[0] == "triplane-guest"
+	})
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -30,8 +29,8 @@ type driver struct {
 }
 
 // newDriver returns once jobs can be submitted.
-func newDriver(t *testing.T, w *harness.World, c *cluster, o *outside) *driver {
-	d := &driver{api: w.Client(), cluster: c, outside: o}
+func newDriver(t *testing.T, api *client.Client, c *cluster, o *outside) *driver {
+	d := &driver{api: api, cluster: c, outside: o}
 	_, err := d.api.List(t.Context(), client.Filter{})
 	require.NoError(t, err)
 	return d

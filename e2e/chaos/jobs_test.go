@@ -5,6 +5,7 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -51,6 +52,8 @@ type job struct {
 	mishap mishap
 	// delay is how long its caller takes to act.
 	delay time.Duration
+	// regions are the job's own and those that it may fail over to. With none it may run anywhere.
+	regions []string
 
 	id     string
 	status events.Status
@@ -75,6 +78,15 @@ func plan(count int, seed uint64) []*job {
 	return jobs
 }
 
+// place deals out regions. Every job has one that outlasts the run.
+func place(jobs []*job) []*job {
+	choices := [][]string{{doomed, north}, {doomed, south}, {north}, {south, north}, {north, doomed, south}, nil}
+	for i, j := range jobs {
+		j.regions = choices[i%len(choices)]
+	}
+	return jobs
+}
+
 // trail is what a job's commands write if each has taken effect exactly once, in order.
 func (j *job) trail() string { return j.mark + "-setup-first-last" }
 
@@ -93,6 +105,9 @@ checks:
 agent_compute_contract:
   control_plane: {max_attempts: 100}
 `, j.mark, j.mishap, base, j.middle, j.trail())
+	if len(j.regions) > 0 {
+		yaml += fmt.Sprintf("  execution_plane: {region: %s, failover_regions: [%s]}\n", j.regions[0], strings.Join(j.regions[1:], ", "))
+	}
 	if j.reviewed {
 		yaml += "  evidence_plane: {promote_if: [required_tests_pass, reviewer_approves]}\n"
 	}

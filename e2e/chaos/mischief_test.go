@@ -4,12 +4,13 @@ package chaos
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/internal/natsd/disktest"
 )
 
@@ -17,33 +18,38 @@ import (
 type mischief struct {
 	t        *testing.T
 	cluster  *cluster
-	disk     disktest.Disk
 	receiver *receiver
 	random   *rand.Rand
+	// tooLong is a pause that outlasts a lease, an ack wait and an action's timeout.
+	tooLong time.Duration
+	// more are faults that only this deployment can have.
+	more []func()
 
 	deck    []func()
 	count   int
 	thawing sync.WaitGroup
 }
 
-// tooLong is a pause that outlasts a lease, an ack wait and an action's timeout.
-const tooLong = fleet.LeaseTime + 4*time.Second
+func newMischief(t *testing.T, c *cluster, o *outside, seed uint64, lease time.Duration) *mischief {
+	o.receiver.crashWith(c.killSchedulers)
+	return &mischief{t: t, cluster: c, receiver: o.receiver, random: rand.New(rand.NewPCG(seed, 0)), tooLong: lease + 4*time.Second}
+}
 
 func (m *mischief) newDeck() []func() {
 	deck := []func(){
 		func() { m.busyExecutor().signal(syscall.SIGKILL) },
 		func() { m.busyExecutor().signal(syscall.SIGTERM) },
-		func() { m.freeze(m.busyExecutor(), tooLong) },
-		func() { m.freeze(m.one("scheduler"), tooLong) },
-		func() { m.freeze(m.one("nats"), m.between(time.Second, tooLong)) },
+		func() { m.freeze(m.busyExecutor(), m.tooLong) },
+		func() { m.freeze(m.one("scheduler"), m.tooLong) },
+		func() { m.freeze(m.one("nats"), m.between(time.Second, m.tooLong)) },
 		func() { m.one("nats").signal(syscall.SIGKILL) },
 		func() { m.anyone().signal(syscall.SIGTERM) },
-		func() { m.freeze(m.anyone(), m.between(time.Second, tooLong)) },
+		func() { m.freeze(m.anyone(), m.between(time.Second, m.tooLong)) },
 		func() { m.freeze(m.anyone(), m.between(0, 3*time.Second)) },
 		m.cluster.killSchedulers,
 		m.receiver.ambush,
 		func() {
-			for _, member := range m.cluster.members {
+			for _, member := range m.cluster.living() {
 				member.signal(syscall.SIGKILL)
 			}
 		},
@@ -51,6 +57,7 @@ func (m *mischief) newDeck() []func() {
 	for _, service := range []string{"nats", "scheduler", "executor", "intake", "evidence", "cleanup"} {
 		deck = append(deck, func() { m.one(service).signal(syscall.SIGKILL) })
 	}
+	deck = append(deck, m.more...)
 	m.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 	return deck
 }
@@ -66,19 +73,19 @@ func (m *mischief) strike() {
 }
 
 // fillDisk keeps the disk full under running services, and then under some that have to start on it.
-func (m *mischief) fillDisk() {
+func (m *mischief) fillDisk(disk disktest.Disk, machine *harness.World) {
 	m.thawing.Wait()
 	m.busyExecutor()
-	free := m.disk.Fill(m.t)
+	free := disk.Fill(m.t)
 	defer free()
 	time.Sleep(4 * time.Second)
-	for _, victim := range []*member{m.one("nats"), m.one("executor")} {
+	for _, service := range []string{"nats", "executor"} {
+		onIt := slices.DeleteFunc(m.cluster.serving(service), func(victim *member) bool { return victim.machine != machine })
 		if m.random.IntN(2) == 0 {
-			victim.signal(syscall.SIGKILL)
+			m.pick(onIt).signal(syscall.SIGKILL)
 		}
 	}
 	time.Sleep(2 * time.Second)
-	m.count++
 }
 
 func (m *mischief) freeze(victim *member, length time.Duration) {
@@ -104,7 +111,7 @@ func (m *mischief) busyExecutor() *member {
 }
 
 func (m *mischief) one(service string) *member { return m.pick(m.cluster.serving(service)) }
-func (m *mischief) anyone() *member            { return m.pick(m.cluster.members) }
+func (m *mischief) anyone() *member            { return m.pick(m.cluster.living()) }
 
 func (m *mischief) pick(members []*member) *member { return members[m.random.IntN(len(members))] }
 

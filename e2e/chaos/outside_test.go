@@ -22,6 +22,8 @@ type outside struct {
 	receiver *receiver
 	// base is the one commit of the repository shop.git.
 	base string
+	// config is what Triplane is told of them.
+	config string
 }
 
 func newOutside(t *testing.T, w *harness.World) *outside {
@@ -36,7 +38,7 @@ func newOutside(t *testing.T, w *harness.World) *outside {
 	routes.HandleFunc("GET /{key}", o.receiver.ask)
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
-	w.Configure(fmt.Sprintf(`
+	o.config = fmt.Sprintf(`
 repositories:
   shop: {url: ./shop.git}
 actions:
@@ -45,7 +47,7 @@ actions:
   reconciles: {timeout: 5s, http: {url: %[1]s/repeats, body: output, reconcile: "%[1]s/{key}"}}
   deduplicates: {timeout: 5s, http: {url: %[1]s/deduplicates, body: output, deduplicates: true}}
   both: {timeout: 5s, http: {url: %[1]s/deduplicates, body: output, deduplicates: true, reconcile: "%[1]s/{key}"}}
-`, server.URL))
+`, server.URL)
 	return o
 }
 

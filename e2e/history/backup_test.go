@@ -61,6 +61,7 @@ func TestARestoredDeploymentGoesOnFromItsBackup(t *testing.T) {
 		assert.Equal(t, 1, succeeds(t, w, id).Steps[0].Tries)
 		assert.Equal(t, "source\nbefore\n", w.Evidence(id).File("logs/after.stdout"))
 	}
+	assert.Contains(t, w.Run("history", running).OK(), "sandboxes unconfirmed", "its executor was lost with the deployment")
 }
 
 func TestABackupIsWholeAlthoughJobsComeAndGo(t *testing.T) {
@@ -106,7 +107,7 @@ func TestADamagedBackupRestoresNothing(t *testing.T) {
 		"sed -i '$d' SHA256SUMS":              "lacks streams/",
 		"echo '00  ../job.yaml' >>SHA256SUMS": "../job.yaml",
 	} {
-		w.Sh(".", "rm -rf copy; cp -a saved copy; cd copy; chmod u+w SHA256SUMS; "+damage)
+		w.Sh(".", "rm -rf copy; cp -a saved copy; cd copy; chmod -R u+w .; "+damage)
 		assert.Contains(t, w.Run("--data-dir", "new", "restore", "copy").Exits(2).Stderr, says)
 		assert.NoDirExists(t, w.Path("new"))
 	}

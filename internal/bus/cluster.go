@@ -82,5 +82,15 @@ func (b *Bus) reachesLeader() bool {
 		return !passing(err)
 	}
 	cluster := stream.CachedInfo().Cluster
-	return cluster == nil || cluster.Leader != ""
+	if cluster == nil {
+		return true
+	}
+	// A leader that is cut off goes on answering for up to 20 seconds, but knows when it last heard the others.
+	heard := 1
+	for _, replica := range cluster.Replicas {
+		if !replica.Offline && replica.Active < callTimeout {
+			heard++
+		}
+	}
+	return cluster.Leader != "" && 2*heard > 1+len(cluster.Replicas)
 }

@@ -1,0 +1,45 @@
+package bus_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/bus/bustest"
+)
+
+func TestAClusterGainsReplicasAndOutlastsANodeThatStops(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	b, service := c.dial("n1"), c.dial("n2")
+	waiting := make(chan error, 1)
+	go func() { waiting <- service.AwaitProvision(t.Context()) }()
+	c.provision(b, 0)
+	require.NoError(t, bustest.Receive(t, waiting))
+	publish(t, b, sealSubject, "from one replica")
+
+	c.provision(b, 3)
+	c.leader(b, bus.Work, 2)
+	leader := c.leader(b, bus.JobLog, 2)
+	log := &counter{subject: newRef().LogSubject()}
+	onLeader := c.dial(leader)
+	first, second := log.write(t, onLeader), log.write(t, b)
+	awaitProgress(t, first, second)
+
+	c.nodes[leader].Stop()
+	awaitProgress(t, first, second)
+	assert.NotEqual(t, leader, onLeader.Conn.ConnectedServerName())
+	log.requireWhole(t, b)
+
+	handler, bodies := noting(succeed)
+	consume(t, onLeader, seals, handler)
+	assert.Equal(t, "from one replica", bustest.Receive(t, bodies))
+	c.provision(b, 3) // as at a restart while a node is down
+}
+
+func TestReplicasNeedACluster(t *testing.T) {
+	t.Parallel()
+	require.ErrorContains(t, bustest.Start(t).Connect().Provision(t.Context(), bus.Plan{Replicas: 3}), "not part of a cluster")
+}

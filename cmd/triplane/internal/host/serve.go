@@ -62,8 +62,8 @@ func (h *Host) Serve(ctx context.Context, service string) error {
 
 // unlessEnded is for a server that is told to stop while it waits for others, which is no failure.
 func unlessEnded(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }

@@ -1,0 +1,58 @@
+//go:build tools
+
+package nats
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Two nodes are a stock nats-server, and one is triplane.
+func TestToolAClusterServesProducersThroughTheLossOfANode(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3)
+	nodes := map[string]*harness.Process{"n3": s.Serve("nats", "--nats-config", "nats/n3/server.conf")}
+	var services []*harness.Process
+	for _, name := range harness.Services[1:] {
+		services = append(services, s.Start("serve", name, "--drain=200ms"))
+	}
+	provision := s.Start("provision")
+	services[0].Await("waiting for `triplane provision`")
+	for _, name := range []string{"n1", "n2"} {
+		nodes[name] = s.Launch(s.Program("nats-server", "-c", "nats/"+name+"/server.conf"))
+		t.Cleanup(nodes[name].Kill)
+	}
+	provision.Wait().OK()
+	t.Cleanup(func() {
+		for _, service := range services {
+			if t.Failed() {
+				t.Logf("%s:\n%s", service, service.Stderr())
+			}
+		}
+	})
+	for _, service := range services {
+		service.Await(`"message":"ready"`)
+	}
+	s.tour()
+
+	running := s.Submit("steps: [{name: held, run: " + harness.Hold + "}]")
+	s.AwaitHold(1)
+	dashboard := s.login("globex", "dashboard")
+	mirror, err := dashboard.Stream(t.Context(), "TRIPLANE_STATUS")
+	require.NoError(t, err)
+	require.Equal(t, 3, mirror.CachedInfo().Config.Replicas)
+	nodes[mirror.CachedInfo().Cluster.Leader].Kill()
+
+	waiting := s.produce("globex", "second", `{"approval": "after the loss"}`)
+	stored(s, dashboard, "TRIPLANE_STATUS", "triplane.status.globex."+waiting, events.Status.Settled)
+	s.Release()
+	ended := s.Await(running, harness.Final)
+	assert.Equal(t, events.Succeeded, ended.State)
+	assert.Equal(t, 1, ended.Attempt, "the executor's lease outlasts an election")
+	requireNoViolation(t, append(services, nodes["n1"], nodes["n2"], nodes["n3"])...)
+}

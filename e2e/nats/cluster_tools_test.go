@@ -29,7 +29,7 @@ func TestToolAClusterServesProducersThroughTheLossOfANode(t *testing.T) {
 	}
 	provision.Wait().OK()
 	t.Cleanup(func() {
-		for _, service := range services {
+		for _, service := range append(services, nodes["n1"], nodes["n2"]) {
 			if t.Failed() {
 				t.Logf("%s:\n%s", service, service.Stderr())
 			}

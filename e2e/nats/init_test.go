@@ -27,6 +27,7 @@ func TestJobsFromBeforeInitGoOnAfterIt(t *testing.T) {
 	w.Await(waiting, func(status events.Status) bool { return status.State == events.Waiting })
 	server.Stop().Exits(0)
 
+	w.Write("site/secrets/evidence/signing.key", w.Read(w.Data+"/keys/signing.key"))
 	w.Run("init", "site", "--node", "localhost:"+freePorts(t, 1)[0]).OK()
 	w.Setenv("TRIPLANE_CONFIG", w.Path("site/triplane.yaml"))
 	w.Up()

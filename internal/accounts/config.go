@@ -127,7 +127,7 @@ func tenantAccount(audience bus.Audience, key string, trusted *account) *account
 	}
 	// The server fills a mirror through a consumer, and holds that to the filter that ends this subject.
 	for _, mirror := range mirrors {
-		create := "CONSUMER.CREATE." + mirror.Name + ".*." + mirror.Mirror.FilterSubject
+		create := "CONSUMER.CREATE." + mirror.Name + ".*." + mirror.Sources[0].FilterSubject
 		a.imports(service, trusted, api+create, bus.ImportedAPI+"."+create)
 	}
 	a.imports(stream, trusted, audience.Feed()+".>", "")

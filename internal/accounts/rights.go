@@ -142,7 +142,7 @@ func rightsOf(a bus.Audience) Rights {
 		r.allow("triplane.submit." + a.Tenant)
 	}
 	for _, mirror := range a.Mirrors() {
-		r.Subscribe = append(r.Subscribe, mirror.Mirror.FilterSubject)
+		r.Subscribe = append(r.Subscribe, mirror.Sources[0].FilterSubject)
 		for _, call := range []string{"STREAM.INFO.", "STREAM.MSG.GET.", "CONSUMER.NAMES.", "CONSUMER.LIST.", "CONSUMER.CREATE."} {
 			r.allow(api + call + mirror.Name)
 		}

@@ -59,13 +59,16 @@ func (a Audience) Feed() string { return "triplane.feed." + a.Account() }
 // Mirrors describes the account's streams. Each has the name of a stream of the services, and the tenant's part
 // of it. A right to the stream itself would not do: consumers and single reads cannot be confined to a subject.
 // What leaves a stream stays in its mirror, so each has bounds of its own.
+//
+// To the server each is a stream with a source, not a mirror. That would keep the gaps between sequences, which
+// tell of other tenants, and on which an empty one's replicas part ways after an election.
 func (a Audience) Mirrors() []jetstream.StreamConfig {
 	mirror := func(of Stream, subject string, age time.Duration) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
 			Name: string(of), MaxMsgsPerSubject: 1, MaxAge: age, MaxBytes: MirrorBytes,
-			Mirror: &jetstream.StreamSource{
+			Sources: []*jetstream.StreamSource{{
 				Name: string(of), FilterSubject: subject, External: &jetstream.ExternalStream{APIPrefix: ImportedAPI, DeliverPrefix: a.Feed()},
-			},
+			}},
 		}
 	}
 	subject := "triplane.status." + a.Tenant + ".>"

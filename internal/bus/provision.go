@@ -77,9 +77,8 @@ func (b *Bus) ensureAudience(ctx context.Context, audience Audience, replicas in
 			return nil
 		}
 		if err == nil {
-			// After a restore the stream may end before its mirror does, which would then miss what comes next.
-			var end uint64
-			if end, err = b.End(ctx, Stream(config.Name)); err == nil && end < mirror.CachedInfo().State.LastSeq {
+			var ahead bool
+			if ahead, err = b.isAhead(ctx, mirror); ahead {
 				err = js.DeleteStream(ctx, config.Name)
 			}
 		}
@@ -94,6 +93,25 @@ func (b *Bus) ensureAudience(ctx context.Context, audience Audience, replicas in
 		return nil
 	}
 	return ensure(ctx, b.js, submissionsConfig(audience.Tenant), replicas)
+}
+
+// isAhead reports whether a stream ends before what its mirror last took from it, as after a restore. The mirror
+// would then miss what comes next.
+func (b *Bus) isAhead(ctx context.Context, mirror jetstream.Stream) (bool, error) {
+	last, err := mirror.GetLastMsgForSubject(ctx, "triplane.>")
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	var origin string
+	var taken uint64
+	if _, err := fmt.Sscan(last.Header.Get("Nats-Stream-Source"), &origin, &taken); err != nil {
+		return true, nil //nolint:nilerr // it is not one that provisioning made
+	}
+	end, err := b.End(ctx, Stream(mirror.CachedInfo().Config.Name))
+	return err == nil && end < taken, err
 }
 
 // ensure adds to a stream that exists only what the services cannot do without, so an operator's own settings hold.

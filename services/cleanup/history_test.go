@@ -3,6 +3,7 @@ package cleanup
 import (
 	"context"
 	"errors"
+	"os"
 	"testing"
 	"time"
 
@@ -138,4 +139,23 @@ func TestArchivingWaitsForAWebhookAndForABackup(t *testing.T) {
 	require.ErrorIs(t, h.archiveDue(t.Context(), events.DefaultTenant, time.Now().Add(2*day)), errBackup)
 	require.NoError(t, h.bus.Resume(t.Context(), cleaning))
 	assert.Equal(t, "AA", h.after(2*day))
+}
+
+func TestALogStaysInItsOwnStoreAndNeedsNoOther(t *testing.T) {
+	h := newHistorian(t, config.History{ArchiveAfter: contract.Duration(day)})
+	far := t.TempDir()
+	h.config.Stores.Blobs = map[string]config.Store{"near": {Dir: t.TempDir()}, "far": {Dir: far}}
+	h.stores = stores.Open(h.config, t.TempDir(), t.TempDir())
+	h.logs = joblog.New(h.bus, h.stores)
+	h.store(logtest.Job{Store: "near"}, logtest.Job{Store: "far"}, logtest.Job{Store: "near"})
+	require.Equal(t, "AAA", h.after(2*day))
+
+	require.NoError(t, os.RemoveAll(far))
+	logs := joblog.New(h.bus, h.stores)
+	for _, ref := range []events.Ref{h.ref(0), h.ref(2), {Tenant: events.DefaultTenant, ID: events.NewID()}} {
+		_, err := logs.Load(t.Context(), ref)
+		require.NoError(t, err)
+	}
+	_, err := logs.Load(t.Context(), h.ref(1))
+	require.Error(t, err)
 }

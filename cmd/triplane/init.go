@@ -74,7 +74,7 @@ func sayNextSteps(s *view.Screen, dir string, result scaffold.Result) {
 		s.Say(view.Plain, "start it, or start it again:")
 		s.Say(view.Plain, "  triplane up --config %s --listen 127.0.0.1:7700", in(scaffold.ConfigFile))
 	} else {
-		s.Say(view.Plain, "start or reload each node, make the streams, and start each service:")
+		s.Say(view.Plain, "start or restart each node, make the streams, and start each service:")
 		s.Say(view.Plain, "  nats-server -c %s", in("nats/n1/server.conf"))
 		s.Say(view.Plain, "  triplane provision --config %s", in(scaffold.ConfigFile))
 		s.Say(view.Plain, "  triplane serve intake --config %s --listen 127.0.0.1:7700", in(scaffold.ConfigFile))

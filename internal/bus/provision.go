@@ -98,20 +98,9 @@ func (b *Bus) ensureAudience(ctx context.Context, audience Audience, replicas in
 // isAhead reports whether a stream ends before what its mirror last took from it, as after a restore. The mirror
 // would then miss what comes next.
 func (b *Bus) isAhead(ctx context.Context, mirror jetstream.Stream) (bool, error) {
-	last, err := mirror.GetLastMsgForSubject(ctx, "triplane.>")
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	var origin string
-	var taken uint64
-	if _, err := fmt.Sscan(last.Header.Get("Nats-Stream-Source"), &origin, &taken); err != nil {
-		return true, nil //nolint:nilerr // it is not one that provisioning made
-	}
-	end, err := b.End(ctx, Stream(mirror.CachedInfo().Config.Name))
-	return err == nil && end < taken, err
+	info := mirror.CachedInfo()
+	end, err := b.End(ctx, Stream(info.Config.Name))
+	return err == nil && slices.ContainsFunc(info.Sources, func(source *jetstream.StreamSourceInfo) bool { return source.Seq > end }), err
 }
 
 // ensure adds to a stream that exists only what the services cannot do without, so an operator's own settings hold.

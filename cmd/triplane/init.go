@@ -79,6 +79,9 @@ func sayNextSteps(s *view.Screen, dir string, result scaffold.Result) {
 		s.Say(view.Plain, "  triplane provision --config %s", in(scaffold.ConfigFile))
 		s.Say(view.Plain, "  triplane serve intake --config %s --listen 127.0.0.1:7700", in(scaffold.ConfigFile))
 	}
+	if result.NewAccounts {
+		s.Say(view.Plain, "a nats-server that runs already needs a restart, or two reloads, to connect a new tenant's accounts")
+	}
 	s.Say(view.Plain, "then make a token:")
 	s.Say(view.Plain, "  export TRIPLANE_SERVER=https://localhost:7700 TRIPLANE_CA_FILE=%s", in("ca.pem"))
 	s.Say(view.Plain, "  TRIPLANE_TOKEN=$(cat %s) triplane token create ci --tenant %s --role submit", in("secrets/intake/operator.token"), result.Tenants[0])

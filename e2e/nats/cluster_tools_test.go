@@ -3,6 +3,8 @@
 package nats
 
 import (
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,4 +57,26 @@ func TestToolAClusterServesProducersThroughTheLossOfANode(t *testing.T) {
 	assert.Equal(t, events.Succeeded, ended.State)
 	assert.Equal(t, 1, ended.Attempt, "the executor's lease outlasts an election")
 	requireNoViolation(t, append(services, nodes["n1"], nodes["n2"], nodes["n3"])...)
+}
+
+func TestToolTwoReloadsConnectANewTenant(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	server := s.Launch(s.Program("nats-server", "-c", "nats/n1/server.conf"))
+	t.Cleanup(server.Kill)
+	s.Run("provision").OK()
+
+	added := s.Run("init", ".", "--tenant", "initech").Exits(0)
+	assert.Contains(t, added.Stdout, "two reloads")
+	assert.Contains(t, added.Stderr, "add to its tenants: initech")
+	s.Configure(strings.Replace(s.Read("triplane.yaml"), "\ntenants:\n", "\ntenants:\n  initech: {}\n", 1))
+	for reloads := 1; reloads <= 2; reloads++ {
+		server.Signal(syscall.SIGHUP)
+		s.Eventually("the server has reloaded", func() bool { return strings.Count(server.Stderr(), "Reloaded server configuration") == reloads })
+	}
+	s.Run("provision").OK()
+	s.Serve("intake")
+	s.Serve("scheduler")
+	s.Serve("executor")
+	s.produce("initech", "first", `{"sleep": "1h"}`)
 }

@@ -56,3 +56,13 @@ func TestNATSIsNotStartedWhereItWouldDoHarm(t *testing.T) {
 	assert.Contains(t, harness.New(t).Run("serve", "nats", "--nats-listen", "0.0.0.0:0").Exits(2).Stderr, "needs TLS")
 	assert.Contains(t, newSite(t, 3).Run("up").Exits(2).Stderr, "NATS runs elsewhere")
 }
+
+func TestAServerKeepsEarlierReleasesOutOfItsDataDirectory(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	format := w.Write(w.Data+"/format", "1\n")
+	w.Up().Stop().Exits(0)
+	assert.Equal(t, "2\n", w.Read(format))
+	w.Write(format, "3\n")
+	assert.Contains(t, w.Run("up").Exits(1).Stderr, "upgrade triplane")
+}

@@ -99,7 +99,10 @@ func (b *Bus) ensureAudience(ctx context.Context, audience Audience, replicas in
 // would then miss what comes next.
 func (b *Bus) isAhead(ctx context.Context, mirror jetstream.Stream) (bool, error) {
 	info := mirror.CachedInfo()
-	end, err := b.End(ctx, Stream(info.Config.Name))
+	if len(info.Config.Sources) == 0 {
+		return true, nil // nothing will ever come
+	}
+	end, err := b.End(ctx, Stream(info.Config.Sources[0].Name))
 	return err == nil && slices.ContainsFunc(info.Sources, func(source *jetstream.StreamSourceInfo) bool { return source.Seq > end }), err
 }
 

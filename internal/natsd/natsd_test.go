@@ -1,11 +1,13 @@
 package natsd
 
 import (
+	"crypto/tls"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
@@ -86,12 +88,18 @@ func TestAConfigMustGuardEveryListener(t *testing.T) {
 		withToken + "leafnodes {port: 7422}":                        "leaf nodes beyond loopback without TLS",
 		withToken + "websocket {port: 8080, no_tls: true}":          "websockets beyond loopback without TLS",
 		withToken + strings.Replace(inCluster, "127.0.0.1:", "", 1): "routes beyond loopback without TLS",
+		withToken + "http: 0.0.0.0:8222":                            "monitoring beyond loopback without TLS",
 	} {
 		_, err := Options{Config: configFile(t, text)}.settings(own)
 		require.ErrorContains(t, err, cause, text)
 	}
 	_, err = Options{Config: configFile(t, withToken), Listen: "0.0.0.0:4222"}.settings(own)
 	require.ErrorContains(t, err, "clients beyond loopback without TLS")
+
+	guarded := &server.Options{Host: "0.0.0.0", Authorization: "secret", TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12}}
+	require.NoError(t, checkListeners(guarded))
+	guarded.ProfPort = 6060
+	require.ErrorContains(t, checkListeners(guarded), "profiling beyond loopback")
 
 	s, err := Options{Config: configFile(t, withToken)}.settings(own)
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package natsd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -77,9 +78,11 @@ func checkListeners(o *server.Options) error {
 		{"leaf nodes", o.LeafNode.Host, o.LeafNode.Port != 0, o.LeafNode.TLSConfig != nil},
 		{"websockets", o.Websocket.Host, o.Websocket.Port != 0, o.Websocket.TLSConfig != nil},
 		{"MQTT", o.MQTT.Host, o.MQTT.Port != 0, o.MQTT.TLSConfig != nil},
+		{"monitoring", cmp.Or(o.HTTPHost, o.Host), o.HTTPPort != 0, false},
+		{"profiling", o.Host, o.ProfPort != 0, false},
 	} {
 		if listener.open && !listener.tls && !Loopback(listener.host) {
-			return fmt.Errorf("it listens for %s beyond loopback without TLS: give that listener a tls section", listener.name)
+			return fmt.Errorf("it listens for %s beyond loopback without TLS: give that listener TLS or a loopback address", listener.name)
 		}
 	}
 	return nil

@@ -15,8 +15,11 @@ import (
 	"github.com/triplane-run/triplane/internal/pack"
 )
 
-// format is the version of the layout.
-const format = "1"
+// The versions of the layout. A release that knows only the first would miss archived jobs, and run keyed ones again.
+const (
+	firstFormat = "1"
+	format      = "2"
+)
 
 // The folders of a data directory. Only its owner can enter them.
 const (
@@ -55,8 +58,8 @@ func (d Dir) Path(parts ...string) string { return filepath.Join(string(d), file
 // Prepare makes the directory if it is new, and refuses one that is another user's or another release's.
 func (d Dir) Prepare() error {
 	found, err := os.ReadFile(d.Path("format"))
-	if err == nil && strings.TrimSpace(string(found)) != format {
-		return fmt.Errorf("the data directory %s has the format %.20q, and this release reads %s: upgrade triplane", d, strings.TrimSpace(string(found)), format)
+	if version := strings.TrimSpace(string(found)); err == nil && version != format && version != firstFormat {
+		return fmt.Errorf("the data directory %s has the format %.20q, and this release reads %s: upgrade triplane", d, version, format)
 	}
 	// A folder that was there already may hold the user's own files too, and is not marked as ours.
 	if _, missing := os.Stat(string(d)); missing != nil {
@@ -73,6 +76,21 @@ func (d Dir) Prepare() error {
 		_, err = blob.Folder(string(d)).PutNamed("format", []byte(format+"\n"))
 	}
 	return err
+}
+
+// Upgrade keeps earlier releases out from now on. A server calls it before it stores anything.
+func (d Dir) Upgrade() error {
+	found, err := os.ReadFile(d.Path("format"))
+	if err != nil || strings.TrimSpace(string(found)) != firstFormat {
+		return err
+	}
+	// One byte changes in place, so whoever reads meanwhile, or after a crash, finds one version or the other.
+	file, err := os.OpenFile(d.Path("format"), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(format)
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func private(dir string) error {

@@ -25,11 +25,16 @@ func (h *Host) checkNATS() error {
 	if h.NATSListen == "" || h.serverConfig() != "" {
 		return nil
 	}
-	if name, _, err := net.SplitHostPort(h.NATSListen); err != nil || !natsd.Loopback(name) {
+	if !onLoopback(h.NATSListen) {
 		return events.Refuse(events.Invalid, "--nats-listen %s: beyond loopback NATS needs TLS, so give an address such as 127.0.0.1:4222, "+
 			"or a --nats-config that `triplane init` wrote", h.NATSListen)
 	}
 	return nil
+}
+
+func onLoopback(address string) bool {
+	name, _, err := net.SplitHostPort(address)
+	return err == nil && natsd.Loopback(name)
 }
 
 // Provision makes the streams, or brings them up to date. It waits for NATS.
@@ -96,6 +101,9 @@ func (h *Host) dial(user string) (*bus.Bus, error) {
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case err == nil:
+		if _, plain := b.Conn.TLSConnectionState(); h.nats == nil && plain != nil && !onLoopback(b.Conn.ConnectedAddr()) {
+			b.Log.Warn().Str("url", b.Conn.ConnectedUrlRedacted()).Msg("NATS is reached without TLS, so jobs and tokens travel in the clear: see nats.ca_file")
+		}
 		return b, nil
 	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrNkeysNotSupported):
 		return nil, fmt.Errorf("%w: the server does not know the %s by nats.key_file or nats.credential", err, user)

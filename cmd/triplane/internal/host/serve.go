@@ -39,6 +39,9 @@ func (h *Host) Serve(ctx context.Context, service string) error {
 	if err := h.prepare(); err != nil {
 		return err
 	}
+	if err := h.Data.Upgrade(); err != nil {
+		return err
+	}
 	b, err := h.join(ctx, service)
 	if err != nil {
 		return unlessEnded(ctx, err)

@@ -115,6 +115,9 @@ func (h *Host) startNATS(ctx context.Context) (server *natsd.Server, stop func()
 		o.Token, err = h.Data.Token(datadir.NATSToken)
 	}
 	if err == nil {
+		err = h.Data.Upgrade()
+	}
+	if err == nil {
 		server, err = natsd.Start(o)
 	}
 	if err != nil {

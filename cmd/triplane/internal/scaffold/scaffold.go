@@ -40,6 +40,8 @@ type Result struct {
 	Wrote []string `json:"wrote"`
 	// Edited lists the config files that are not as init wrote them, and so were left alone.
 	Edited []string `json:"edited"`
+	// NewAccounts says that a tenant was added to those of an earlier run.
+	NewAccounts bool `json:"new_accounts"`
 }
 
 // ConfigFile is the name of the services' config.
@@ -60,6 +62,7 @@ func Write(dir string, asked Plan) (Result, error) {
 		return Result{}, err
 	}
 	defer f.close()
+	earlier := len(f.Tenants)
 	f.Plan = asked.over(f.Plan)
 	w := writer{folder: f, keys: map[string]string{}}
 	if w.authority, err = f.authority(); err != nil {
@@ -70,7 +73,7 @@ func Write(dir string, asked Plan) (Result, error) {
 			return Result{}, err
 		}
 	}
-	return Result{Plan: f.Plan, Wrote: f.wrote, Edited: f.edited}, nil
+	return Result{Plan: f.Plan, Wrote: f.wrote, Edited: f.edited, NewAccounts: earlier > 0 && len(f.Tenants) > earlier}, nil
 }
 
 func (p Plan) check() error {

@@ -79,6 +79,13 @@ func TestAClustersFilesLoadAndItsSecretsArePrivate(t *testing.T) {
 	}))
 }
 
+func TestEachNodeKeepsAReplica(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir, Plan{Nodes: nodes(t, "a", "b", "c", "d", "e")})
+	assert.Contains(t, read(t, dir, ConfigFile), "replicas: 5")
+}
+
 func TestAnotherRunKeepsKeysAndEditsAndAddsWhatIsNew(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

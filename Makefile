@@ -1,28 +1,33 @@
 MODULES := . ./e2e
 RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null)
-# The race detector needs a C compiler. Without one the tests still run, and say so.
-RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
+# `make test RACE=-race` adds the race detector, as CI does. It needs a C compiler, and nothing else here does.
+RACE ?=
+export CGO_ENABLED := 0
 # End-to-end tests often wait for a lease or a timeout, so more of them run at once than there are cores.
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 # What `.ci/run install` fetched comes first.
 FETCHED := $(or $(XDG_CACHE_HOME),$(or $(HOME),/var/tmp)/.cache)/triplane-ci
 export PATH := $(FETCHED)/tools/bin:$(FETCHED)/go/bin:$(FETCHED)/docker/usr/bin:$(FETCHED)/docker/usr/sbin:$(PATH):/usr/sbin:/sbin
 
+# Each package of e2e/ would link its own copy of the program, so they are given one.
+with_binary = GOWORK=off go build $(1) -buildvcs=false -ldflags=-w -o bin/triplane-e2e ./cmd/triplane && TRIPLANE_E2E_BINARY="$(CURDIR)/bin/triplane-e2e"
+TOOL_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestTool' .)))
+
 .PHONY: build demo test test-tools test-compose lint bench chaos simulate generate help
 
 build: ## Build bin/triplane
-	CGO_ENABLED=0 GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
+	GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
 
 demo: build ## Fix a failing test in a sandbox, and verify the receipt
 	@TRIPLANE="$(CURDIR)/bin/triplane" examples/fix-test/demo.sh
 
+test: export CGO_ENABLED := $(if $(RACE),1,0)
 test: ## Run the tests that need only Go, git and make
-	$(if $(RACE),,@echo "no C compiler: testing without the race detector")
 	go test $(RACE) ./...
-	go test $(RACE) -count=1 -parallel $(WORLDS) -timeout 30m ./e2e/...
+	$(call with_binary,$(RACE)) go test $(RACE) -count=1 -parallel $(WORLDS) -timeout 30m ./e2e/...
 
 test-tools: ## Run the tests that need other programs; .ci/run lists them
-	go test -tags tools -run '^TestTool' -count=1 -timeout 30m ./... ./e2e/...
+	$(with_binary) go test -tags tools -run '^TestTool' -count=1 -timeout 30m $(TOOL_PACKAGES)
 
 test-compose: ## Run the Compose deployment, scale it and kill a NATS node; needs root and `.ci/run install`
 	go test -tags tools -run '^TestCompose' -count=1 -v -timeout 30m ./e2e/compose
@@ -30,7 +35,7 @@ test-compose: ## Run the Compose deployment, scale it and kill a NATS node; need
 lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	go vet -tags tools ./... ./e2e/...
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
-	CGO_ENABLED=0 GOWORK=off GOOS=darwin go build ./...
+	GOWORK=off GOOS=darwin go build ./...
 
 bench: ## Measure beside the peers; needs root, runc and Squid
 	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...

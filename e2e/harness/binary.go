@@ -80,7 +80,7 @@ func build(name, cgo string, flags ...string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		command = exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, flags, []string{"./cmd/triplane"})...)
+		command = exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags, []string{"./cmd/triplane"})...)
 		command.Dir, command.Env = dir, append(os.Environ(), cgo, "GOWORK=off")
 	}
 	if said, err := command.CombinedOutput(); err != nil {

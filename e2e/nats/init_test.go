@@ -59,10 +59,12 @@ func TestNATSIsNotStartedWhereItWouldDoHarm(t *testing.T) {
 
 func TestAServerKeepsEarlierReleasesOutOfItsDataDirectory(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t)
+	w := harness.New(t, harness.Unprivileged)
 	format := w.Write(w.Data+"/format", "1\n")
-	w.Up().Stop().Exits(0)
+	require.NoError(t, os.Chmod(format, 0o400))
+	w.Serve("nats").Stop().Exits(0)
 	assert.Equal(t, "2\n", w.Read(format))
+	require.NoError(t, os.Remove(format))
 	w.Write(format, "3\n")
 	assert.Contains(t, w.Run("up").Exits(1).Stderr, "upgrade triplane")
 }

@@ -84,13 +84,12 @@ func (d Dir) Upgrade() error {
 	if err != nil || strings.TrimSpace(string(found)) != firstFormat {
 		return err
 	}
-	// One byte changes in place, so whoever reads meanwhile, or after a crash, finds one version or the other.
-	file, err := os.OpenFile(d.Path("format"), os.O_WRONLY, 0)
-	if err != nil {
+	// Several servers may start at once, so each has a draft of its own.
+	draft := "format." + rand.Text()
+	if _, err := blob.Folder(d.Path(Run)).PutNamed(draft, []byte(format+"\n")); err != nil {
 		return err
 	}
-	_, err = file.WriteString(format)
-	return errors.Join(err, file.Sync(), file.Close())
+	return os.Rename(d.Path(Run, draft), d.Path("format"))
 }
 
 func private(dir string) error {

@@ -25,6 +25,7 @@ func TestCompose(t *testing.T) {
 	apart(t, func(scratch string) {
 		startEngine(t, scratch)
 		importImages(t, scratch)
+		weigh(t, filepath.Base(scratch))
 		s := newStack(t, scratch)
 		outside := newOutside(t)
 		usher := newUsher(t, s)
@@ -38,7 +39,6 @@ func TestCompose(t *testing.T) {
 		var firstJob string
 		must("one command brings it up", func(t *testing.T) {
 			s.up(t, nil)
-			weigh(t, filepath.Base(scratch))
 			s.fetchClient(t)
 			token := s.compose(t, "run", "--rm", "--no-TTY", "cli", "token", "create", "ci", "--role", "submit")
 			first = harness.Seat{Server: apiURL, CAFile: s.path("ca.pem"), Tenant: "default", Token: token}

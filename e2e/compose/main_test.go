@@ -80,6 +80,7 @@ func cgroups(name string) (dirs []string) {
 // machine all of them together would otherwise count as one process.
 func weigh(t *testing.T, name string) {
 	const containers = 16
+	run(t, "docker", "run", "--rm", "--network=none", os.Getenv("BASE_IMAGE"), "true") // the first one makes the cgroup
 	for _, dir := range cgroups(name) {
 		for file, usual := range map[string]int{"cpu.shares": 1024, "cpu.weight": 100} {
 			if _, err := os.Stat(filepath.Join(dir, file)); err == nil && filepath.Base(dir) == name {

@@ -3,15 +3,18 @@
 package chaos
 
 import (
+	"context"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -127,7 +130,7 @@ func (a *audit) stranded(g *geography) {
 // first gets an executor again, which must sweep what was there.
 func (a *audit) leftovers(g *geography, jobs []*job) {
 	r := g.named(doomed)
-	require.NotEmpty(a.t, r.Leaks(), "the region was lost with a sandbox open")
+	assert.NotEmpty(a.t, r.Leaks(), "the region was lost with a sandbox open")
 	r.cuts.Store(0)
 	r.Serve("executor", "--pool", r.name)
 	r.Eventually("the lost machine is swept", func() bool { return len(r.Leaks()) == 0 })
@@ -146,4 +149,18 @@ func (a *audit) leftovers(g *geography, jobs []*job) {
 		}
 		return nil
 	})
+}
+
+func await(t *testing.T, api *client.Client, id string, condition func(events.Status) bool) events.Status {
+	ctx, cancel := context.WithTimeout(t.Context(), *patience)
+	defer cancel()
+	var last events.Status
+	for status, err := range api.Watch(ctx, id) {
+		require.NoError(t, err, "the job's last status: %+v", last)
+		if last = status; condition(status) {
+			break
+		}
+	}
+	require.True(t, condition(last), "the job ended first: %+v", last)
+	return last
 }

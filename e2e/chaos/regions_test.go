@@ -188,7 +188,7 @@ func (g *geography) partition(m *mischief, r *region) {
 
 // strandedJob runs in a region as that is lost, and may run nowhere else.
 const strandedJob = `
-steps: [{name: held, run: sleep 900}]
+steps: [{name: held, run: [sleep, "901"]}]
 agent_compute_contract: {control_plane: {max_attempts: 100}, execution_plane: {region: %s}}`
 
 // lose ends the doomed region's processes, node and copy of the evidence for good, in the midst of a job.
@@ -205,7 +205,9 @@ func (g *geography) lose(m *mischief, api *client.Client) {
 	stranded, err := api.Submit(g.t.Context(), file.Job)
 	require.NoError(g.t, err)
 	g.stranded = stranded.ID
-	await(g.t, api, g.stranded, harness.Started("held"))
+	r.Eventually("the stranded job runs", func() bool {
+		return slices.ContainsFunc(r.Running(), func(p harness.Running) bool { return slices.Equal(p.Args, []string{"sleep", "901"}) })
+	})
 
 	r.cuts.Add(1)
 	g.lostAt = time.Now()
@@ -214,18 +216,4 @@ func (g *geography) lose(m *mischief, api *client.Client) {
 			member.end()
 		}
 	}
-}
-
-func await(t *testing.T, api *client.Client, id string, condition func(events.Status) bool) events.Status {
-	ctx, cancel := context.WithTimeout(t.Context(), *patience)
-	defer cancel()
-	var last events.Status
-	for status, err := range api.Watch(ctx, id) {
-		require.NoError(t, err, "the job's last status: %+v", last)
-		if last = status; condition(status) {
-			break
-		}
-	}
-	require.True(t, condition(last), "the job ended first: %+v", last)
-	return last
 }

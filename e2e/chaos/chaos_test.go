@@ -67,6 +67,11 @@ func TestChaosInRegions(t *testing.T) {
 		outside := newOutside(t, w)
 		cluster := newCluster(t)
 		g := newGeography(t, w, cluster, outside, disk)
+		defer func() {
+			if t.Failed() {
+				g.showQueues()
+			}
+		}()
 		d := newDriver(t, g.client(), cluster, outside)
 		m := newMischief(t, cluster, outside, seed, fleet.ClusterLeaseTime)
 		m.more = []func(){func() { g.partition(m, g.regions[m.random.IntN(len(g.regions))]) }}

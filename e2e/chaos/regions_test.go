@@ -4,6 +4,8 @@ package chaos
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
@@ -94,6 +97,43 @@ func newGeography(t *testing.T, w *harness.World, c *cluster, o *outside, disk d
 	return g
 }
 
+// showQueues logs what each node knows of the streams and their consumers, which is where a stall shows.
+func (g *geography) showQueues() {
+	for _, r := range g.regions {
+		response, err := (&http.Client{Timeout: 10 * time.Second}).Get("http://" + r.host + ":8222/jsz?acc=services&consumers=true")
+		if err != nil {
+			g.t.Logf("%s: %v", r.name, err)
+			continue
+		}
+		type group struct{ Leader string }
+		var node struct {
+			Accounts []struct {
+				Streams []struct {
+					Name    string
+					Cluster group
+					State   struct {
+						Messages int
+						Last     int `json:"last_seq"`
+					}
+					Consumers []struct {
+						Name    string
+						Cluster group
+						Pending int `json:"num_pending"`
+						Unacked int `json:"num_ack_pending"`
+						Pulls   int `json:"num_waiting"`
+					} `json:"consumer_detail"`
+				} `json:"stream_detail"`
+			} `json:"account_details"`
+		}
+		assert.NoError(g.t, errors.Join(json.NewDecoder(response.Body).Decode(&node), response.Body.Close()))
+		for _, account := range node.Accounts {
+			for _, stream := range account.Streams {
+				g.t.Logf("%s: %+v", r.name, stream)
+			}
+		}
+	}
+}
+
 // config is what all regions share.
 func (g *geography) config() string {
 	var pools, copies []string
@@ -142,7 +182,7 @@ func (g *geography) wire(r *region, nodeConfig string) string {
 		edit("@"+other.host+":6222", "@"+cable(":6222"))
 		urls = append(urls, "tls://"+cable(":4222"))
 	}
-	g.w.Write(nodeConfig, node)
+	g.w.Write(nodeConfig, fmt.Sprintf("%s\nhttp: %q\n", node, r.host+":8222"))
 	return fmt.Sprintf(`nats: {url: %q, ca_file: team/ca.pem, key_file: "team/secrets/{service}/nats.nk", replicas: 3}`, strings.Join(urls, ","))
 }
 

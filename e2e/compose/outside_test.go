@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -133,7 +134,7 @@ steps:
   - name: agent
     run: |
       curl -fsS -d price https://model.test >price && echo "{\"price\":$(cat price)}" >$TRIPLANE_OUTPUT
-      ! curl -ksS https://s3:8333 && ! curl -sS http://127.0.0.1:9700/metrics && ! ls /run/triplane && env
+      ! curl -fksS https://s3:8333 && ! curl -sS http://127.0.0.1:9700/metrics && ! ls /run/triplane && env
   - {name: import, action: import}
 checks: [{name: unit, run: grep -qx 42 price}]
 promote: {action: push}
@@ -160,7 +161,7 @@ agent_compute_contract:
 // addProducer gives a tenant accounts on NATS as the manual says to, with every service running.
 func addProducer(t *testing.T, s *stack) {
 	s.compose(t, "run", "--rm", "--env", "TRIPLANE_NATS_TENANTS=payments", "init")
-	for _, node := range []string{"nats-1", "nats-2", "nats-3"} {
+	for _, node := range slices.Repeat([]string{"nats-1", "nats-2", "nats-3"}, 2) {
 		s.compose(t, "exec", node, "nats-server", "--signal", "reload=1")
 	}
 	s.compose(t, "run", "--rm", "--no-deps", "provision")

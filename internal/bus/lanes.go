@@ -60,3 +60,6 @@ func Listen[T any](ctx context.Context, b *Bus, subject, group string, hear func
 	}
 	return err
 }
+
+// ErrNoRoom is the cause of a Later that is no fault: the message makes way for others.
+var ErrNoRoom = errors.New("its tenant has many others waiting")

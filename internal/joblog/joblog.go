@@ -14,8 +14,6 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
 	"github.com/triplane-run/triplane/internal/stores"
-	"github.com/triplane-run/triplane/internal/telemetry"
-	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -175,29 +173,4 @@ func (l *Log) Append(ctx context.Context, head Head, entry *events.Entry) (Head,
 	head.Job, head.sequence = head.With(entry), sequence
 	l.known.Add(head.Ref, head)
 	return head, nil
-}
-
-var worker = map[events.Phase]string{
-	events.PhaseSeal: "evidence", events.PhaseReceipt: "evidence", events.PhaseAct: "scheduler", events.PhaseClean: "cleanup",
-}
-
-// Work handles the turns of one phase, so many at a time, until ctx ends. It drops a turn that the job
-// has left behind, and sends what do returns, if anything, to the scheduler.
-func (l *Log) Work(ctx context.Context, phase events.Phase, slots int, do func(context.Context, job.Job) (*work.Report, error)) error {
-	return l.bus.Consume(ctx, bus.WorkQueue(phase), slots, bus.Decoded(func(ctx context.Context, item work.Item) error {
-		head, err := l.Load(ctx, item.Job)
-		if err != nil || head.Phase != phase || head.Turn != item.Turn {
-			return err
-		}
-		end := telemetry.Span(worker[phase], string(phase), item.Job)
-		report, err := do(ctx, head.Job)
-		end(err)
-		if err != nil || report == nil {
-			return err
-		}
-		report.Turn = item.Turn
-		// What was done is reported even by a service that is shutting down.
-		_, err = bus.Publish(context.WithoutCancel(ctx), l.bus, bus.ReportSubject(item.Job), report)
-		return err
-	}))
 }

@@ -132,11 +132,19 @@ func (d *decision) pauses(before contract.Pause) bool {
 	return slices.Contains(d.Contract().Control.PauseBefore, before)
 }
 
+// pauseBefore waits for an action's undo too, since the job can bring that about by failing, and an undo never waits.
 func (d *decision) pauseBefore(step contract.Step) bool {
-	if d.Approved || !d.pauses(d.Submission.Actions[step.Action].Pause) {
+	why := "the contract asks for a review before the action "
+	switch action := d.Submission.Actions[step.Action]; {
+	case d.Approved:
+		return false
+	case d.pauses(action.Pause):
+		why += step.Action
+	case d.pauses(d.Submission.Actions[action.Undo].Pause):
+		why += fmt.Sprintf("%s, which undoes %s if the job fails", action.Undo, step.Action)
+	default:
 		return false
 	}
-	why := fmt.Sprintf("the contract asks for a review before the action %s", step.Action)
 	return d.review(events.Wait{Step: step.Name, Why: why}, 0)
 }
 

@@ -215,6 +215,8 @@ func auditIntent(j job.Job, e *events.Entry) string {
 		return "an action began without the approval that pause_before asks for"
 	case a.Step == events.Promotion:
 		return auditResult(j)
+	case slices.Contains(j.Contract().Control.PauseBefore, actions[actions[a.Name].Undo].Pause) && !approved(j):
+		return "an action began without the approval that pause_before asks for its undo"
 	}
 	return ""
 }

@@ -26,6 +26,8 @@ var (
 		"import":  {Pause: contract.ProductionAction},
 		"reserve": {Pause: contract.ProductionAction, Undo: "release"},
 		"charge":  {Pause: contract.ProductionAction, Undo: "refund"},
+		"propose": {Pause: contract.PullRequestCreation, Undo: "retract"},
+		"retract": {Pause: contract.ProductionAction},
 	}
 )
 

@@ -129,7 +129,7 @@ func randomJob(d dice) contract.Job {
 			contract.Step{Name: name, Sleep: new(d.sometimes(0.8, 20*time.Second))},
 			contract.Step{Name: name, WaitFor: pick(d, "a", "b"), Timeout: d.sometimes(0.2, time.Minute)},
 			contract.Step{Name: name, Action: pick(d, "reserve", "charge")},
-			contract.Step{Name: name, Action: pick(d, "reserve", "import")},
+			contract.Step{Name: name, Action: pick(d, "reserve", "import", "propose")},
 		))
 	}
 	for i := range d.IntN(3) {

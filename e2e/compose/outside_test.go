@@ -98,7 +98,7 @@ policy:
     lax:
       tenants: ["*"]
       self_approval: true
-      network: {allow_all: true}
+      network: {allow_all: true, allow: [model.test]}
       repositories: ["*"]
       credentials: ["*"]
       actions: ["*"]

@@ -40,7 +40,7 @@ func (c *Ceiling) Apply(stated contract.Job) (contract.Job, *events.Ceiling) {
 	record := &events.Ceiling{
 		Name: c.Name, Version: c.Version, DataClass: job.Input[contract.DataClassInput], SelfApproval: on(c.SelfApproval), Asked: asked,
 	}
-	if slices.Contains(control.PauseBefore, contract.ScopeExpansion) {
+	if n := execution.Network; n.Initial == contract.AllowAll || len(n.Allow) > 0 || slices.Contains(control.PauseBefore, contract.ScopeExpansion) {
 		record.Network = c.Network.terms()
 	}
 	return job, record

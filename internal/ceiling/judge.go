@@ -33,6 +33,8 @@ type Request struct {
 	Undo map[string]string
 	// Inputs gives, for each file in S3, the operator's names for the places that hold it.
 	Inputs map[string][]string
+	// Private are the names that the operator lets lead to addresses that are not public. No port stands for all.
+	Private []contract.NetworkRule
 }
 
 // Judge refuses a job that is above the ceiling, with an *events.Error that lists every rule that it breaks.
@@ -151,10 +153,13 @@ func (j *judgement) network() {
 		allowed = "public addresses without passthrough, and otherwise " + allowed
 	}
 	undenied := contract.Network{Initial: most.Initial, Allow: most.Allow}
+	public := contract.Network{Initial: most.Initial, Deny: j.Private}
 	for i, rule := range own.Allow {
 		switch at := strictyaml.Index(field+"allow", i); {
 		case !contains(undenied, rule):
 			j.refuse(at, rule.String(), "network.allow", allowed, "narrow it to the host, ports, methods and paths of one of those")
+		case !contains(public, rule) && !contains(contract.Network{Allow: most.Allow}, rule):
+			j.refuse(at, "the private host "+rule.String(), "network.allow", only(most.Allow), "remove it")
 		case !contains(most, rule):
 			j.refuse(at, rule.String(), "network.deny", "no job to reach it", "remove it")
 		}

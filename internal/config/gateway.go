@@ -8,8 +8,10 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/triplane-run/triplane/internal/address"
 	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/pkg/contract"
 )
 
 // Gateway is how Triplane reaches other machines.
@@ -25,10 +27,25 @@ type Gateway struct {
 	NoProxy []string `json:"no_proxy"`
 }
 
+// Private returns the names that these settings let lead to addresses that are not public.
+func (g Gateway) Private() (names []contract.NetworkRule) {
+	for name, at := range g.Hosts {
+		if _, class := address.Classify(at.IP.Unmap()); class != address.Public {
+			names = append(names, contract.NetworkRule{Host: strings.ToLower(name)})
+		}
+	}
+	for _, entry := range g.PrivateHosts {
+		if rule, err := contract.ParseNetworkRule(entry); err == nil {
+			names = append(names, rule)
+		}
+	}
+	return names
+}
+
 // Route is how a service itself reaches a URL, for a source or an action.
-func (g Gateway) Route(address string) git.Route {
+func (g Gateway) Route(target string) git.Route {
 	route := git.Route{CAFile: g.ExtraCAFile}
-	u, err := url.Parse(address)
+	u, err := url.Parse(target)
 	if err != nil {
 		return route
 	}

@@ -10,7 +10,8 @@ type Ceiling struct {
 	DataClass string `json:"data_class,omitempty"`
 	// SelfApproval lets the job's submitter approve it.
 	SelfApproval bool `json:"self_approval,omitempty"`
-	// Network is the most that a reviewer may widen the job's to. It is set only if the job may ask for that.
+	// Network is the most that a reviewer may widen the job's to, and lists the names that may lead to private
+	// addresses. It is left out if the job has no network, and may ask for none.
 	Network contract.Network `json:"network,omitzero"`
 	// Asked is what the job said for itself, before the ceiling filled in the rest.
 	Asked Asked `json:"asked,omitzero"`

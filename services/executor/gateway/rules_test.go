@@ -15,6 +15,7 @@ import (
 
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/gateway/names"
 )
 
@@ -249,4 +250,26 @@ func TestWebPortsCarryOnlyHTTP(t *testing.T) {
 	_, blocked := w.end()
 	assert.Equal(t, []events.NetworkReason{events.NetNotHTTP, events.NetNotHTTP}, reasons(blocked))
 	assert.Empty(t, w.queries())
+}
+
+func TestUnderACeilingTheOperatorVouchesOnlyForWhatItLists(t *testing.T) {
+	w := newWorld(t)
+	port, otherPort := w.web(plain, hello), w.web(plain, w.unreachable)
+	w.options.PrivateHosts = []string{"*.corp.test"}
+	for _, name := range []string{"git", "ledger", "named", "granted"} {
+		w.resolves(name+".corp.test", loopback)
+	}
+	listed := w.rule("git.corp.test:" + port)
+	listed.Methods = []string{http.MethodGet}
+	w.job.Ceiling = &events.Ceiling{Network: contract.Network{Initial: contract.AllowAll, Allow: []contract.NetworkRule{listed}}}
+	w.job.Network.Initial = contract.AllowAll
+	w.open("named.corp.test:" + port)
+	require.NoError(t, w.session.Begin(gateway.Step{Name: "agent", Try: 1, Granted: []string{"granted.corp.test:" + port}}, &w.log))
+
+	assert.Equal(t, "hello", w.get(plain, "git.corp.test:"+port).body)
+	assert.Equal(t, events.NetPrivateAddress, w.do(plain, http.MethodPost, "git.corp.test:"+port).denied())
+	assert.Equal(t, events.NetPrivateAddress, w.get(plain, "git.corp.test:"+otherPort).denied())
+	for _, name := range []string{"ledger.corp.test", "named.corp.test", "granted.corp.test", "api.test"} { // the last has a fixed address
+		assert.Equal(t, events.NetPrivateAddress, w.get(plain, name+":"+port).denied(), name)
+	}
 }

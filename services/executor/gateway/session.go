@@ -30,6 +30,8 @@ type Rate = broker.Rate
 type Job struct {
 	// Network is as package contract resolves it.
 	Network contract.Network
+	// Ceiling is nil for a job that no policy covers.
+	Ceiling *events.Ceiling
 	// Grants need a Network whose CredentialMode is host_brokered.
 	Grants []Grant
 	// RefusePush denies every git push that the gateway can read, whoever's password it carries.
@@ -58,6 +60,7 @@ type Step struct {
 type Session struct {
 	gateway    *Gateway
 	network    contract.Network
+	ceiling    *events.Ceiling
 	refusePush bool
 	held       func() bool
 	broker     *broker.Broker
@@ -84,7 +87,7 @@ func (g *Gateway) Open(job Job) (*Session, error) {
 		secrets = append(secrets, redact.Secret{Name: grant.Name, Value: grant.Secret})
 	}
 	s := &Session{
-		gateway: g, network: job.Network, refusePush: job.RefusePush, held: job.Held,
+		gateway: g, network: job.Network, ceiling: job.Ceiling, refusePush: job.RefusePush, held: job.Held,
 		redactor: journal.NewRedactor(secrets, job.Redact),
 	}
 	var err error
@@ -119,6 +122,9 @@ func (s *Session) Begin(st Step, log io.Writer) error {
 	p, err := policy.New(s.network, st.Network, st.Granted)
 	if err != nil {
 		return err
+	}
+	if s.ceiling != nil {
+		p = p.Under(s.ceiling.Network.Allow)
 	}
 	s.step.Store(newStep(s, p, journal.New(log, st.Name, st.Try, s.redactor)))
 	return nil

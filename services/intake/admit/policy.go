@@ -34,7 +34,7 @@ func (a *admission) hold() error {
 	stated := a.Job
 	stated.Contract = a.stated.Contract
 	request := ceiling.Request{
-		Job: stated, Repository: a.Repository, Region: a.Region, Failover: a.Failover,
+		Job: stated, Repository: a.Repository, Region: a.Region, Failover: a.Failover, Private: a.config.Gateway.Private(),
 		Authority: map[string]map[string]contract.Access{}, Undo: map[string]string{}, Inputs: map[string][]string{},
 	}
 	if source := a.Job.Source; source != nil && git.IsHTTP(source.Git) {

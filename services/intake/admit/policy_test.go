@@ -31,7 +31,9 @@ stores:
 policy:
   version: v1
   ceilings:
-    shop: {tenants: [shop], regions: [eu], repositories: [shop/*], git_urls: ["https://git.test/open"], stores: {inputs: [shop]}}
+    shop: {tenants: [shop], regions: [eu], repositories: [shop/*], git_urls: ["https://git.test/open"], stores: {inputs: [shop]},
+      network: {allow_all: true, allow: ["till.corp.test:443"]}}
+gateway: {hosts: {ledger.test: 10.0.0.7, mirror.test: 8.8.8.8}, private_hosts: ["*.corp.test"]}
 `
 
 func shopSubmits(t *testing.T, text string) (*events.Submission, error) {
@@ -88,5 +90,20 @@ func TestAJobKeepsItsFingerprintAcrossReleasesAndPolicies(t *testing.T) {
 		s, err := send(t, text)
 		require.NoError(t, err)
 		assert.Equal(t, released, s.Fingerprint)
+	}
+}
+
+func TestAllowAllHasNoPrivateHostThatTheCeilingDoesNotList(t *testing.T) {
+	for host, within := range map[string]bool{
+		"public.test": true, "mirror.test": true, "*.test": true, "till.corp.test:443": true,
+		"ledger.test": false, "lab.corp.test": false, "*.corp.test": false, "till.corp.test:22": false,
+	} {
+		s, err := shopSubmits(t, "agent_compute_contract: {execution_plane: {network: {allow: ['"+host+"']}}}")
+		if !within {
+			require.ErrorContains(t, err, "the private host "+host)
+			continue
+		}
+		require.NoError(t, err, host)
+		assert.Len(t, s.Ceiling.Network.Allow, 1, "the gateway judges the rest by it")
 	}
 }

@@ -48,6 +48,8 @@ type Policy struct {
 	// step, unless nil, bounds the contract. Each of narrowings bounds what was granted too.
 	step       *rules
 	narrowings []rules
+	// ceiling, unless nil, bounds the operator's vouching.
+	ceiling *rules
 }
 
 // New combines a contract's network with a step's, which may be nil, and with the entries that a
@@ -65,6 +67,13 @@ func New(network contract.Network, step *contract.StepNetwork, granted []string)
 		p.granted = append(p.granted, newRule(r))
 	}
 	return p, nil
+}
+
+// Under returns the policy of a job that has a ceiling. The operator's word on a name's addresses is the same for
+// every tenant, so it then counts only for what the ceiling lists.
+func (p Policy) Under(listed []contract.NetworkRule) Policy {
+	p.ceiling = new(compile(listed))
+	return p
 }
 
 // Narrow returns the policy that allows only what both p and the list do.
@@ -117,6 +126,9 @@ func (p Policy) listed(a Ask) events.NetworkReason {
 func (p Policy) reaches(a Ask) bool {
 	addr := Unwrap(a.Addr)
 	block, class := address.Classify(addr)
+	if p.ceiling != nil && !p.ceiling.allow(a).Allows() {
+		a.Vouch = Unvouched
+	}
 	switch {
 	case class == address.Unusable:
 		return false

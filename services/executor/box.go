@@ -49,7 +49,7 @@ func (a *assignment) openBox(order *work.Order) error {
 	}
 	repository, stated := a.terms.Authority["repository"]
 	network, err := a.gateway.Open(gateway.Job{
-		Network: a.terms.Network, Grants: a.grants, Redact: a.Config.Patterns(), Held: a.term.held, Follows: a.lastSession,
+		Network: a.terms.Network, Ceiling: a.submission.Ceiling, Grants: a.grants, Redact: a.Config.Patterns(), Held: a.term.held, Follows: a.lastSession,
 		RefusePush: stated && !repository.Covers(contract.Write),
 	})
 	if err != nil {

@@ -21,7 +21,7 @@ func (c *cli) list() *cobra.Command {
 	flags.StringVar((*string)(&filter.WaitingFor), "waiting-for", "", "only jobs that wait for `this`: approval, resolution, signal or sleep")
 	flags.StringVar(&filter.Name, "name", "", "only jobs of this `name`")
 	flags.StringVar(&filter.Submitter, "submitter", "", "only jobs that this `caller` submitted")
-	flags.StringArrayVar(&filter.Labels, "label", nil, "only jobs with this label, as `key=value`; may be repeated")
+	labels := flags.StringArray("label", nil, "only jobs with this label, as `key=value`; may be repeated")
 	flags.Var((*moment)(&filter.Since), "since", "only jobs that last changed since then: 2h for two hours ago, 2026-01-31, or an RFC 3339 time")
 	flags.Var((*moment)(&filter.Until), "until", "only jobs that last changed before then")
 	flags.IntVar(&filter.Limit, "limit", 50, "at most this many")
@@ -35,6 +35,7 @@ func (c *cli) list() *cobra.Command {
 		case *all:
 			filter.Limit = math.MaxInt32
 		}
+		filter.Labels = client.Labelled(*labels...)
 		jobs, err := api.List(ctx, filter)
 		switch {
 		case err != nil:

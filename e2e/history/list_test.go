@@ -67,7 +67,7 @@ func TestListPagesAndFilters(t *testing.T) {
 	}
 
 	var paged []events.Status
-	for status, err := range w.Client().Jobs(t.Context(), client.Filter{Limit: 2, Labels: []string{"team=a&b=c"}}) {
+	for status, err := range w.Client().Jobs(t.Context(), client.Filter{Limit: 2, Labels: client.Labelled("team=a&b=c")}) {
 		require.NoError(t, err)
 		paged = append(paged, status)
 	}

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -79,11 +80,17 @@ func (c *Client) send(ctx context.Context, method, path, requestID string, body 
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
+	// No route answers with a page, as a proxy that wants a login does.
+	if response.StatusCode < http.StatusMultipleChoices && !holds(response, "text/html") {
 		return response, nil
 	}
 	defer response.Body.Close()
 	return nil, c.failure(response)
+}
+
+func holds(response *http.Response, mediaType string) bool {
+	given, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	return given == mediaType
 }
 
 // failure reads an answer that is not good. It may be that of a proxy in front of the server.

@@ -1,14 +1,17 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -89,4 +92,38 @@ func TestARequestIsRepeatedUnderOneIDUntilItHasAVerdict(t *testing.T) {
 	first, second := <-ids, <-ids
 	require.NotEmpty(t, first)
 	require.Equal(t, first, second)
+}
+
+func TestAStreamThatIsNotTriplanesIsGivenUp(t *testing.T) {
+	for _, answer := range []struct{ media, body string }{
+		{"text/html; charset=utf-8", "<html>Sign in</html>"}, {"text/plain", "OK"}, {"text/plain", ""},
+		{"application/json", "{}"}, {"application/x-ndjson", "<html>"},
+	} {
+		c := serve(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", answer.media)
+			fmt.Fprint(w, answer.body)
+			if answer.body == "" && strings.Contains(r.URL.Path, "/logs/") {
+				cut(w)
+			}
+		})
+		c.Patience = time.Millisecond
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		for _, err := range c.Events(ctx, "id", 0) {
+			require.Error(t, err, answer)
+		}
+		_, err := c.Wait(ctx, "id")
+		require.Error(t, err, answer)
+		if answer.body == "" || strings.HasPrefix(answer.media, "text/html") { // any other could be a log
+			require.Error(t, c.Log(ctx, "id", Log{Step: "s", Stream: "stdout", Follow: true}, io.Discard), answer)
+		}
+		require.NoError(t, ctx.Err(), answer)
+		cancel()
+	}
+}
+
+func TestAFilterCanBeAMapsKey(t *testing.T) {
+	known := map[Filter]bool{{Labels: Labelled("a=1", "b=2")}: true, {}: true}
+	require.True(t, known[Filter{Labels: Labelled("b=2", "a=1")}])
+	require.True(t, known[Filter{Labels: Labelled()}])
+	require.False(t, known[Filter{Labels: Labelled("a=1")}])
 }

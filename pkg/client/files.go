@@ -40,7 +40,7 @@ func (c *Client) Log(ctx context.Context, id string, log Log, w io.Writer) error
 			log.Try, _ = strconv.Atoi(response.Header.Get(events.TryHeader))
 		}
 		n, err := io.Copy(out, response.Body)
-		if n > 0 || log.Follow { // a command may be quiet for long
+		if n > 0 || log.Follow && holds(response, "application/octet-stream") { // a command may be quiet for long
 			progress()
 		}
 		return err

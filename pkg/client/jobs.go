@@ -29,17 +29,23 @@ func (c *Client) Events(ctx context.Context, id string, after int) iter.Seq2[eve
 	return func(yield func(events.Entry, error) bool) {
 		seen := after
 		err := c.persist(ctx, func(progress func()) error {
-			stream, err := c.open(ctx, http.MethodGet, jobPath(id, "events")+"?follow=true&after="+strconv.Itoa(seen), "", nil)
+			response, err := c.send(ctx, http.MethodGet, jobPath(id, "events")+"?follow=true&after="+strconv.Itoa(seen), "", nil)
 			if err != nil {
 				return err
 			}
-			defer stream.Close()
-			progress() // a job may be quiet from one cut to the next
-			for lines := json.NewDecoder(stream); ; {
+			defer response.Body.Close()
+			for lines := json.NewDecoder(response.Body); ; {
 				var entry events.Entry
 				if err := lines.Decode(&entry); err != nil {
+					if _, garbled := errors.AsType[*json.SyntaxError](err); !garbled && holds(response, "application/x-ndjson") {
+						progress() // a job may be quiet from one cut to the next
+					}
 					return c.explainEnd(ctx, id, seen, err)
 				}
+				if entry.Revision <= seen {
+					return c.foreignStream()
+				}
+				progress()
 				if seen = entry.Revision; !yield(entry, nil) || entry.Position.Phase == events.PhaseDone {
 					return nil
 				}
@@ -49,6 +55,10 @@ func (c *Client) Events(ctx context.Context, id string, after int) iter.Seq2[eve
 			yield(events.Entry{}, err)
 		}
 	}
+}
+
+func (c *Client) foreignStream() error {
+	return Permanent(fmt.Errorf("%s answered, and not as Triplane would", c.Server))
 }
 
 // explainEnd returns nil if a job's log has nothing after a revision. A proxy may pass a cut on as an end.
@@ -81,6 +91,9 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[events.Status, 
 				var status events.Status
 				if err := lines.Decode(&status); err != nil {
 					return err
+				}
+				if status.Revision == 0 {
+					return c.foreignStream()
 				}
 				progress()
 				if status.Revision > seen && (!yield(status, nil) || status.State.Final()) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,16 +24,24 @@ type Filter struct {
 	Name       string
 	// Submitter is a caller, as a status names them in SubmittedBy.
 	Submitter string
-	// Labels are each written key=value.
-	Labels []string
+	Labels    Labels
 	// A job's last change must be at or after Since, and before Until.
 	Since, Until time.Time
+}
+
+// Labels are those that a job must all have. They are no slice, so that filters can be compared.
+type Labels struct{ query string }
+
+// Labelled takes labels that are each written key=value.
+func Labelled(labels ...string) Labels {
+	return Labels{url.Values{"label": slices.Sorted(slices.Values(labels))}.Encode()}
 }
 
 const defaultLimit = 50
 
 func (f Filter) query(cursor string) string {
-	query := url.Values{"label": f.Labels, "limit": {strconv.Itoa(cmp.Or(f.Limit, defaultLimit))}}
+	query, _ := url.ParseQuery(f.Labels.query) // Labelled wrote it
+	query.Set("limit", strconv.Itoa(cmp.Or(f.Limit, defaultLimit)))
 	for name, value := range map[string]string{
 		"state": string(f.State), "waiting_for": string(f.WaitingFor), "name": f.Name, "submitter": f.Submitter, "cursor": cursor,
 	} {

@@ -38,9 +38,11 @@ Evidence names the holder, and all tokens with one holder count as one caller.`,
 			request.Roles = append(request.Roles, events.Role(role))
 		}
 		if command.Flags().Changed("expires") {
-			if request.ExpiresIn, _ = contract.ParseDuration(*expires); request.ExpiresIn == 0 {
+			life, _ := contract.ParseDuration(*expires)
+			if life == 0 {
 				return invalid("--expires %q is not a duration such as 12h or 90d", *expires)
 			}
+			request.ExpiresIn = &life
 		}
 		token, err := api.CreateToken(ctx, request)
 		if err != nil {

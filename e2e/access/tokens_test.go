@@ -109,7 +109,7 @@ func TestTheEndOfATokenEndsItsStreamsOnEveryIntake(t *testing.T) {
 	// A token that expires before its stream is open shows nothing, so a slow machine gets longer ones.
 	for _, expiring := range []func(time.Duration) string{
 		func(life time.Duration) string {
-			token, err := far.in("payments").CreateToken(t.Context(), events.TokenRequest{Holder: "brief", Roles: events.Roles, ExpiresIn: contract.Duration(life)})
+			token, err := far.in("payments").CreateToken(t.Context(), events.TokenRequest{Holder: "brief", Roles: events.Roles, ExpiresIn: new(contract.Duration(life))})
 			require.NoError(t, err)
 			return token.Secret
 		},

@@ -49,8 +49,8 @@ type TokenRequest struct {
 	// Holder names the person or the program that it is for. Tokens with one holder are one caller.
 	Holder string `json:"holder"`
 	Roles  []Role `json:"roles"`
-	// ExpiresIn is its lifetime. By default it lasts until it is revoked.
-	ExpiresIn contract.Duration `json:"expires_in,omitempty"`
+	// ExpiresIn is its lifetime, which cannot be zero. By default it lasts until it is revoked.
+	ExpiresIn *contract.Duration `json:"expires_in,omitempty"`
 }
 
 // Token describes an API token, without its secret.

@@ -133,8 +133,13 @@ func (b *builder) operation(route intake.Route, method, path string) operation {
 		o.Parameters = append(o.Parameters, textParameter(name[1], "path", ""))
 		o.refuses(http.StatusNotFound)
 	}
-	o.takes("query", route.Query)
-	o.takes("header", route.Headers)
+	for _, name := range slices.Sorted(maps.Keys(route.Query)) {
+		p := route.Query[name]
+		o.Parameters = append(o.Parameters, parameter{Name: name, In: "query", Description: p.Description, Schema: b.schema(p.Type)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(route.Headers)) {
+		o.Parameters = append(o.Parameters, textParameter(name, "header", route.Headers[name]))
+	}
 	if method == http.MethodPost && strings.HasPrefix(path, "/v1/jobs") {
 		o.Parameters = append(o.Parameters, parameter{Ref: "#/components/parameters/" + events.RequestIDHeader})
 		o.refuses(http.StatusConflict)
@@ -158,12 +163,6 @@ func operationID(method, path string) string {
 		id += strings.ToUpper(word[:1]) + word[1:]
 	}
 	return id
-}
-
-func (o *operation) takes(in string, described map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(described)) {
-		o.Parameters = append(o.Parameters, textParameter(name, in, described[name]))
-	}
 }
 
 func (o *operation) refuses(statuses ...int) {

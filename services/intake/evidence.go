@@ -22,7 +22,7 @@ func (s *Service) evidenceRoutes() []Route {
 	return append([]Route{
 		{
 			Pattern: "GET /v1/key", Need: Read, Summary: "Get the public key that verifies new evidence",
-			Query:  map[string]string{"all": "With true, every key that has signed evidence, the current one first."},
+			Query:  map[string]Parameter{"all": takes[bool]("With true, every key that has signed evidence, the current one first.")},
 			Answer: Content{Media: "application/x-pem-file"}, serve: s.key,
 		},
 		{Pattern: "GET /v1/jobs/{id}/evidence", Need: Read, Summary: "Get a job's evidence bundle", Answer: Content{Media: "application/x-tar"}, serve: s.bundle},

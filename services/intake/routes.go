@@ -16,7 +16,7 @@ type Route struct {
 	Need    Need
 	Summary string
 	// Query describes each parameter, by name.
-	Query map[string]string
+	Query map[string]Parameter
 	// Headers and AnswerHeaders describe those that are special to the route.
 	Headers, AnswerHeaders map[string]string
 	// A route without an Answer answers 204. OtherAnswers are forms of it that a caller can ask for.
@@ -25,6 +25,16 @@ type Route struct {
 	// Empty says when a route that has an Answer answers 204 instead, if it ever does.
 	Empty string
 	serve handler
+}
+
+// Parameter is one of a query. If its type is a slice, it may be repeated.
+type Parameter struct {
+	Type        reflect.Type
+	Description string
+}
+
+func takes[T any](description string) Parameter {
+	return Parameter{Type: reflect.TypeFor[T](), Description: description}
 }
 
 // Need is what a route asks of its caller. The zero value lets nobody in.

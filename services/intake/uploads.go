@@ -21,9 +21,9 @@ func (s *Service) uploadRoutes() []Route {
 	return []Route{
 		{
 			Pattern: "POST /v1/blobs", Need: Submit, Summary: "Upload a file for a job to name by its digest",
-			Query: map[string]string{
-				"data_class": "The job's data class, by which the policy chooses the store.",
-				"contract":   "The job's registered contract, which may settle its data class.",
+			Query: map[string]Parameter{
+				"data_class": takes[string]("The job's data class, by which the policy chooses the store."),
+				"contract":   takes[string]("The job's registered contract, which may settle its data class."),
 			},
 			Body: octets, Answer: JSON[events.Blob](), serve: s.upload,
 		},

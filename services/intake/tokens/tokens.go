@@ -56,8 +56,8 @@ func (s Store) Create(ctx context.Context, tenant string, r events.TokenRequest,
 	}
 	token := events.Token{ID: events.NewID(), Tenant: tenant, Holder: r.Holder, CreatedAt: time.Now().UTC(), CreatedBy: by}
 	token.Roles = slices.DeleteFunc(slices.Clone(events.Roles), func(role events.Role) bool { return !slices.Contains(r.Roles, role) })
-	if r.ExpiresIn != 0 {
-		token.ExpiresAt = token.CreatedAt.Add(time.Duration(r.ExpiresIn))
+	if r.ExpiresIn != nil {
+		token.ExpiresAt = token.CreatedAt.Add(time.Duration(*r.ExpiresIn))
 	}
 	secret := Prefix + tenant + "_" + token.ID + "_" + strings.ToLower(rand.Text())
 	_, err := bus.Publish(ctx, s.Bus, subject(tenant, token.ID), Record{Token: token, Hash: hash(secret), Makers: makers}, bus.After(0))
@@ -67,6 +67,9 @@ func (s Store) Create(ctx context.Context, tenant string, r events.TokenRequest,
 func check(r events.TokenRequest) error {
 	if !holderForm.MatchString(r.Holder) {
 		return events.Refuse(events.Invalid, "%.100q cannot name a token's holder: use up to 100 lower-case letters, digits and _.@+-, such as ci", r.Holder)
+	}
+	if r.ExpiresIn != nil && *r.ExpiresIn <= 0 {
+		return events.Refuse(events.Invalid, "expires_in must be more than zero: leave it out for a token that lasts until it is revoked")
 	}
 	if len(r.Roles) == 0 {
 		return events.Refuse(events.Invalid, "a token needs a role: the roles are %v", events.Roles)

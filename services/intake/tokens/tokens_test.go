@@ -48,7 +48,7 @@ func TestTokens(t *testing.T) {
 
 	t.Run("a token expires", func(t *testing.T) {
 		brief := reader
-		brief.ExpiresIn = contract.Duration(time.Nanosecond)
+		brief.ExpiresIn = new(contract.Duration(time.Nanosecond))
 		_, err := there.verify(t.Context(), create(t, "search", brief).Secret)
 		assert.ErrorContains(t, err, "expired")
 	})

@@ -140,6 +140,10 @@ func (h *Host) startNATS(ctx context.Context) (server *natsd.Server, stop func()
 		line = line.Str("token_file", h.Data.Path(datadir.Run, datadir.NATSToken))
 	}
 	line.Msg("NATS listens")
+	if o.Token != "" && len(h.Config.Tenants) > 0 {
+		h.Log.Warn().Msg("NATS has no accounts, so whoever has its token can read, change and approve every tenant's jobs: " +
+			"give it to no producer, and make accounts with `triplane init`")
+	}
 	return server, func() { halt(); vacate(); release() }, nil
 }
 

@@ -2,6 +2,7 @@ package producers
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -105,6 +106,7 @@ func aRefusalSaysWhy(t *testing.T, p producer) {
 		{`"job": {"name": "` + strings.Repeat("n", 600<<10) + `"}`, events.TooLarge, `larger than 512KiB`},
 		{`"signal": {"job_id": "j", "name": "go", "payload": "` + strings.Repeat("p", 65<<10) + `"}`, events.TooLarge, `larger than 64KiB`},
 		{`"cancel": "` + events.NewID() + `"`, events.NotFound, `there is no job`},
+		{`"cancel": "` + strings.Repeat("<", 500<<10) + `"`, events.NotFound, `^there is no job "<{80}"\.\.\.$`},
 		{`"cancel": "*"`, events.NotFound, `there is no job`},
 	} {
 		id := fmt.Sprint("bad-", i)
@@ -174,7 +176,7 @@ func TestTenantsShareNeitherJobsNorLimits(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.Configure(policy + "tenants: {acme: {}, globex: {}, flood: {limits: {rate: 1/d}}}")
-	w.Up("--nats-listen", anyPort)
+	w.Up("--nats-listen", anyPort).Await("NATS has no accounts")
 	acme, globex, flood := newProducer(t, w, "acme"), newProducer(t, w, "globex"), newProducer(t, w, "flood")
 
 	flood.accepted("first", waits("first"))
@@ -186,5 +188,49 @@ func TestTenantsShareNeitherJobsNorLimits(t *testing.T) {
 	assert.Equal(t, events.NotFound, globex.ask("c", `{"request_id": "c", "cancel": "`+job+`"}`).Error.Code)
 	above := acme.ask("open", `{"request_id": "open", "job": "steps: [{run: 'true'}]\nagent_compute_contract: {execution_plane: {network: {initial: allow_all}}}"}`)
 	assert.Equal(t, events.AbovePolicy, above.Error.Code)
-	assert.Equal(t, "first", decode[events.Reply](t, flood.last("TRIPLANE_REPLIES", events.ReplySubject("flood", "*"))).RequestID)
+	assert.Equal(t, "first", decode[events.Reply](t, flood.last(flood.replies(), events.ReplySubject("flood", "*"))).RequestID)
+}
+
+func TestARequestThatMadeAJobIsAnsweredWithItWhateverBecameOfItsContract(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	const keyed = "agent_compute_contract: {input: {order: required}, control_plane: {idempotency_key: [order]}}\n"
+	plain := func(signal string) string {
+		return "agent_compute_contract: {input: {order: required}}\nsteps: [{wait_for: " + signal + "}]"
+	}
+	w.Write("contracts/plain.yaml", plain("go"))
+	w.Write("contracts/keyed.yaml", keyed+"steps: [{wait_for: go}]")
+	w.Configure("contracts: contracts")
+	w.Up("--nats-listen", anyPort)
+	p := newProducer(t, w, events.DefaultTenant)
+	stream, err := p.js.Stream(t.Context(), p.replies())
+	require.NoError(t, err)
+	// Without its answer, a request is as an intake leaves it that is killed at the last moment.
+	forget := func(subjects string) {
+		require.NoError(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject(subjects)))
+	}
+	request := func(id, contract string) string {
+		return fmt.Sprintf(`{"request_id": %q, "job": {"contract": %q, "input": {"order": "1"}}}`, id, contract)
+	}
+
+	for _, name := range []string{"plain", "keyed"} {
+		file := "contracts/" + name + ".yaml"
+		job := p.accepted(name, request(name, name))
+		for _, change := range []func(){
+			func() { w.Write(file, keyed+"steps: [{wait_for: other}]") },
+			func() { w.Write(file, plain("other")) },
+			func() { require.NoError(t, os.Remove(w.Path(file))) },
+		} {
+			p.stored(name)
+			forget("triplane.reply.>")
+			change()
+			assert.Equal(t, job, p.accepted(name, request(name, name)))
+		}
+	}
+
+	p.stored("keyed")
+	forget("triplane.>")
+	reused := p.ask("plain", waits("plain"))
+	require.NotNil(t, reused.Error, "another request with the id is not given the first one's job")
+	assert.Equal(t, events.Conflict, reused.Error.Code)
 }

@@ -96,12 +96,17 @@ func (p producer) last(stream, subject string) []byte {
 	return msg.Data
 }
 
+// replies names the tenant's stream of answers, on a server without accounts.
+func (p producer) replies() string {
+	return strings.TrimSuffix("TRIPLANE_REPLIES_"+p.tenant, "_"+events.DefaultTenant)
+}
+
 // stored waits for an answer to be in its stream.
 func (p producer) stored(id string) events.Reply {
 	p.t.Helper()
 	var data []byte
 	p.w.Eventually("the answer to "+id+" is stored", func() bool {
-		data = p.last("TRIPLANE_REPLIES", events.ReplySubject(p.tenant, id))
+		data = p.last(p.replies(), events.ReplySubject(p.tenant, id))
 		return data != nil
 	})
 	return decode[events.Reply](p.t, data)

@@ -20,6 +20,8 @@ if (!requestID) {
 }
 const nats = await join();
 const subject = `triplane.reply.${tenant}.${requestID}`;
+// A tenant's own account has its answers under one name. On a server without accounts, that is the default tenant's.
+const replies = process.env.NATS_NKEY || tenant === "default" ? "TRIPLANE_REPLIES" : `TRIPLANE_REPLIES_${tenant}`;
 
 // Listening starts before the request is sent, so that even a prompt answer is heard.
 const answers = nats.subscribe(subject, { max: 1 })[Symbol.asyncIterator]();
@@ -39,7 +41,7 @@ async function stored(delay) {
   const { streams } = await jetstreamManager(nats, { checkAPI: false });
   for (; ; delay = 5000) {
     await setTimeout(delay, undefined, { ref: false });
-    const message = await streams.getMessage("TRIPLANE_REPLIES", { last_by_subj: subject }).catch((error) => {
+    const message = await streams.getMessage(replies, { last_by_subj: subject }).catch((error) => {
       console.error(`will look for the answer again: ${error}`);
     });
     if (message) return message.json();

@@ -95,7 +95,7 @@ func Config(tenants []string, keys map[string]string) ([]byte, error) {
 		if name == executor {
 			home = executors
 		}
-		home.Users = append(home.Users, user{name, keys[name], new(RightsOf(name))})
+		home.Users = append(home.Users, user{name, keys[name], new(RightsOf(name, tenants))})
 	}
 	for _, subject := range services[executor].sends {
 		executors.imports(service, trusted, subject, "")
@@ -127,7 +127,7 @@ func tenantAccount(audience bus.Audience, key string, trusted *account) *account
 	}
 	// The server fills a mirror through a consumer, and holds that to the filter that ends this subject.
 	for _, mirror := range mirrors {
-		create := "CONSUMER.CREATE." + mirror.Name + ".*." + mirror.Sources[0].FilterSubject
+		create := "CONSUMER.CREATE." + mirror.Sources[0].Name + ".*." + mirror.Sources[0].FilterSubject
 		a.imports(service, trusted, api+create, bus.ImportedAPI+"."+create)
 	}
 	a.imports(stream, trusted, audience.Feed()+".>", "")

@@ -15,7 +15,7 @@ type needs struct {
 	// hears are those that it subscribes to, and answers are the services whose calls it answers.
 	hears, answers []string
 	// reads are the streams of which it can read any message, erases those from which it can remove one,
-	// and purges those from which it can remove a subject.
+	// and purges those from which it can remove a subject. In reads, bus.Replies stands for each tenant's.
 	reads, erases, purges []bus.Stream
 	// counts are the streams of which it sees only the size.
 	counts []bus.Stream
@@ -94,9 +94,15 @@ type Rights struct {
 
 const api = "$JS.API."
 
-// RightsOf spells out a service's needs.
-func RightsOf(service string) Rights {
+// RightsOf spells out a service's needs, where these tenants have accounts.
+func RightsOf(service string, tenants []string) Rights {
 	n := services[service]
+	if i := slices.Index(n.reads, bus.Replies); i >= 0 {
+		n.reads = slices.Concat(n.reads[:i], n.reads[i+1:])
+		for _, tenant := range tenants {
+			n.reads = append(n.reads, bus.RepliesOf(tenant))
+		}
+	}
 	r := Rights{Publish: slices.Clone(n.sends), Subscribe: append(slices.Clone(n.hears), bus.InboxOf(service)+".>")}
 	for _, caller := range n.answers {
 		r.allow(bus.InboxOf(caller) + ".>")

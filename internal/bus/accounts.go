@@ -56,29 +56,29 @@ func (a Audience) API() string { return "triplane.account." + a.Account() }
 // Feed begins the subjects on which the server fills this account's mirrors.
 func (a Audience) Feed() string { return "triplane.feed." + a.Account() }
 
-// Mirrors describes the account's streams. Each has the name of a stream of the services, and the tenant's part
-// of it. A right to the stream itself would not do: consumers and single reads cannot be confined to a subject.
-// What leaves a stream stays in its mirror, so each has bounds of its own.
+// Mirrors describes the account's streams. Each has the same name in every account, and the tenant's part of a
+// stream of the services. A right to the stream itself would not do: consumers and single reads cannot be confined
+// to a subject. What leaves a stream stays in its mirror, so each has bounds of its own.
 //
 // To the server each is a stream with a source, not a mirror. That would keep the gaps between sequences, which
 // tell of other tenants, and on which an empty one's replicas part ways after an election.
 func (a Audience) Mirrors() []jetstream.StreamConfig {
-	mirror := func(of Stream, subject string, age time.Duration) jetstream.StreamConfig {
+	mirror := func(name, of Stream, subject string, age time.Duration) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
-			Name: string(of), MaxMsgsPerSubject: 1, MaxAge: age, MaxBytes: MirrorBytes,
+			Name: string(name), MaxMsgsPerSubject: 1, MaxAge: age, MaxBytes: MirrorBytes,
 			Sources: []*jetstream.StreamSource{{
 				Name: string(of), FilterSubject: subject, External: &jetstream.ExternalStream{APIPrefix: ImportedAPI, DeliverPrefix: a.Feed()},
 			}},
 		}
 	}
 	subject := "triplane.status." + a.Tenant + ".>"
-	statuses := mirror(Statuses, subject, 0)
+	statuses := mirror(Statuses, Statuses, subject, 0)
 	// A plain subscriber hears a status once it is stored, and so never one that lost a race to a newer.
 	statuses.RePublish = &jetstream.RePublish{Source: subject, Destination: subject}
 	if a.Role == Dashboard {
 		return []jetstream.StreamConfig{statuses}
 	}
-	return []jetstream.StreamConfig{statuses, mirror(Replies, "triplane.reply."+a.Tenant+".>", replyAge)}
+	return []jetstream.StreamConfig{statuses, mirror(Replies, RepliesOf(a.Tenant), "triplane.reply."+a.Tenant+".>", replyAge)}
 }
 
 // MirrorBytes bounds a mirror. Past it, what changed longest ago goes first.

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -36,7 +37,9 @@ func Ask[T any](ctx context.Context, b *Bus, subject string, body T) (work.Verdi
 
 	msg := &nats.Msg{Subject: subject, Data: data, Header: nats.Header{replyHeader: {inbox}}}
 	for patience := time.Second; ; patience = min(2*patience, 8*time.Second) {
-		if _, err := b.Store(ctx, msg); err != nil && ctx.Err() == nil {
+		if _, err := b.Store(ctx, msg); errors.Is(err, nats.ErrMaxPayload) {
+			return work.Verdict{}, err
+		} else if err != nil && ctx.Err() == nil {
 			b.Log.Warn().Err(err).Msg("will ask again")
 			patience = 250 * time.Millisecond
 		}

@@ -41,7 +41,7 @@ func (b *Bus) Provision(ctx context.Context, plan Plan) error {
 	}
 	if !plan.Accounts {
 		for _, tenant := range plan.Tenants {
-			configs = append(configs, submissionsConfig(tenant))
+			configs = append(configs, submissionsConfig(tenant), repliesConfig(tenant))
 		}
 	}
 	if plan.Replicas > 1 && !b.clustered {
@@ -75,6 +75,12 @@ func (b *Bus) ensureAudience(ctx context.Context, audience Audience, replicas in
 		mirror, err := js.Stream(ctx, config.Name)
 		if errors.Is(err, nats.ErrNoResponders) {
 			return nil
+		}
+		if config.Name == string(Replies) {
+			// A mirror that is made before its stream waits a while to try again.
+			if err := ensure(ctx, b.js, repliesConfig(audience.Tenant), replicas); err != nil {
+				return err
+			}
 		}
 		if err == nil {
 			var ahead bool

@@ -45,7 +45,6 @@ var streamConfigs = map[Stream]jetstream.StreamConfig{
 	Work:        {Subjects: []string{"triplane.work.>"}, Retention: jetstream.WorkQueuePolicy},
 	Statuses:    {Subjects: []string{"triplane.status.>"}, MaxMsgsPerSubject: 1},
 	Leases:      {Subjects: []string{"triplane.lease.>"}, MaxMsgsPerSubject: 1, MaxAge: time.Minute},
-	Replies:     {Subjects: []string{"triplane.reply.>", "triplane.claim.>"}, MaxMsgsPerSubject: 1, MaxAge: replyAge, MaxBytes: 256 << 20},
 	Hooks:       {Subjects: []string{"triplane.hook.>"}, Retention: jetstream.WorkQueuePolicy, MaxAge: 30 * 24 * time.Hour},
 	Settings:    {Subjects: []string{"triplane.setting.>"}, MaxMsgsPerSubject: 1},
 	Archive:     {Subjects: []string{"triplane.archive.>"}, MaxMsgsPerSubject: 1},
@@ -57,11 +56,28 @@ const replyAge = 7 * 24 * time.Hour
 
 // SubmissionsOf names the stream of a tenant's submit subject. Each has its own, because message ids,
 // conditions on a publish and limits all hold for a whole stream.
-func SubmissionsOf(tenant string) Stream {
+func SubmissionsOf(tenant string) Stream { return Submissions.of(tenant) }
+
+// RepliesOf names the stream of a tenant's answers and claims. Each has its own, so that none can crowd out another's.
+func RepliesOf(tenant string) Stream { return Replies.of(tenant) }
+
+func (s Stream) of(tenant string) Stream {
 	if tenant == events.DefaultTenant {
-		return Submissions
+		return s
 	}
-	return Submissions + Stream("_"+tenant)
+	return s + Stream("_"+tenant)
+}
+
+// ClaimSubject says which of a tenant's requests has an id.
+func ClaimSubject(tenant, requestID string) string {
+	return "triplane.claim." + tenant + "." + requestID
+}
+
+func repliesConfig(tenant string) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: string(RepliesOf(tenant)), Subjects: []string{events.ReplySubject(tenant, ">"), ClaimSubject(tenant, ">")},
+		MaxMsgsPerSubject: 1, MaxAge: replyAge, MaxBytes: 256 << 20,
+	}
 }
 
 // submissionsConfig refuses a publish when the stream is full, so that no accepted request is dropped.

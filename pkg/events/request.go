@@ -17,6 +17,8 @@ type Request struct {
 	ID string `json:"id"`
 	// By is the caller, as intake authenticated them.
 	By string `json:"by"`
+	// Digest is that of the message, for a job that was submitted on NATS.
+	Digest string `json:"digest,omitempty"`
 	// Token is the id of the API token that they presented.
 	Token   string      `json:"token,omitempty"`
 	Submit  *Submission `json:"submit,omitempty"`

@@ -34,10 +34,11 @@ func TestAProducerIsHeldToItsRoleAndLimits(t *testing.T) {
 		_, err := s.pass(t.Context(), c, id, request)
 		assert.Equal(t, events.Forbidden, code(err))
 	}
-	_, err := s.submitJob(t.Context(), producer("gone"), events.Request{}, nil)
+	_, _, err := s.identify(t.Context(), producer("gone"), events.Request{}, nil)
 	assert.Equal(t, events.Forbidden, code(err))
 
 	assert.Equal(t, events.TooLarge, code(s.allow(c, 101)))
 	require.NoError(t, s.allow(c, 100))
-	assert.Equal(t, events.RateLimited, code(s.allow(c, 100)))
+	require.NoError(t, s.spend(c, Submit))
+	assert.Equal(t, events.RateLimited, code(s.spend(c, Submit)))
 }

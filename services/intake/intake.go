@@ -13,6 +13,7 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/stores"
+	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/rates"
@@ -93,7 +94,7 @@ func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
 			panic(http.ErrAbortHandler)
 		}
 		telemetry.Refused(c.Tenant, refusal.Code)
-		writeProblem(w, refusal)
+		writeProblem(w, refusal.Abridged())
 	}
 }
 
@@ -142,5 +143,5 @@ func (s *Service) find(ctx context.Context, c Caller, id string) (job.Job, error
 			return job.Job{}, events.Refuse(events.NotFound, "the job %s has expired: only its evidence is kept", id)
 		}
 	}
-	return job.Job{}, events.Refuse(events.NotFound, "there is no job %q", id)
+	return job.Job{}, events.Refuse(events.NotFound, "there is no job %s", strictyaml.Quote(id))
 }

@@ -18,7 +18,7 @@ func (s *Service) allow(c Caller, size int) error {
 	if limit := s.requestLimit(c, contract.MaxFileSize); size > int(limit) {
 		return events.Refuse(events.TooLarge, "the request is larger than %s", limit)
 	}
-	return s.spend(c, Submit)
+	return nil
 }
 
 // requestLimit is the most that a caller may send, in a request that can never hold more than most.

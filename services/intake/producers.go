@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/natsapi"
@@ -22,6 +24,7 @@ func (s *Service) Run(ctx context.Context) error {
 		c := producer(tenant)
 		desk := natsapi.Desk{
 			Bus: s.bus, Tenant: tenant,
+			Spend: func() error { return s.spend(c, Submit) },
 			Allow: func(size int) error { return s.allow(c, size) },
 			Do: func(ctx context.Context, r natsapi.Request) (string, error) {
 				status, err := s.carryOut(ctx, c, r)
@@ -55,8 +58,29 @@ func (s *Service) carryOut(ctx context.Context, c Caller, r natsapi.Request) (ev
 		}
 		return s.pass(ctx, c, r.Signal.JobID, events.Request{ID: "nats signal " + r.ID, Signal: &events.Signal{Name: r.Signal.Name, Payload: r.Signal.Payload}})
 	default:
-		return s.submitJob(ctx, c, events.Request{ID: "nats job " + r.ID}, r.File)
+		return s.submitOnce(ctx, c, r)
 	}
+}
+
+// submitOnce looks first for a job that an earlier try made. The job's file may mean something else by now, or
+// nothing, since the registered contract that it names can change.
+func (s *Service) submitOnce(ctx context.Context, c Caller, r natsapi.Request) (events.Status, error) {
+	request := c.sign(events.Request{ID: "nats job " + r.ID, Digest: r.Digest})
+	expected := events.Ref{Tenant: c.Tenant, ID: cmp.Or(r.Noted, unkeyed(c, request).ID)}
+	switch head, err := s.logs.Load(ctx, expected); {
+	case err != nil:
+		return events.Status{}, err
+	case head.Exists() && head.Log[0].Request.Digest == r.Digest:
+		return head.Status(), nil
+	}
+	ref, resolved, err := s.identify(ctx, c, request, r.File)
+	if err == nil && ref != expected {
+		err = r.Note(ctx, ref.ID)
+	}
+	if err != nil {
+		return events.Status{}, err
+	}
+	return s.start(ctx, ref, request, resolved, job.Job{})
 }
 
 func tooLargeToLog(field string) error {

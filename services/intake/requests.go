@@ -3,11 +3,14 @@ package intake
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/job"
@@ -160,6 +163,9 @@ func (s *Service) ask(ctx context.Context, ref events.Ref, request events.Reques
 	ctx, cancel := context.WithTimeout(ctx, verdictPatience)
 	defer cancel()
 	verdict, err := bus.Ask(ctx, s.bus, bus.InboxSubject(ref), request)
+	if errors.Is(err, nats.ErrMaxPayload) {
+		return events.Status{}, events.Refuse(events.TooLarge, "written out in full, the request is larger than the %s that NATS carries", contract.Size(s.bus.Conn.MaxPayload()))
+	}
 	if err != nil {
 		return events.Status{}, events.Refuse(events.Unavailable, "no scheduler has answered; the request for the job %s may still take effect", ref.ID)
 	}

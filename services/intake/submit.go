@@ -21,25 +21,25 @@ func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w)(s.submitJob(telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent")), callerOf(r), request, file))
+	ctx, c := telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent")), callerOf(r)
+	ref, resolved, err := s.identify(ctx, c, request, file)
+	if err != nil {
+		return err
+	}
+	return answer(w)(s.start(ctx, ref, c.sign(request), resolved, job.Job{}))
 }
 
-// submitJob takes a job file, however it came, and returns the job's status once it is stored.
-func (s *Service) submitJob(ctx context.Context, c Caller, request events.Request, file []byte) (events.Status, error) {
+// identify takes a job file, however it came, and says which job it stands for.
+func (s *Service) identify(ctx context.Context, c Caller, request events.Request, file []byte) (events.Ref, contract.Job, error) {
 	if err := s.permit(c, Submit); err != nil {
-		return events.Status{}, err
+		return events.Ref{}, contract.Job{}, err
 	}
 	resolved, err := s.resolve(ctx, c.Tenant, file)
-	if err != nil {
-		return events.Status{}, err
+	if err != nil || resolved.Key() == "" {
+		return unkeyed(c, request), resolved, err
 	}
-	ref := unkeyed(c, request)
-	if key := resolved.Key(); key != "" {
-		if ref, _, err = s.generation(ctx, c.Tenant, key, ""); err != nil {
-			return events.Status{}, err
-		}
-	}
-	return s.start(ctx, ref, c.sign(request), resolved, job.Job{})
+	ref, _, err := s.generation(ctx, c.Tenant, resolved.Key(), "")
+	return ref, resolved, err
 }
 
 func keyed(tenant, key string, generation int) events.Ref {

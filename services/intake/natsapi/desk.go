@@ -32,7 +32,9 @@ const (
 type Desk struct {
 	Bus    *bus.Bus
 	Tenant string
-	// Allow holds a request of this size to the tenant's limits.
+	// Spend counts a request against the tenant's rate, or says how long to wait.
+	Spend func() error
+	// Allow refuses a request of this size that is beyond the tenant's limits.
 	Allow func(size int) error
 	// Do carries a request out, and returns its job's id. It may be called again for the same request. An
 	// *events.Error or contract.Problems is the answer, unless its code says to try again, as any other error does.
@@ -45,29 +47,33 @@ func (d *Desk) Run(ctx context.Context) error {
 }
 
 // ticket is what is known of even a request that cannot be read.
-type ticket struct{ id, digest string }
+type ticket struct {
+	id, digest string
+	// noted is what its claim holds.
+	noted string
+}
 
 func (d *Desk) handle(ctx context.Context, m bus.Message) error {
-	beyondLimits := d.awaitTurn(ctx, len(m.Data))
-	if beyondLimits != nil {
-		_ = d.awaitTurn(ctx, 0) // refusing it takes a write too, so it counts against the rate
+	// A request counts once, since more tries are not its producer's doing. One that is refused takes a write too.
+	if m.Deliveries == 1 {
+		d.awaitTurn(ctx)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	id, ok := addressOf(m.Data)
 	if !ok {
-		return bus.Hopeless(errors.New("the request cannot be answered: it must be a JSON or msgpack map, with a request_id that can end a subject"))
+		return bus.Hopeless(errors.New("the request cannot be answered: it must be a JSON or msgpack map, with a request_id in UTF-8 that can end a subject"))
 	}
 	t := ticket{id: id, digest: digestOf(m.Data)}
-	if answered, err := d.recall(ctx, t); answered || err != nil {
+	if answered, err := d.recall(ctx, &t); answered || err != nil {
 		return err
 	}
 
 	reply := events.Reply{RequestID: id}
-	err := beyondLimits
+	err := d.Allow(len(m.Data))
 	if err == nil {
-		reply.JobID, err = d.do(telemetry.WithTraceparent(ctx, traceparent(m.Header)), m.Data)
+		reply.JobID, err = d.do(telemetry.WithTraceparent(ctx, traceparent(m.Header)), t, m.Data)
 	}
 	// Work that was cut short may look like a fault of the request's.
 	if reply.Error = refusal(err); err != nil && (reply.Error == nil || ctx.Err() != nil) {
@@ -81,20 +87,24 @@ func (d *Desk) handle(ctx context.Context, m bus.Message) error {
 }
 
 // awaitTurn slows a tenant that is over its rate. Its requests are safe in the stream meanwhile.
-func (d *Desk) awaitTurn(ctx context.Context, size int) error {
+func (d *Desk) awaitTurn(ctx context.Context) {
 	for {
-		err := d.Allow(size)
-		limit, ok := errors.AsType[*events.Error](err)
-		if !ok || limit.Code != events.RateLimited || !bus.Pause(ctx, time.Duration(max(limit.RetryAfter, 1))*time.Second) {
-			return err
+		limit, over := errors.AsType[*events.Error](d.Spend())
+		if !over || !bus.Pause(ctx, time.Duration(max(limit.RetryAfter, 1))*time.Second) {
+			return
 		}
 	}
 }
 
-func (d *Desk) do(ctx context.Context, data []byte) (string, error) {
+func (d *Desk) do(ctx context.Context, t ticket, data []byte) (string, error) {
 	request, err := parse(data)
 	if err != nil {
 		return "", err
+	}
+	request.Digest, request.Noted = t.digest, t.noted
+	request.Note = func(ctx context.Context, jobID string) error {
+		_, err := d.Bus.Store(ctx, &nats.Msg{Subject: bus.ClaimSubject(d.Tenant, t.id), Header: t.header(), Data: []byte(jobID)})
+		return err
 	}
 	id, err := d.Do(ctx, request)
 	if problems, ok := errors.AsType[contract.Problems](err); ok && !request.AsText {
@@ -127,37 +137,39 @@ func traceparent(h nats.Header) string {
 }
 
 // recall answers a request whose id is in use. If it does not, the id is now this request's.
-func (d *Desk) recall(ctx context.Context, t ticket) (answered bool, err error) {
-	first, err := d.Bus.Last(ctx, bus.Replies, events.ReplySubject(d.Tenant, t.id))
+func (d *Desk) recall(ctx context.Context, t *ticket) (answered bool, err error) {
+	first, err := d.Bus.Last(ctx, bus.RepliesOf(d.Tenant), events.ReplySubject(d.Tenant, t.id))
 	switch {
 	case err != nil:
 		return false, err
 	case first == nil:
-		if owner, err := d.claim(ctx, t); err != nil || owner == t.digest {
+		owner, err := d.claim(ctx, *t)
+		if err != nil || owner.digest == t.digest {
+			t.noted = owner.noted
 			return false, err
 		}
-		return true, d.conflict(ctx, t, false)
+		return true, d.conflict(ctx, *t, false)
 	case first.Header.Get(digestHeader) != t.digest:
-		return true, d.conflict(ctx, t, true)
+		return true, d.conflict(ctx, *t, true)
 	}
 	// It is stored anew, so that a producer who waits for the next message hears it.
 	_, err = d.Bus.Store(ctx, &nats.Msg{Subject: first.Subject, Data: first.Data, Header: t.header()})
 	return true, err
 }
 
-// claim returns the digest of the request that has the id. Without claims, two requests that came at once
+// claim returns the ticket of the request that has the id. Without claims, two requests that came at once
 // could both be carried out, and only one of them be answered.
-func (d *Desk) claim(ctx context.Context, t ticket) (string, error) {
-	subject := "triplane.claim." + d.Tenant + "." + t.id
+func (d *Desk) claim(ctx context.Context, t ticket) (ticket, error) {
+	subject := bus.ClaimSubject(d.Tenant, t.id)
 	_, err := d.Bus.Store(ctx, &nats.Msg{Subject: subject, Header: t.header()}, bus.After(0))
 	if !errors.Is(err, bus.ErrConflict) {
-		return t.digest, err
+		return t, err
 	}
-	claim, err := d.Bus.Last(ctx, bus.Replies, subject)
+	claim, err := d.Bus.Last(ctx, bus.RepliesOf(d.Tenant), subject)
 	if claim == nil {
-		return "", errors.Join(err, errors.New("the claim on the request's id is not stored yet"))
+		return ticket{}, errors.Join(err, errors.New("the claim on the request's id is not stored yet"))
 	}
-	return claim.Header.Get(digestHeader), nil
+	return ticket{id: t.id, digest: claim.Header.Get(digestHeader), noted: string(claim.Data)}, nil
 }
 
 // conflict refuses a request whose id another has taken, and leaves that one's answer alone.
@@ -179,6 +191,9 @@ func (d *Desk) conflict(ctx context.Context, t ticket, tellListeners bool) error
 func (t ticket) header() nats.Header { return nats.Header{digestHeader: {t.digest}} }
 
 func (d *Desk) send(ctx context.Context, subject string, t ticket, reply events.Reply, options ...jetstream.PublishOpt) error {
+	if reply.Error != nil {
+		reply.Error = reply.Error.Abridged()
+	}
 	data, err := json.Marshal(reply)
 	if err != nil {
 		return bus.Hopeless(err)

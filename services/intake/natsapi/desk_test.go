@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -30,13 +31,13 @@ func newBench(t *testing.T) bench {
 	return bench{t, bustest.Start(t).Connect("acme", "globex")}
 }
 
-func unlimited(int) error { return nil }
+func unlimited() error { return nil }
 
 // echo names the job after its file.
 func echo(_ context.Context, r Request) (string, error) { return string(r.File), nil }
 
-func (b bench) serve(tenant string, allow func(int) error, do func(context.Context, Request) (string, error)) (stop func()) {
-	return bustest.Go(b, (&Desk{Bus: b.bus, Tenant: tenant, Allow: allow, Do: do}).Run)
+func (b bench) serve(tenant string, spend func() error, do func(context.Context, Request) (string, error)) (stop func()) {
+	return bustest.Go(b, (&Desk{Bus: b.bus, Tenant: tenant, Spend: spend, Allow: func(int) error { return nil }, Do: do}).Run)
 }
 
 func (b bench) publish(tenant, message string) {
@@ -52,7 +53,7 @@ func (b bench) send(tenant, id, job string) {
 func (b bench) stored(subject string) (reply events.Reply) {
 	b.Helper()
 	require.Eventually(b, func() bool {
-		msg, _ := b.bus.Last(b.Context(), bus.Replies, subject)
+		msg, _ := b.bus.Last(b.Context(), bus.RepliesOf(strings.Split(subject, ".")[2]), subject)
 		return msg != nil && json.Unmarshal(msg.Data, &reply) == nil
 	}, bustest.Patience, 5*time.Millisecond, "nothing on %s", subject)
 	return reply
@@ -110,7 +111,7 @@ func TestATenantOverItsRateIsSlowedAndHoldsUpNoOther(t *testing.T) {
 		b.send("acme", fmt.Sprint(i), "job")
 	}
 	var open atomic.Bool
-	b.serve("acme", func(int) error {
+	b.serve("acme", func() error {
 		if open.Load() {
 			return nil
 		}
@@ -119,7 +120,7 @@ func TestATenantOverItsRateIsSlowedAndHoldsUpNoOther(t *testing.T) {
 	b.serve("globex", unlimited, echo)
 	b.send("globex", "0", "other")
 	assert.Equal(t, "other", b.stored(events.ReplySubject("globex", "0")).JobID)
-	early, err := b.bus.Next(t.Context(), bus.Replies, events.ReplySubject("acme", "*"), 0)
+	early, err := b.bus.Next(t.Context(), bus.RepliesOf("acme"), events.ReplySubject("acme", "*"), 0)
 	require.NoError(t, err)
 	assert.Nil(t, early)
 
@@ -133,12 +134,54 @@ func TestWhatCannotBeAnsweredIsADeadLetterWhateverItsSize(t *testing.T) {
 	b := newBench(t)
 	b.serve("acme", unlimited, echo)
 	b.send("acme", "*", "job")
+	for range 2 {
+		b.publish("acme", "\x82\xaarequest_id\xa2r\xff\xa3job\xa1j")
+	}
 	b.publish("acme", strings.Repeat("x", int(b.bus.Conn.MaxPayload())))
 	bustest.AwaitEmpty(t, b.bus, bus.SubmissionsOf("acme"))
 	letters, err := b.bus.DeadLetters(t.Context())
 	require.NoError(t, err)
-	require.Len(t, letters, 2)
+	require.Len(t, letters, 4)
 	for _, letter := range letters {
 		assert.Contains(t, letter.Error, "request_id")
 	}
+}
+
+func TestARequestCountsOnceAndKeepsItsNoteFromTryToTry(t *testing.T) {
+	b := newBench(t)
+	var spent atomic.Int32
+	b.serve("acme", func() error { spent.Add(1); return nil }, func(ctx context.Context, r Request) (string, error) {
+		if r.Noted == "" {
+			return "", errors.Join(r.Note(ctx, "noted"), errors.New("no store"))
+		}
+		return r.Noted, nil
+	})
+	b.send("acme", "r", "job")
+	assert.Equal(t, "noted", b.stored(events.ReplySubject("acme", "r")).JobID)
+	assert.EqualValues(t, 1, spent.Load())
+}
+
+func TestATenantsAnswersAreShortAndCrowdOutNoOthers(t *testing.T) {
+	b := newBench(t)
+	b.serve("globex", unlimited, echo)
+	b.send("globex", "r", "kept")
+	b.stored(events.ReplySubject("globex", "r"))
+
+	// This stands for a flood: the tenant's stream has room for just one claim and one answer.
+	js, err := jetstream.New(b.bus.Conn)
+	require.NoError(t, err)
+	stream, err := js.Stream(t.Context(), string(bus.RepliesOf("acme")))
+	require.NoError(t, err)
+	config := stream.CachedInfo().Config
+	config.MaxMsgs = 2
+	_, err = js.UpdateStream(t.Context(), config)
+	require.NoError(t, err)
+	b.serve("acme", unlimited, func(_ context.Context, r Request) (string, error) {
+		return "", events.Refuse(events.NotFound, "there is no %s", r.File)
+	})
+	for _, id := range []string{"1", "2"} {
+		b.send("acme", id, strings.Repeat("<", 500<<10))
+		assert.Less(t, len(b.stored(events.ReplySubject("acme", id)).Error.Message), 2<<10)
+	}
+	assert.Equal(t, "kept", b.stored(events.ReplySubject("globex", "r")).JobID)
 }

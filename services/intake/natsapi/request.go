@@ -2,6 +2,7 @@ package natsapi
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -20,6 +21,12 @@ type Request struct {
 	AsText bool
 	Cancel *events.CancelJob
 	Signal *events.SignalJob
+
+	// Digest is the same for each copy of the request, and for no other.
+	Digest string
+	// Noted is the id of the job that an earlier try gave to Note, which keeps it with the request's claim.
+	Noted string
+	Note  func(ctx context.Context, jobID string) error
 }
 
 var byteOrderMark = []byte("\ufeff")
@@ -39,8 +46,9 @@ func toJSON(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// literal is the end of a subject that can be published to, although it may be no valid request id.
-var literal = regexp.MustCompile(`^[^\x00-\x20\x7f.*>]+(\.[^\x00-\x20\x7f.*>]+){0,7}$`)
+// literal is the end of a subject that can be published to, although it may be no valid request id. U+FFFD
+// matches what is not UTF-8: a message on such a subject cannot be read back, since JetStream is asked in JSON.
+var literal = regexp.MustCompile(`^[^\x00-\x20\x7f\x{fffd}.*>]+(\.[^\x00-\x20\x7f\x{fffd}.*>]+){0,7}$`)
 
 // addressOf finds where the answer to a message goes, however wrong the rest of it is.
 func addressOf(data []byte) (id string, ok bool) {

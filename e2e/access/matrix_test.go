@@ -103,14 +103,12 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 		"a wrong token":    s.operator.with(s.ci.Token + "a"),
 		"a revoked token":  revoked,
 	}
+	outsiders := map[string]caller{"review by OIDC": s.operator.with(s.issuer.Token(ssotest.Claims{"team": "search", "roles": "review"}))}
 	for _, role := range events.Roles {
 		callers[string(role)] = s.holder(t, "payments", string(role), role)
+		outsiders[string(role)] = s.holder(t, "search", string(role), role)
 	}
 	require.ElementsMatch(t, everybody, slices.Collect(maps.Keys(callers)))
-	outsiders := []caller{
-		s.holder(t, "search", "admin", events.RoleAdmin),
-		s.operator.with(s.issuer.Token(ssotest.Claims{"team": "search", "roles": "admin"})),
-	}
 
 	for _, pattern := range slices.Sorted(maps.Keys(rows)) {
 		t.Run(pattern, func(t *testing.T) {
@@ -131,8 +129,8 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 					assert.Equal(t, http.StatusForbidden, call(c, on).status, name)
 				}
 			}
-			for _, outsider := range outsiders {
-				s.checkOutsider(t, r, on, func(tenant string, on target) answer { return call(outsider.in(tenant), on) })
+			for role, outsider := range outsiders {
+				s.checkOutsider(t, r, role, on, func(tenant string, on target) answer { return call(outsider.in(tenant), on) })
 			}
 			for i, name := range r.who {
 				if i > 0 {
@@ -147,41 +145,74 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 	t.Run("the other forms of an answer are described", func(t *testing.T) { s.checkOtherForms(t, api) })
 	t.Run("the description can fail an answer", func(t *testing.T) { s.checkStrictness(t, api) })
 	t.Run("what is no route is a problem too", func(t *testing.T) { s.checkNonRoutes(t, api) })
-	t.Run("an upload is its tenant's alone", func(t *testing.T) { s.checkUploads(t, outsiders[0]) })
-	t.Run("keys and request ids are apart", func(t *testing.T) { s.checkKeys(t, callers["submit"], outsiders[0]) })
+	t.Run("a blob is its tenant's alone", func(t *testing.T) { s.checkUploads(t, outsiders["admin"]) })
+	t.Run("a refusal quotes only so much", func(t *testing.T) {
+		for _, path := range []string{"/v1/jobs/", "/v1/jobs?state=", "/v1/nothing/"} {
+			a := s.ci.call(t, http.MethodGet, path+strings.Repeat("a", 20<<10), "")
+			assert.Less(t, len(problemIn(t, a).Message), 2<<10, path)
+		}
+	})
+	t.Run("a token cannot last no time", func(t *testing.T) {
+		a := callers["admin"].call(t, http.MethodPost, "/v1/tokens", `{"holder": "brief", "roles": ["read"], "expires_in": "0s"}`)
+		assert.Contains(t, problemIn(t, a).Message, "expires_in must be more than zero")
+	})
+	t.Run("parameters have types", func(t *testing.T) {
+		parameters := api.routes["GET /v1/jobs"].Operation.Parameters
+		for name, kind := range map[string]string{"limit": "integer", "label": "array", "name": "string"} {
+			assert.True(t, parameters.GetByInAndName("query", name).Schema.Value.Type.Is(kind), name)
+		}
+	})
+	t.Run("keys and request ids are apart", func(t *testing.T) { s.checkKeys(t, callers["submit"], outsiders["admin"]) })
 }
 
-// checkOutsider has an admin of search call a route, in their own tenant and in that of the target.
-func (s *stage) checkOutsider(t *testing.T, r row, on target, call func(tenant string, on target) answer) {
+// checkOutsider has one of search call a route, in their own tenant and in that of the target.
+func (s *stage) checkOutsider(t *testing.T, r row, role string, on target, call func(tenant string, on target) answer) {
 	if slices.Equal(r.who, everybody) {
 		return
 	}
-	assert.Equal(t, http.StatusForbidden, call("payments", on).status, "by naming the tenant")
-	switch a := call("", on); {
-	case slices.Equal(r.who, operator):
-		assert.Equal(t, http.StatusForbidden, a.status, a)
+	assert.Equal(t, http.StatusForbidden, call("payments", on).status, "%s, by naming the tenant", role)
+	a := call("", on)
+	switch {
+	case !slices.Contains(r.who, role):
+		assert.Equal(t, http.StatusForbidden, a.status, "%s: %s", role, a)
 	case r.target == nil:
-		assert.Less(t, a.status, 300, a)
+		assert.Less(t, a.status, 300, "%s: %s", role, a)
 		assert.NotContains(t, a.body, "payments")
 		assert.NotContains(t, a.body, s.finished(t).id)
 	default:
+		assert.Equal(t, http.StatusNotFound, a.status, "%s: %s", role, a)
+	}
+	if r.target != nil {
 		absent := target{id: events.NewID(), digest: on.digest}
-		assert.Equal(t, http.StatusNotFound, a.status, a)
-		assert.Equal(t, strings.ReplaceAll(call("", absent).body, absent.id, on.id), a.body, "as if it did not exist")
+		assert.Equal(t, strings.ReplaceAll(call("", absent).body, absent.id, on.id), a.body, "%s: as if it did not exist", role)
 	}
 }
 
 func (s *stage) checkUploads(t *testing.T, outsider caller) {
-	const content = "the ledger"
-	digest := events.BlobOf([]byte(content)).Digest
+	// A job that waits still has its checkpoint.
+	log, err := s.ci.History(t.Context(), waiting("steps: [{run: 'echo private | tee notes'}, {approval: look}]")(s, t).id)
+	require.NoError(t, err)
+	ran := slices.IndexFunc(log, func(e events.Entry) bool { return e.Run != nil })
+	require.NotEqual(t, -1, ran)
+	run := log[ran].Run
+
 	for _, input := range []string{`"files": {"in": {"blob": %q}}`, `"source": {"archive": %q}`} {
-		job := fmt.Sprintf(`{`+input+`, "steps": [{"run": "true"}]}`, digest)
-		before := outsider.call(t, http.MethodPost, "/v1/jobs", job)
-		require.Contains(t, before.body, "was not uploaded")
+		submit := func(c caller, digest string) answer {
+			return c.call(t, http.MethodPost, "/v1/jobs", fmt.Sprintf(`{`+input+`, "steps": [{"run": "true"}]}`, digest))
+		}
+		content := "the ledger for " + input // no round may find what another uploaded
+		digest := events.BlobOf([]byte(content)).Digest
+		require.Contains(t, submit(s.ci, digest).body, "was not uploaded")
+		absent := submit(outsider, digest)
+		require.Contains(t, absent.body, "was not uploaded")
 		_, err := s.ci.Upload(t.Context(), strings.NewReader(content))
 		require.NoError(t, err)
-		assert.Equal(t, before.body, outsider.call(t, http.MethodPost, "/v1/jobs", job).body)
-		assert.Equal(t, http.StatusOK, s.ci.call(t, http.MethodPost, "/v1/jobs", job).status)
+		require.Equal(t, http.StatusOK, submit(s.ci, digest).status)
+
+		for kind, theirs := range map[string]string{"upload": digest, "checkpoint": run.Checkpoint.Digest, "log": run.Stdout.Blob.Digest} {
+			require.NotEmpty(t, theirs, kind)
+			assert.Equal(t, strings.ReplaceAll(absent.body, digest, theirs), submit(outsider, theirs).body, "%s: as if it did not exist", kind)
+		}
 	}
 }
 

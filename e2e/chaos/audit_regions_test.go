@@ -151,7 +151,7 @@ func (a *audit) leftovers(g *geography, jobs []*job) {
 	})
 }
 
-func await(t *testing.T, api *client.Client, id string, condition func(events.Status) bool) events.Status {
+func await(t *testing.T, api *client.Client, id string, condition func(events.Status) bool) {
 	ctx, cancel := context.WithTimeout(t.Context(), *patience)
 	defer cancel()
 	var last events.Status
@@ -162,5 +162,4 @@ func await(t *testing.T, api *client.Client, id string, condition func(events.St
 		}
 	}
 	require.True(t, condition(last), "the job ended first: %+v", last)
-	return last
 }

@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
@@ -125,7 +124,7 @@ func (g *geography) showQueues() {
 				} `json:"stream_detail"`
 			} `json:"account_details"`
 		}
-		assert.NoError(g.t, errors.Join(json.NewDecoder(response.Body).Decode(&node), response.Body.Close()))
+		require.NoError(g.t, errors.Join(json.NewDecoder(response.Body).Decode(&node), response.Body.Close()))
 		for _, account := range node.Accounts {
 			for _, stream := range account.Streams {
 				g.t.Logf("%s: %+v", r.name, stream)

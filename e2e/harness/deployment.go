@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/roots"
@@ -108,7 +107,9 @@ func (w *World) deployedFiles() []string {
 func (w *World) cancelAll() {
 	ctx := context.WithoutCancel(w.t.Context())
 	jobs, err := w.deployment.api.List(ctx, client.Filter{})
-	assert.NoError(w.t, err)
+	if err != nil {
+		w.t.Errorf("list the jobs to cancel: %v", err) // the rest of the world must still be removed
+	}
 	for _, job := range jobs {
 		if !job.State.Final() {
 			_, _ = w.deployment.api.Cancel(ctx, job.ID, events.Cancel{}) // it may have ended since

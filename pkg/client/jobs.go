@@ -37,24 +37,31 @@ func (c *Client) Events(ctx context.Context, id string, after int) iter.Seq2[eve
 			for lines := json.NewDecoder(response.Body); ; {
 				var entry events.Entry
 				if err := lines.Decode(&entry); err != nil {
-					if _, garbled := errors.AsType[*json.SyntaxError](err); !garbled && holds(response, "application/x-ndjson") {
+					if wasCut(response, err) {
 						progress() // a job may be quiet from one cut to the next
 					}
 					return c.explainEnd(ctx, id, seen, err)
 				}
-				if entry.Revision <= seen {
+				switch {
+				case entry.Revision <= seen:
 					return c.foreignStream()
-				}
-				progress()
-				if seen = entry.Revision; !yield(entry, nil) || entry.Position.Phase == events.PhaseDone {
+				case !yield(entry, nil) || entry.Position.Phase == events.PhaseDone:
 					return nil
 				}
+				seen = entry.Revision
+				progress()
 			}
 		})
 		if err != nil {
 			yield(events.Entry{}, err)
 		}
 	}
+}
+
+// wasCut tells a stream of JSON lines that broke off from an answer that never was one.
+func wasCut(response *http.Response, cause error) bool {
+	_, garbled := errors.AsType[*json.SyntaxError](cause)
+	return !garbled && holds(response, "application/x-ndjson")
 }
 
 func (c *Client) foreignStream() error {

@@ -23,7 +23,10 @@ func (a *audit) regions(g *geography, jobs []*job) {
 	// This is where each executor really ran, whatever it announced.
 	homes := map[string]string{}
 	for _, r := range g.regions {
-		homes[r.Read(filepath.Join(r.Data, "executors", "1", "host"))] = r.name
+		hosts, _ := filepath.Glob(filepath.Join(r.Data, "executors", "*", "host")) // it is well formed
+		for _, host := range hosts {
+			homes[r.Read(host)] = r.name
+		}
 	}
 	failovers, afterLoss := 0, 0
 	for _, j := range jobs {

@@ -46,7 +46,8 @@ func (c *cli) rotateKey() *cobra.Command {
 		Short: "Put a new signing key in the key file, and print its public half",
 		Long: "Put a new signing key in the key file, and print its public half. The old private key is gone, and what it signed still verifies.\n" +
 			"This needs no server. FILE is by default the config's stores.signing_key, or else the data directory's.\n\n" +
-			"If the key in use is lost, give its public half with --replaces: `triplane key --all` prints it, and it lies in .keys of each destination.",
+			"If the key in use is lost, give its public half with --replaces: `triplane key --all` prints it, and it lies in .keys of each destination.\n" +
+			"That is also the way on after restoring a backup from before a rotation, if the newer key file is gone.",
 		Args: cobra.MaximumNArgs(1),
 	}
 	replaces := command.Flags().String("replaces", "", "`file` with the public keys to follow, if the key in use is lost")

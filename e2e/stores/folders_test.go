@@ -13,6 +13,12 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+func adopt(w *harness.World, dirs ...string) {
+	for _, dir := range dirs {
+		w.Sh(".", "mkdir -p "+dir+" && touch "+dir+"/.triplane-store")
+	}
+}
+
 func TestEvidenceOutlastsARegionAndItsLog(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
@@ -22,6 +28,7 @@ stores:
   evidence:
     vault: {copies: [{region: eu, dir: eu}, {region: us, dir: us}, {region: ap, dir: ap}]}
 `)
+	adopt(w, "working", "eu", "us", "ap")
 	server := w.Up()
 	server.Await("the copies are whole")
 	require.NoError(t, os.Rename(w.Path("ap"), w.Path("ap.away")))
@@ -39,6 +46,11 @@ stores:
 	for _, lost := range []string{w.Path("eu"), w.Path("working"), filepath.Join(w.Data, "nats")} {
 		require.NoError(t, os.RemoveAll(lost))
 	}
+	server = w.Up()
+	server.Await("touch")
+	assert.NoDirExists(t, w.Path("eu"))
+	server.Stop().Exits(0)
+	adopt(w, "working", "eu")
 	w.Up().Await("the copies are whole")
 	require.NoError(t, os.Rename(w.Path("us"), w.Path("us.away")))
 	w.Run("status", id).Exits(2)

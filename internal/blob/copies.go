@@ -6,6 +6,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -89,6 +90,25 @@ func (b Bucket) Durable(errs []error) error {
 	default:
 		return fmt.Errorf("the write reached %d of the %d regions that it needs: %s", reached, b.needed(), errors.Join(errs...).Error())
 	}
+}
+
+// Has says of each copy why it does not have all of some files, which are given by digest or by name.
+func (b Bucket) Has(files ...string) []error {
+	return b.each(func(_ int, p Place) error {
+		for _, file := range files {
+			if file == Empty.Digest {
+				continue
+			}
+			key, err := b.key(strings.TrimPrefix(file, digestPrefix))
+			if err == nil {
+				_, err = p.Stat(key)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // fetch returns a blob from the first copy in which it is whole.

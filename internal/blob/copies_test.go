@@ -29,10 +29,16 @@ func inRegions(t *testing.T, regions ...string) spread {
 	var places []Place
 	for _, region := range regions {
 		s.dirs = append(s.dirs, filepath.Join(t.TempDir(), region))
-		places = append(places, Place{Mount(s.dirs[len(s.dirs)-1]), region})
+		places = append(places, Place{marked(t, s.dirs[len(s.dirs)-1]), region})
 	}
 	s.Bucket = New(t.TempDir(), places...)
 	return s
+}
+
+func marked(t *testing.T, dir string) Backend {
+	require.NoError(t, os.MkdirAll(dir, 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, Marker), nil, 0o600))
+	return Mount(dir)
 }
 
 func (s spread) cut(i int) (restore func()) {
@@ -47,7 +53,6 @@ func TestAWriteMustOutlastAnyOneRegion(t *testing.T) {
 		stored  bool
 	}{
 		{[]string{"eu"}, []int{0}, false},
-		{[]string{"eu", "eu"}, []int{0}, true},
 		{[]string{"eu", "us"}, nil, true},
 		{[]string{"eu", "us"}, []int{1}, false},
 		{[]string{"eu", "eu", "us"}, []int{2}, false},
@@ -149,7 +154,7 @@ func (c *counting) Open(key string) (io.ReadCloser, error) {
 
 func TestARemoteFileIsReadOnceAndSentOnlyWhole(t *testing.T) {
 	dir, scratch := t.TempDir(), t.TempDir()
-	remote := &counting{Backend: Mount(dir)}
+	remote := &counting{Backend: marked(t, dir)}
 	b := New(scratch, Place{Backend: remote})
 	stored, err := b.PutBytes([]byte("abc"))
 	require.NoError(t, err)
@@ -162,4 +167,36 @@ func TestARemoteFileIsReadOnceAndSentOnlyWhole(t *testing.T) {
 	require.ErrorIs(t, b.Rehearse(&out, send), ErrCorrupt)
 	assert.Equal(t, "abc", out.String())
 	requireEmpty(t, Folder(scratch))
+}
+
+func TestAnEmptyMountPointIsAway(t *testing.T) {
+	point := t.TempDir()
+	digest := events.BlobOf([]byte("abc")).Digest
+	for _, dir := range []string{point, filepath.Join(point, "below")} {
+		b := New(t.TempDir(), Place{Backend: Mount(dir)})
+		_, put := b.In("job").PutBytes([]byte("abc"))
+		_, named := b.PutNamed("receipt", []byte("abc"))
+		_, listed := b.Names("")
+		_, stat := b.Stat(digest)
+		for _, err := range []error{put, named, listed, stat, b.Verify(digest), b.In("job").Share(b, digest), b.Delete("receipt")} {
+			require.ErrorContains(t, err, "touch")
+			assert.False(t, Lost(err))
+		}
+	}
+	left, err := os.ReadDir(point)
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
+
+func TestACopyIsNotContentWithOneRegion(t *testing.T) {
+	source := Folder(t.TempDir())
+	stored, err := source.PutBytes([]byte("abc"))
+	require.NoError(t, err)
+	for _, from := range []Bucket{source, Folder(t.TempDir())} {
+		s := inRegions(t, "eu", "us", "ap")
+		require.NoError(t, s.Copies()[0].Copy(source, stored.Digest))
+		require.NoError(t, s.Copy(from, stored.Digest))
+		s.cut(0)
+		require.NoError(t, s.Verify(stored.Digest))
+	}
 }

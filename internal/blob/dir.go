@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,14 +15,28 @@ import (
 // directory is the Backend of a folder. A file is on disk before its name is.
 type directory struct {
 	root string
-	// mounted says that root was there at the start. If it is gone the store is away, and nothing is lost.
+	// mounted says that root must hold the Marker. Without it the store is away, and nothing is lost.
 	mounted bool
 }
 
-// Mount returns the Backend of a folder that the operator named, and makes the folder if it can.
-func Mount(root string) Backend {
-	_ = makeDir(root) // without it, each call says that the store is away
-	return directory{root: root, mounted: true}
+// Marker is the file by which an operator says that a folder is a store. Triplane never makes it, since it
+// cannot tell a new folder from a mount point with nothing mounted.
+const Marker = ".triplane-store"
+
+// Mount returns the Backend of a folder that the operator named.
+func Mount(root string) Backend { return directory{root: root, mounted: true} }
+
+// Mounted returns nil if a folder has its Marker, and otherwise says what to do.
+func Mounted(root string) error {
+	marker := filepath.Join(root, Marker)
+	switch _, err := os.Stat(marker); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("the store %s is away, as it has no %s: mount it or, if it is new or was wiped, run `mkdir -p %q && touch %q`", root, Marker, root, marker)
+	case err != nil:
+		return fmt.Errorf("the store is away: %s", err.Error())
+	default:
+		return nil
+	}
 }
 
 func (d directory) path(key string) string { return filepath.Join(d.root, filepath.FromSlash(key)) }
@@ -30,10 +45,7 @@ func (d directory) present() error {
 	if !d.mounted {
 		return nil
 	}
-	if _, err := os.Stat(d.root); err != nil {
-		return fmt.Errorf("the store is away: %s", err.Error())
-	}
-	return nil
+	return Mounted(d.root)
 }
 
 // unlessAway keeps a file from counting as lost because its whole store is missing.
@@ -47,6 +59,9 @@ func (d directory) unlessAway(err error) error {
 }
 
 func (d directory) Open(key string) (io.ReadCloser, error) {
+	if err := d.present(); err != nil {
+		return nil, err
+	}
 	file, err := os.Open(d.path(key))
 	if err != nil {
 		return nil, d.unlessAway(err)
@@ -55,6 +70,9 @@ func (d directory) Open(key string) (io.ReadCloser, error) {
 }
 
 func (d directory) Stat(key string) (Entry, error) {
+	if err := d.present(); err != nil {
+		return Entry{}, err
+	}
 	info, err := os.Stat(d.path(key))
 	if err != nil {
 		return Entry{}, d.unlessAway(err)
@@ -68,8 +86,8 @@ func entryOf(info fs.FileInfo) Entry {
 
 func (d directory) List(dir, prefix string) ([]Entry, error) {
 	found, err := os.ReadDir(d.path(dir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, d.present()
+	if away := d.present(); away != nil || errors.Is(err, fs.ErrNotExist) {
+		return nil, away
 	}
 	var entries []Entry
 	for _, entry := range found {
@@ -113,7 +131,8 @@ func (d directory) commit(key string, content *Draft, name func(file, path strin
 		return fmt.Errorf("%s was swept away as it was written", path) // which must not read as a source that is lost
 	}
 	if err == nil || errors.Is(err, fs.ErrExist) {
-		if err := syncDir(filepath.Dir(path)); err != nil {
+		// If the store went meanwhile, the file is in its mount point.
+		if err := cmp.Or(d.present(), d.unlessAway(syncDir(filepath.Dir(path)))); err != nil {
 			return err
 		}
 	}
@@ -121,6 +140,9 @@ func (d directory) commit(key string, content *Draft, name func(file, path strin
 }
 
 func (d directory) Share(from, to string) error {
+	if err := d.present(); err != nil {
+		return err
+	}
 	// Expiry counts from the last time that somebody wanted the file.
 	if err := os.Chtimes(d.path(from), time.Time{}, time.Now()); err != nil {
 		return d.unlessAway(err)
@@ -136,7 +158,10 @@ func (d directory) Share(from, to string) error {
 }
 
 func (d directory) Remove(key string) error {
-	return errors.Join(d.present(), os.RemoveAll(d.path(key)))
+	if err := d.present(); err != nil {
+		return err
+	}
+	return os.RemoveAll(d.path(key))
 }
 
 // link gives a file a name, and unlike a rename never replaces what has it.

@@ -76,13 +76,19 @@ func (b Bucket) Put(r io.Reader) (events.Blob, error) {
 // PutBytes stores data.
 func (b Bucket) PutBytes(data []byte) (events.Blob, error) { return b.Put(bytes.NewReader(data)) }
 
-// Copy stores, and so verifies, a blob of another bucket, unless this one has it. That may be in a single
-// copy, until Spread has been.
+// Copy stores, and so verifies, a blob of another bucket, unless this one has it in enough regions. If the
+// other has lost it, one whole copy here will do.
 func (b Bucket) Copy(from Bucket, digest string) error {
-	if _, err := b.Stat(digest); err == nil {
+	if events.ValidDigest(digest) && b.Durable(b.Has(digest)) == nil {
 		return nil
 	}
-	return b.take(from, digest)
+	err := b.take(from, digest)
+	if Lost(err) {
+		if b.Verify(digest) == nil {
+			return b.take(b, digest)
+		}
+	}
+	return err
 }
 
 func (b Bucket) take(from Bucket, digest string) error {

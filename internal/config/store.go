@@ -102,16 +102,24 @@ func (d Destination) Regions() []string {
 
 // Paths lists the folders and the key file, which no sandbox may see.
 func (s Stores) Paths() []string {
-	paths := []string{s.SigningKey}
+	if s.SigningKey == "" {
+		return s.Dirs()
+	}
+	return append(s.Dirs(), s.SigningKey)
+}
+
+// Dirs lists the stores and the copies that are folders.
+func (s Stores) Dirs() []string {
+	var dirs []string
 	for _, store := range s.Blobs {
-		paths = append(paths, store.Dir)
+		dirs = append(dirs, store.Dir)
 	}
 	for _, destination := range s.Evidence {
 		for _, store := range destination.Copies {
-			paths = append(paths, store.Dir)
+			dirs = append(dirs, store.Dir)
 		}
 	}
-	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+	return slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" })
 }
 
 // places maps the field of each store to an address that starts those of all the files in it.
@@ -162,6 +170,10 @@ func (c *checker) destination(name string, d Destination, own places) {
 		if len(d.Copies) > 1 && d.Copies[i].Region == "" {
 			c.report(at+".region", "is missing", "say where each copy lies, since a seal must reach two regions")
 		}
+	}
+	// A write would reach one copy, and a reader could then do without none: it might be the one with a hold.
+	if len(d.Copies) > 1 && !slices.ContainsFunc(d.Copies, func(s Store) bool { return s.Region == "" || s.Region != d.Copies[0].Region }) {
+		c.report(field+".copies", "all lie in one region", "keep one, or give those that can fail apart a region each")
 	}
 	switch d.Lock {
 	case "", NoLock:

@@ -35,6 +35,7 @@ func TestFaultsInStores(t *testing.T) {
 		"{blobs: {a: {s3: {endpoint: 'https://s3.test', bucket: abc}}}}":                      "credential: is missing",
 		"{blobs: {a: {s3: {endpoint: 'https://s3.test', bucket: abc, credential: granted}}}}": "has authority",
 		"{evidence: {a: {copies: [{dir: a, region: eu}, {dir: b}]}}}":                         "copies[1].region",
+		"{evidence: {a: {copies: [{dir: a, region: eu}, {dir: b, region: eu}]}}}":             "all lie in one region",
 		"{evidence: {a: {lock: compliance, copies: [{dir: a}]}}}":                             "a folder has no object lock",
 		"{evidence: {a: {copies: [{dir: a, region: eu}, {dir: ./a/, region: us}]}}}":          "overlaps",
 		"{blobs: {a: {s3: {S3, bucket: abc, prefix: own}}}, inputs: {a: {S3, bucket: abc}}}":  "overlaps stores.blobs.a",

@@ -28,6 +28,8 @@ type Change struct {
 	Job         events.Ref     `json:"job"`
 	Destination string         `json:"destination"`
 	Record      events.Custody `json:"record"`
+	// Unfinished says that the job has a log and no receipt, so an expiry can only be that of an earlier run.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // Answer has the record that is in force, unless there is a Refusal or a Problem.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -43,26 +44,6 @@ func (s *Set) Find(job events.Ref) (*Destination, error) {
 		away = errors.Join(away, err)
 	}
 	return nil, away
-}
-
-// Receipt returns a job's. Where the copies differ, it takes one whose signature holds.
-func (d *Destination) Receipt(job events.Ref) ([]byte, error) {
-	versions, err := d.Job(job).Versions(receipt.ReceiptFile)
-	if err != nil {
-		return nil, err
-	}
-	if len(versions) > 1 {
-		keys, err := d.Keys()
-		if err != nil {
-			return nil, err
-		}
-		for _, version := range versions {
-			if _, err := receipt.OpenWithAny[receipt.Receipt](version, keys); err == nil {
-				return version, nil
-			}
-		}
-	}
-	return versions[0], nil
 }
 
 // KeySubject has an evidence service look at its key file, and publish a key that was rotated. It takes and
@@ -127,6 +108,19 @@ func (c Custody) Last() events.Custody {
 		return events.Custody{}
 	}
 	return c.Records[len(c.Records)-1]
+}
+
+// LastFile names the file of the record in force.
+func (c Custody) LastFile() string { return c.ledger.name(c.next - 1) }
+
+// Expired returns when the job's evidence was last removed, which is zero if it never was.
+func (c Custody) Expired() time.Time {
+	for _, record := range slices.Backward(c.Records) {
+		if record.Event == events.EvidenceExpired {
+			return record.Time
+		}
+	}
+	return time.Time{}
 }
 
 // Add reports false if another record was added since c was read. So a hold and an expiry cannot both win.

@@ -19,22 +19,25 @@ type Ledger struct {
 
 // Read returns the entries, and the number of the next.
 func (l Ledger) Read() (entries [][]byte, next int, err error) {
-	names, err := l.Bucket.Names(l.base)
-	if err != nil {
-		return nil, 0, err
-	}
+	names, next, err := l.names()
 	for _, name := range names {
-		n, _ := strconv.Atoi(strings.TrimPrefix(name, l.base+"."))
-		if name != l.name(n) {
-			continue
-		}
 		entry, err := l.Bucket.Named(name)
 		if err != nil {
 			return nil, 0, err
 		}
-		entries, next = append(entries, entry), n+1
+		entries = append(entries, entry)
 	}
-	return entries, next, nil
+	return entries, next, err
+}
+
+func (l Ledger) names() (names []string, next int, err error) {
+	all, err := l.Bucket.Names(l.base)
+	for _, name := range all {
+		if n, _ := strconv.Atoi(strings.TrimPrefix(name, l.base+".")); name == l.name(n) {
+			names, next = append(names, name), n+1
+		}
+	}
+	return names, next, err
 }
 
 // Add reports false if the number has gone to another entry.

@@ -17,7 +17,7 @@ type Custody struct {
 	// Job is the job's id.
 	Job   string       `json:"job"`
 	Event CustodyEvent `json:"event"`
-	// By is the caller, as intake authenticated them. An expiry has none.
+	// By is the caller, as intake authenticated them. An expiry or a renewal has none.
 	By     string    `json:"by,omitempty"`
 	Time   time.Time `json:"time"`
 	Reason string    `json:"reason,omitempty"`
@@ -31,6 +31,8 @@ const (
 	EvidenceHeld     CustodyEvent = "held"
 	EvidenceReleased CustodyEvent = "released"
 	EvidenceExpired  CustodyEvent = "expired"
+	// EvidenceRenewed says that a job which had ended before is adding evidence, as after a restore.
+	EvidenceRenewed CustodyEvent = "renewed"
 )
 
 // Hold asks for a job's evidence to be held, which needs a reason, or released.

@@ -33,7 +33,9 @@ const named = "eu"
 func setup(t *testing.T) fixture {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	c := &config.Config{Stores: config.Stores{Blobs: map[string]config.Store{named: {Dir: t.TempDir()}}}}
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, blob.Marker), nil, 0o600))
+	c := &config.Config{Stores: config.Stores{Blobs: map[string]config.Store{named: {Dir: dir}}}}
 	files := stores.Open(c, t.TempDir(), t.TempDir())
 	return fixture{&service{bus: b, logs: joblog.New(b, files), config: c, stores: files}, t, files.Blobs(named)}
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,6 +45,8 @@ type Service struct {
 	Options
 	log  zerolog.Logger
 	logs *joblog.Log
+	// load returns a job as it is now.
+	load func(context.Context, events.Ref) (job.Job, error)
 	// published holds each publication that is known to have been made.
 	published sync.Map
 }
@@ -51,6 +54,7 @@ type Service struct {
 // New publishes the public half of the signing key, and refuses a key that a destination does not expect.
 func New(b *bus.Bus, o Options) (*Service, error) {
 	s := &Service{Options: o, log: b.Log, logs: joblog.New(b, o.Stores)}
+	s.load = s.logs.Load
 	if err := s.publishKey(); err != nil {
 		return nil, err
 	}
@@ -85,6 +89,9 @@ func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := renew(d, j.Ref, j.Created()); err != nil {
+		return nil, err
+	}
 	g := &gathering{Job: j, from: s.Stores.Job(j.Ref, j.Submission.Stores), to: d.Job(j.Ref), files: map[string]string{}}
 	if err := g.gather(); err != nil {
 		return nil, err
@@ -102,7 +109,7 @@ func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
 	if j.Outcome == nil { // it may wait for long, and its receipt will move the date on
 		until = statement.RetainUntil(j)
 	}
-	return &work.Report{Seal: &events.Seal{Envelope: stored, Missing: run.Missing}}, secure(d, j.Ref, until)
+	return &work.Report{Seal: &events.Seal{Envelope: stored, Missing: run.Missing}}, secure(d, j.Ref, until, append(g.stored, stored.Digest)...)
 }
 
 // receipt signs the job's last word. It is stored by name, so that it can be found without the log.
@@ -111,6 +118,9 @@ func (s *Service) receipt(_ context.Context, j job.Job) (*work.Report, error) {
 	d := s.Stores.Destination(j.Submission.Stores.Evidence)
 	key, err := s.keyFor(d)
 	if err != nil {
+		return nil, err
+	}
+	if err := reopen(d, j.Ref); err != nil {
 		return nil, err
 	}
 	archive := d.Job(j.Ref)
@@ -124,13 +134,23 @@ func (s *Service) receipt(_ context.Context, j job.Job) (*work.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored, err := archive.PutNamed(receipt.ReceiptFile, envelope)
+	name, stored, err := d.AddReceipt(j.Ref, envelope, func(other []byte) (bool, error) { return signsLog(d, other, log) })
 	if err != nil {
 		return nil, err
 	}
 	// Nothing sweeps the archive. Whoever else still writes here has been overtaken, or tries again.
 	_ = archive.DropDrafts(time.Now())
-	return &work.Report{Receipt: new(events.BlobOf(stored))}, cmp.Or(noteDue(d, j.Ref, last.RetainUntil), secure(d, j.Ref, last.RetainUntil))
+	return &work.Report{Receipt: new(events.BlobOf(stored))}, cmp.Or(noteDue(d, j.Ref, last.RetainUntil), secure(d, j.Ref, last.RetainUntil, name, log.Digest))
+}
+
+// signsLog reports whether a receipt is a genuine one of this log, and so of this very run and outcome.
+func signsLog(d *stores.Destination, envelope []byte, log events.Blob) (bool, error) {
+	keys, err := d.Keys()
+	if err != nil {
+		return false, err
+	}
+	signed, invalid := receipt.OpenWithAny[receipt.Receipt](envelope, keys)
+	return invalid == nil && slices.ContainsFunc(signed.Subject, func(s receipt.Subject) bool { return s.Digest.String() == log.Digest }), nil
 }
 
 func writeLines[T any](w io.Writer, lines ...T) error {

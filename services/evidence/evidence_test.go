@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -32,6 +33,8 @@ type fixture struct {
 	dirs []string
 	// now is the time of the last round.
 	now time.Time
+	// live is the one job that has a log.
+	live job.Job
 }
 
 func setup(t *testing.T, expire bool, regions ...string) *fixture {
@@ -40,6 +43,7 @@ func setup(t *testing.T, expire bool, regions ...string) *fixture {
 	destination := config.Destination{Expire: expire}
 	for _, region := range regions {
 		f.dirs = append(f.dirs, filepath.Join(t.TempDir(), region))
+		f.wipe(len(f.dirs) - 1)
 		destination.Copies = append(destination.Copies, config.Store{Region: region, Dir: f.dirs[len(f.dirs)-1]})
 	}
 	keys := t.TempDir()
@@ -48,6 +52,7 @@ func setup(t *testing.T, expire bool, regions ...string) *fixture {
 	c := &config.Config{Stores: config.Stores{Evidence: map[string]config.Destination{vault: destination}}}
 	files := stores.Open(c, t.TempDir(), t.TempDir())
 	s := &Service{Options: Options{Stores: files, KeyFile: filepath.Join(keys, KeyFile), Redactor: redact.New(nil, nil)}, log: zerolog.Nop()}
+	s.load = func(context.Context, events.Ref) (job.Job, error) { return f.live, nil }
 	require.NoError(t, s.publishKey())
 	f.keeper = &keeper{Service: s, d: files.Destination(vault)}
 	require.NoError(t, f.after(0))
@@ -62,20 +67,29 @@ func (f *fixture) after(d time.Duration) error {
 
 func (f *fixture) cut(i int) (restore func()) {
 	require.NoError(f.t, os.Rename(f.dirs[i], f.dirs[i]+".away"))
-	return func() { require.NoError(f.t, os.Rename(f.dirs[i]+".away", f.dirs[i])) }
+	require.NoError(f.t, os.Mkdir(f.dirs[i], 0o700)) // its mount point
+	return func() {
+		require.NoError(f.t, os.Remove(f.dirs[i]))
+		require.NoError(f.t, os.Rename(f.dirs[i]+".away", f.dirs[i]))
+	}
 }
 
 func (f *fixture) wipe(i int) {
 	require.NoError(f.t, os.RemoveAll(f.dirs[i]))
 	require.NoError(f.t, os.Mkdir(f.dirs[i], 0o700))
+	require.NoError(f.t, os.WriteFile(filepath.Join(f.dirs[i], blob.Marker), nil, 0o600))
 }
 
 // ran returns a job whose one step has printed its id.
 func (f *fixture) ran(retainDays int) job.Job {
+	return f.ranAs(events.Ref{Tenant: "acme", ID: events.NewID()}, retainDays)
+}
+
+func (f *fixture) ranAs(ref events.Ref, retainDays int) job.Job {
 	spec := contract.Job{Steps: []contract.Step{{Name: "greet"}}}.WithDefaults()
 	spec.Contract.Evidence.RetainDays = retainDays
 	at := events.Stores{Evidence: vault}
-	j := job.Job{Ref: events.Ref{Tenant: "acme", ID: events.NewID()}}
+	j := job.Job{Ref: ref}
 	out, err := f.Stores.Job(j.Ref, at).PutBytes([]byte(j.ID))
 	require.NoError(f.t, err)
 	j = j.With(&events.Entry{Time: f.now, Request: &events.Request{Submit: &events.Submission{Job: spec, Stores: at}}})
@@ -90,10 +104,16 @@ func (f *fixture) sealed(j job.Job) job.Job {
 	return j.With(&events.Entry{Time: f.now, Seal: report.Seal})
 }
 
-func (f *fixture) ended(j job.Job) events.Ref {
-	j = j.With(&events.Entry{Time: f.now, Cleanup: &events.Cleanup{}, Position: events.Position{Outcome: &events.Outcome{State: events.Succeeded}}})
-	_, err := f.receipt(f.t.Context(), j)
+// endedAs returns the digest of the job's receipt.
+func (f *fixture) endedAs(j job.Job, state events.State) string {
+	j = j.With(&events.Entry{Time: f.now, Cleanup: &events.Cleanup{}, Position: events.Position{Outcome: &events.Outcome{State: state}}})
+	report, err := f.receipt(f.t.Context(), j)
 	require.NoError(f.t, err)
+	return report.Receipt.Digest
+}
+
+func (f *fixture) ended(j job.Job) events.Ref {
+	f.endedAs(j, events.Succeeded)
 	return j.Ref
 }
 

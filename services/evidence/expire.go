@@ -14,7 +14,8 @@ import (
 )
 
 // expire removes the evidence whose retention ended on an earlier day. It looks at no other job.
-func expire(ctx context.Context, d *stores.Destination, now time.Time) error {
+func (k *keeper) expire(ctx context.Context, now time.Time) error {
+	d := k.d
 	keys, err := d.Keys()
 	if err != nil {
 		return err
@@ -34,7 +35,7 @@ func expire(ctx context.Context, d *stores.Destination, now time.Time) error {
 			if !ok {
 				return nil
 			}
-			if done, err := expireJob(d, job, keys, now); !done || err != nil {
+			if done, err := k.expireJob(ctx, job, keys, now); !done || err != nil {
 				return err
 			}
 			return due.In(day).Delete(name)
@@ -43,20 +44,24 @@ func expire(ctx context.Context, d *stores.Destination, now time.Time) error {
 	return err
 }
 
-// expireJob takes a note only as a hint: the date is that of the signed receipt. It reports whether the note has
-// served. That of evidence which is held has not.
-func expireJob(d *stores.Destination, job events.Ref, keys receipt.Keys, now time.Time) (done bool, err error) {
-	archive := d.Job(job)
+// expireJob takes a note only as a hint: the date is that of the signed receipts. It reports whether the note has
+// served. That of evidence which is held, or whose job is running again, has not.
+func (k *keeper) expireJob(ctx context.Context, job events.Ref, keys receipt.Keys, now time.Time) (done bool, err error) {
+	d, archive := k.d, k.d.Job(job)
 	custody, err := d.Custody(job)
 	if err != nil || custody.Last().Event == events.EvidenceHeld {
 		return false, err
 	}
 	if custody.Last().Event != events.EvidenceExpired {
-		until, err := retainedUntil(d, job, keys)
+		// The log is read first: a run that it shows to have ended has its receipt among those read next.
+		if j, err := k.load(ctx, job); err != nil || j.Exists() && j.Receipt == nil {
+			return false, err
+		}
+		until, expires, err := retainedUntil(d, job, keys)
 		if err != nil || now.Before(until) {
 			return false, err
 		}
-		if until.IsZero() {
+		if !expires {
 			return true, nil
 		}
 		if err := errors.Join(archive.Lock(refuseLocked)...); err != nil {
@@ -67,7 +72,7 @@ func expireJob(d *stores.Destination, job events.Ref, keys receipt.Keys, now tim
 			return false, err
 		}
 	}
-	return true, erase(archive)
+	return true, erase(d, job)
 }
 
 // refuseLocked respects a lock that the operator set in the bucket itself.
@@ -79,15 +84,27 @@ func refuseLocked(l blob.Locker, dir string) error {
 	return err
 }
 
-// erase leaves only the records of custody, which say what became of the rest. The receipt goes first, so that
-// no reader takes half a bundle for a damaged one.
-func erase(archive blob.Bucket) error {
-	if err := archive.Delete(receipt.ReceiptFile); err != nil {
+// erase does nothing unless the record in force is an expiry. It leaves only the records of custody, which say
+// what became of the rest. The receipts go first, so that no reader takes half a bundle for a damaged one.
+func erase(d *stores.Destination, job events.Ref) error {
+	archive := d.Job(job)
+	names, err := archive.Names("")
+	if err != nil {
 		return err
 	}
-	names, err := archive.Names("")
+	// Read after the list, this shows that no file in it is of a later run.
+	if custody, err := d.Custody(job); err != nil || custody.Last().Event != events.EvidenceExpired {
+		return err
+	}
 	for _, name := range names {
-		if !strings.HasPrefix(name, stores.CustodyFile) {
+		if strings.HasPrefix(name, receipt.ReceiptFile) {
+			if err := archive.Delete(name); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range names {
+		if !strings.HasPrefix(name, stores.CustodyFile) && !strings.HasPrefix(name, receipt.ReceiptFile) {
 			err = errors.Join(err, archive.Delete(name))
 		}
 	}

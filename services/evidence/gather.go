@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/triplane-run/triplane/internal/blob"
@@ -23,7 +24,9 @@ type gathering struct {
 	from, to blob.Bucket
 	// files maps names in the bundle to digests.
 	files map[string]string
-	found statement.Found
+	// stored lists the digests that this seal put in the archive, which earlier seals are not among.
+	stored []string
+	found  statement.Found
 }
 
 func (g *gathering) gather() error {
@@ -35,6 +38,7 @@ func (g *gathering) gather() error {
 		g.result(),
 	)
 	g.found.InputManifest = g.files[receipt.InputsFile]
+	g.stored = slices.Collect(maps.Values(g.files))
 	seals := 0
 	for _, e := range g.Log {
 		if e.Seal != nil {

@@ -34,6 +34,11 @@ func (s *Service) inForce(job events.Ref) (events.Custody, error) {
 func (s *Service) change(c holds.Change, now time.Time) (events.Custody, error) {
 	d := s.Stores.Destination(c.Destination)
 	c.Record.Job, c.Record.Time = c.Job.ID, now.UTC()
+	if c.Unfinished {
+		if err := reopen(d, c.Job); err != nil {
+			return events.Custody{}, err
+		}
+	}
 	for {
 		custody, err := d.Custody(c.Job)
 		if err != nil {
@@ -45,7 +50,7 @@ func (s *Service) change(c holds.Change, now time.Time) (events.Custody, error) 
 				_ = d.HoldNotes(c.Job.Tenant).Delete(holdNote(c.Job, n-2)) // one too many does no harm
 			}
 			// The record of a try that failed may be in a single copy.
-			return last, secure(d, c.Job, time.Time{})
+			return last, secure(d, c.Job, time.Time{}, custody.LastFile())
 		}
 		if err := allowed(c.Record.Event, last); err != nil {
 			return events.Custody{}, err

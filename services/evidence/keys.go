@@ -54,19 +54,28 @@ func (s *Service) keyFor(d *stores.Destination) (*signer.Signer, error) {
 }
 
 func (s *Service) publish(d *stores.Destination, key *signer.Signer) error {
+	if _, done := s.published.Load(publication{d.Name, string(key.Public)}); done {
+		return nil
+	}
 	for {
 		missing, next, err := s.unpublished(d, key)
 		if err != nil {
 			return err
 		}
 		if len(missing) == 0 {
-			s.published.Store(publication{d.Name, string(key.Public)}, true)
-			return nil
+			break
 		}
 		if _, err := d.KeyLedger().Add(next, missing[:1].PEM()); err != nil {
 			return err
 		}
 	}
+	// A try that failed may have left the key in a single copy.
+	ledger := d.KeyLedger().Bucket
+	if err := ledger.Durable(ledger.Spread()); err != nil {
+		return err
+	}
+	s.published.Store(publication{d.Name, string(key.Public)}, true)
+	return nil
 }
 
 // unpublished lists the keys that a destination must be given for this one to be its current key. A process
@@ -88,7 +97,8 @@ func (s *Service) unpublished(d *stores.Destination, key *signer.Signer) (missin
 		case current.Equal(key.Public):
 			return nil, 0, nil
 		case known.Has(key.Public):
-			return nil, 0, fmt.Errorf("%w since the one in %s was rotated out: give this service the new key file", errWrongKey, s.KeyFile)
+			return nil, 0, fmt.Errorf("%w since the one in %s was rotated out, as is that of a backup from before a rotation: "+
+				"put the newer key file in its place or, if that is lost, see `triplane key rotate --help`", errWrongKey, s.KeyFile)
 		case !key.Replaces.Has(current):
 			return nil, 0, fmt.Errorf("%w than the one in %s: restore that key or, if it is lost, see `triplane key rotate --help`", errWrongKey, s.KeyFile)
 		}

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -32,19 +33,27 @@ func noted(name string) (events.Ref, bool) {
 	return events.Ref{Tenant: tenant, ID: id}, events.ValidTenant(tenant) && events.ValidID(id)
 }
 
+// noteDue does so even where nothing expires, since the operator may turn that on.
 func noteDue(d *stores.Destination, job events.Ref, until time.Time) error {
-	if !d.Tended || until.IsZero() {
+	if until.IsZero() {
 		return nil
 	}
 	return note(d.Top.In(dueNotes, until.UTC().Format(time.DateOnly)), job.String())
 }
 
 // secure returns nil once all of a job's evidence, and its lock, would outlast the loss of any one region.
-func secure(d *stores.Destination, job events.Ref, until time.Time) error {
+// A copy counts only if it has the files that are about to be acknowledged: one that is away may have been
+// alone in having some.
+func secure(d *stores.Destination, job events.Ref, until time.Time, files ...string) error {
 	if !d.Tended {
 		return nil
 	}
 	errs := settle(d, job, until)
+	if len(errs) > 1 {
+		for i, lacks := range d.Job(job).Has(files...) {
+			errs[i] = cmp.Or(errs[i], lacks)
+		}
+	}
 	if err := d.Job(job).Durable(errs); err != nil || errors.Join(errs...) == nil {
 		return err
 	}
@@ -63,7 +72,7 @@ func settle(d *stores.Destination, job events.Ref, until time.Time, doubted ...i
 			return errs
 		}
 		if err == nil && custody.Last().Event == events.EvidenceExpired {
-			if err = erase(archive); err == nil {
+			if err = erase(d, job); err == nil {
 				return archive.Spread()
 			}
 		}
@@ -87,17 +96,18 @@ func lock(l blob.Locker, dir string, until time.Time, custody stores.Custody) er
 	return l.Hold(dir, custody.Last().Event == events.EvidenceHeld)
 }
 
-// retainedUntil returns the date in a job's receipt. It is zero if there is none whose signature holds.
-func retainedUntil(d *stores.Destination, job events.Ref, keys receipt.Keys) (time.Time, error) {
-	if names, err := d.Job(job).Names(receipt.ReceiptFile); len(names) == 0 {
-		return time.Time{}, err
+// retainedUntil returns the latest date in a job's receipts, since its runs share their files. The evidence
+// expires only if each of them has a date, and a signature that holds.
+func retainedUntil(d *stores.Destination, job events.Ref, keys receipt.Keys) (until time.Time, expires bool, err error) {
+	envelopes, err := d.Receipts(job)
+	expires = len(envelopes) > 0
+	for _, envelope := range envelopes {
+		signed, invalid := receipt.OpenWithAny[receipt.Receipt](envelope, keys)
+		if invalid != nil || signed.Predicate.Job != job || signed.Predicate.RetainUntil.IsZero() {
+			expires = false
+		} else if signed.Predicate.RetainUntil.After(until) {
+			until = signed.Predicate.RetainUntil
+		}
 	}
-	envelope, err := d.Receipt(job)
-	if err != nil {
-		return time.Time{}, err
-	}
-	if signed, err := receipt.OpenWithAny[receipt.Receipt](envelope, keys); err == nil && signed.Predicate.Job == job {
-		return signed.Predicate.RetainUntil, nil
-	}
-	return time.Time{}, nil
+	return until, expires, err
 }

@@ -79,7 +79,7 @@ func (k *keeper) round(ctx context.Context, now time.Time) error {
 	k.chored = now
 	err = errors.Join(err, k.spreadKeys(), k.d.Top.AbortUploads(now.Add(-abandonedAfter)))
 	if k.d.Expires {
-		err = errors.Join(err, expire(ctx, k.d, now))
+		err = errors.Join(err, k.expire(ctx, now))
 	}
 	return err
 }
@@ -165,7 +165,7 @@ func (k *keeper) mendAll(ctx context.Context, doubted []int) error {
 
 // mend gives every copy a job's files, locks and notes.
 func (k *keeper) mend(job events.Ref, keys receipt.Keys, doubted ...int) error {
-	until, err := retainedUntil(k.d, job, keys)
+	until, _, err := retainedUntil(k.d, job, keys)
 	if err != nil {
 		return err
 	}

@@ -185,3 +185,26 @@ func TestHoldsAreRecorded(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, holds)
 }
+
+func TestAJobThatEndedWhileExpiryWasOffExpires(t *testing.T) {
+	f := setup(t, true, "eu")
+	f.d.Tended, f.d.Expires = false, false // as the data directory is then
+	forever := f.job(0)
+	assert.NoDirExists(t, filepath.Join(f.dirs[0], dueNotes))
+	job := f.job(1)
+	f.d.Tended, f.d.Expires = true, true
+	require.NoError(t, f.after(3*day))
+	assert.Equal(t, []bool{false}, f.whole(job))
+	assert.Equal(t, []bool{true}, f.whole(forever))
+}
+
+func TestACopyCountsOnlyWithTheFilesInHand(t *testing.T) {
+	f := setup(t, false, "eu", "us", "ap")
+	job := f.job(0)
+	stored, err := f.d.Job(job).Copies()[0].PutBytes([]byte("left by a try that failed"))
+	require.NoError(t, err)
+	restore := f.cut(0)
+	require.ErrorContains(t, secure(f.d, job, time.Time{}, stored.Digest), "0 of the 2 regions")
+	restore()
+	require.NoError(t, secure(f.d, job, time.Time{}, stored.Digest))
+}

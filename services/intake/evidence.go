@@ -69,12 +69,22 @@ func (s *Service) locate(r *http.Request) (*stores.Destination, job.Job, error) 
 	return d, j, nil
 }
 
-// expired is the answer for a job whose evidence was removed after its date, and nil for any other.
-func expired(d *stores.Destination, ref events.Ref) error {
-	if custody, _ := d.Custody(ref); custody.Last().Event == events.EvidenceExpired {
-		return events.Refuse(events.NotFound, "the job's evidence expired, and was removed on %s", custody.Last().Time.Format(time.DateOnly))
+// expired is the answer for a job whose evidence was removed after its date, and nil for any other. An expiry
+// from before the job's submission was that of an earlier run.
+func expired(d *stores.Destination, j job.Job) error {
+	custody, _ := d.Custody(j.Ref)
+	if removed := custody.Expired(); !removed.IsZero() && (!j.Exists() || removed.After(j.Created())) {
+		return events.Refuse(events.NotFound, "the job's evidence expired, and was removed on %s", removed.Format(time.DateOnly))
 	}
 	return nil
+}
+
+// receiptOf returns the receipt that a job's log names or, if it has no log, the latest.
+func receiptOf(d *stores.Destination, j job.Job) ([]byte, error) {
+	if j.Exists() {
+		return d.ReceiptWith(j.Ref, j.Receipt.Digest)
+	}
+	return d.Receipt(j.Ref)
 }
 
 // sealed is a job's latest bundle.
@@ -94,9 +104,9 @@ func (s *Service) sealed(r *http.Request) (*sealed, error) {
 	b := &sealed{archive: d.Job(j.Ref), files: map[string]string{}}
 	switch {
 	case !j.Exists() || j.Receipt != nil:
-		if b.receipt, err = d.Receipt(j.Ref); blob.Lost(err) {
+		if b.receipt, err = receiptOf(d, j); blob.Lost(err) {
 			_, unknown := s.job(r) // without its log, nothing says that the job ever had a receipt
-			return nil, cmp.Or(expired(d, j.Ref), unknown, damaged(receipt.ReceiptFile, err))
+			return nil, cmp.Or(expired(d, j), unknown, damaged(receipt.ReceiptFile, err))
 		} else if err != nil {
 			return nil, err
 		}
@@ -109,8 +119,10 @@ func (s *Service) sealed(r *http.Request) (*sealed, error) {
 		b.files[receipt.RunFile] = j.Seal.Envelope.Digest
 	}
 	envelope, err := b.archive.Read(b.files[receipt.RunFile])
-	if err != nil {
-		return nil, damaged(receipt.RunFile, err)
+	if blob.Lost(err) {
+		return nil, cmp.Or(expired(d, j), damaged(receipt.RunFile, err))
+	} else if err != nil {
+		return nil, err
 	}
 	run, err := addSubjects[receipt.Run](b.files, envelope)
 	b.withheld = run.Withheld

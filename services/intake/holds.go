@@ -37,7 +37,8 @@ func (s *Service) changeHold(event events.CustodyEvent) handler {
 		if event == events.EvidenceHeld && record.Reason == "" {
 			return events.Refuse(events.Invalid, "a hold needs a reason, for whoever comes to release it")
 		}
-		if record, err = holds.Make(r.Context(), s.bus, holds.Change{Job: j.Ref, Destination: d.Name, Record: record}); err != nil {
+		change := holds.Change{Job: j.Ref, Destination: d.Name, Record: record, Unfinished: j.Exists() && j.Receipt == nil}
+		if record, err = holds.Make(r.Context(), s.bus, change); err != nil {
 			return err
 		}
 		return writeJSON(w, record)

@@ -67,7 +67,7 @@ type logReader struct {
 // send passes on what there is just now.
 func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 	if i := slices.IndexFunc(j.Runs, func(r *events.Run) bool { return r.Name == l.tail.Name && r.Try == l.tail.Try }); i >= 0 {
-		return enough, l.stored(j.Runs[i], j.Submission.Stores)
+		return enough, l.stored(j, j.Runs[i])
 	}
 	a := j.Assignment
 	if a == nil || a.Task.Name != l.tail.Name || a.Task.Try != l.tail.Try {
@@ -95,8 +95,8 @@ func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 	}
 }
 
-func (l *logReader) stored(run *events.Run, at events.Stores) error {
-	log := run.Stdout.Blob
+func (l *logReader) stored(j job.Job, run *events.Run) error {
+	log, at := run.Stdout.Blob, j.Submission.Stores
 	if l.tail.Stream == "stderr" {
 		log = run.Stderr.Blob
 	}
@@ -117,7 +117,7 @@ func (l *logReader) stored(run *events.Run, at events.Stores) error {
 		return err
 	}
 	// It is lost only if the job's own store said so too, and is not merely away.
-	return cmp.Or(expired(d, l.tail.Job), damaged(l.tail.Name+"."+l.tail.Stream, unread))
+	return cmp.Or(expired(d, j), damaged(l.tail.Name+"."+l.tail.Stream, unread))
 }
 
 // sendRest sends a log from the reader's offset on, and none of it if it is damaged.

@@ -101,6 +101,12 @@ func (a *Actor) Act(ctx context.Context, j job.Job) (*work.Report, error) {
 	}
 	record := *j.Acting
 	c := &call{Job: j, config: a.Config, archive: a.Stores.Evidence(j.Ref, j.Submission.Stores), files: a.Stores.Job(j.Ref, j.Submission.Stores), action: a.Config.Actions[record.Name]}
+	// This comes before any other reason to hold the write, so that a person's word is an answer to it.
+	if repeats, err := c.mayRepeat(a.Stores.Destination(j.Submission.Stores.Evidence)); err != nil {
+		return nil, err
+	} else if repeats {
+		return c.report(record, outcome(events.Held, "a job with this id has ended before, as after a restore, and may have made the write: look for it")), nil
+	}
 	if now := a.Config.Terms(record.Name, j.Submission.Repository); !c.accepts(now) {
 		record.Definition = now.Definition
 		return c.report(record, unprepared(record, c.redefined(now))), nil

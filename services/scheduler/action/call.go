@@ -12,6 +12,7 @@ import (
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
@@ -49,6 +50,19 @@ func (c *call) prepare(ctx context.Context) (write, error) {
 	default:
 		return c.newPost()
 	}
+}
+
+// mayRepeat reports whether a write that is yet to begin could have been made by an earlier run, of which the
+// log knows nothing, and no person has looked into this step since that run.
+func (c *call) mayRepeat(d *stores.Destination) (bool, error) {
+	if c.Acting.Intent != nil {
+		return false, nil
+	}
+	by, ended, err := d.Ended(c.Ref)
+	looked := func(e *events.Entry) bool {
+		return e.Request != nil && e.Request.Resolve != nil && e.Action.Step == c.step() && e.Time.After(by)
+	}
+	return ended && !slices.ContainsFunc(c.Log, looked), err
 }
 
 // accepts reports whether the action is still the one that the job was admitted and reviewed with, or one

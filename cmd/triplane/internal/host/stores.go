@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/redact"
@@ -16,6 +17,13 @@ import (
 func (h *Host) stores(_ context.Context, service string, b *bus.Bus) (*stores.Set, error) {
 	if service == "executor" {
 		return stores.Borrowing(h.Config, h.Data.Path(datadir.Blobs), b)
+	}
+	if service == "evidence" { // which needs them all
+		for _, dir := range h.Config.Stores.Dirs() {
+			if err := blob.Mounted(dir); err != nil {
+				b.Log.Warn().Err(err).Msg("jobs cannot use a store")
+			}
+		}
 	}
 	return stores.Open(h.Config, h.Data.Path(datadir.Blobs), h.Data.Path(datadir.Evidence)), nil
 }

@@ -46,7 +46,7 @@ type Service struct {
 	log  zerolog.Logger
 	logs *joblog.Log
 	// load returns a job as it is now.
-	load func(context.Context, events.Ref) (job.Job, error)
+	load func(context.Context, events.Ref) (joblog.Head, error)
 	// published holds each publication that is known to have been made.
 	published sync.Map
 }

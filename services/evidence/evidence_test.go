@@ -14,6 +14,7 @@ import (
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/holds"
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -52,7 +53,7 @@ func setup(t *testing.T, expire bool, regions ...string) *fixture {
 	c := &config.Config{Stores: config.Stores{Evidence: map[string]config.Destination{vault: destination}}}
 	files := stores.Open(c, t.TempDir(), t.TempDir())
 	s := &Service{Options: Options{Stores: files, KeyFile: filepath.Join(keys, KeyFile), Redactor: redact.New(nil, nil)}, log: zerolog.Nop()}
-	s.load = func(context.Context, events.Ref) (job.Job, error) { return f.live, nil }
+	s.load = func(context.Context, events.Ref) (joblog.Head, error) { return joblog.Head{Job: f.live}, nil }
 	require.NoError(t, s.publishKey())
 	f.keeper = &keeper{Service: s, d: files.Destination(vault)}
 	require.NoError(t, f.after(0))

@@ -45,6 +45,7 @@ func TestADataClassStaysInTheStoresOfItsRegion(t *testing.T) {
 	w := harness.New(t)
 	w.Write("contracts/report.yaml", "agent_compute_contract: {input: {data_class: personal}}")
 	w.Configure(regional)
+	w.Sh(".", "for d in us/blobs eu/blobs eu/evidence; do mkdir -p $d && touch $d/.triplane-store; done")
 	w.Up()
 	w.Setenv("TRIPLANE_TENANT", "shop")
 

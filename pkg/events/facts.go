@@ -211,7 +211,8 @@ const (
 	Retry ActionOutcome = "retry"
 	// Refused says that the write is not there, and that another try would fare no better.
 	Refused ActionOutcome = "refused"
-	// Held says that nothing was sent, because the scheduler's config does not fit the job. A person must look.
+	// Held says that nothing was sent, because the scheduler's config does not fit the job, or the job has ended
+	// before. A person must look.
 	Held    ActionOutcome = "held"
 	Unknown ActionOutcome = "unknown"
 )

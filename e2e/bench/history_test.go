@@ -19,16 +19,19 @@ import (
 // BenchmarkFinishedJobs times commands and start-up with 100,000 finished jobs and with 10,000. None may take
 // more than twice as long.
 func BenchmarkFinishedJobs(b *testing.B) {
-	many, few := seeded(b, 100_000), seeded(b, 10_000)
+	many, few := seeded(b, 100_000 / *shrink), seeded(b, 10_000 / *shrink)
+	// One job in ten has failed, so these reach as far into the archive as into NATS.
+	failed := recent() / 5
 	for _, m := range []struct {
 		name       string
 		rounds     int
 		reset, run func(*deployment)
 	}{
 		{name: "list", rounds: 100, run: func(d *deployment) { d.list(50) }},
-		{name: "list-into-archive", rounds: 20, run: func(d *deployment) { d.list(200, "--state", "failed", "--limit", "200") }},
-		{name: "status-recent", rounds: 100, run: func(d *deployment) { d.status(d.ids[len(d.ids)-1-rand.IntN(recent)]) }},
-		{name: "status-archived", rounds: 100, run: func(d *deployment) { d.status(d.ids[rand.IntN(len(d.ids)-2*recent)]) }},
+		{name: "list-into-archive", rounds: 20, run: func(d *deployment) { d.list(failed, "--state", "failed", "--limit", fmt.Sprint(failed)) }},
+		{name: "list-oldest-by-name", rounds: 20, run: func(d *deployment) { d.list(1, "--name", "rare") }},
+		{name: "status-recent", rounds: 100, run: func(d *deployment) { d.status(d.ids[len(d.ids)-1-rand.IntN(recent())]) }},
+		{name: "status-archived", rounds: 100, run: func(d *deployment) { d.status(d.ids[rand.IntN(len(d.ids)-2*recent())]) }},
 		{name: "start-up", rounds: 20, reset: func(d *deployment) { d.server.Stop() }, run: (*deployment).start},
 		{name: "start-up-after-kill", rounds: 20, reset: (*deployment).crash, run: (*deployment).start},
 	} {
@@ -40,7 +43,7 @@ func BenchmarkFinishedJobs(b *testing.B) {
 			return c
 		}
 		b.Run(m.name, func(b *testing.B) {
-			assert.LessOrEqual(b, compare(b, m.rounds, contend(many), contend(few)), 2.0)
+			assert.LessOrEqual(b, compare(b, max(m.rounds / *shrink, 3), contend(many), contend(few)), 2.0)
 			load, _ := os.ReadFile("/proc/loadavg")
 			b.Logf("load average: %s", strings.TrimSpace(string(load)))
 		})

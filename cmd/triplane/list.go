@@ -37,6 +37,10 @@ func (c *cli) list() *cobra.Command {
 		}
 		filter.Labels = client.Labelled(*labels...)
 		jobs, err := api.List(ctx, filter)
+		if errors.Is(err, client.ErrIncomplete) {
+			c.screen.Warn(err.Error())
+			err = nil
+		}
 		switch {
 		case err != nil:
 			return err

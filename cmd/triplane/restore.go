@@ -17,9 +17,13 @@ action that was made after it is made again.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	fromStores := command.Flags().Bool("from-stores", false, "with no backup: find the archived jobs again in the blob stores")
+	allowMissing := command.Flags().Bool("allow-missing", false, "with --from-stores: go on without the stores and files that are lost")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if *fromStores == (len(args) == 1) {
 			return invalid("name the backup's folder, or give --from-stores")
+		}
+		if *allowMissing && !*fromStores {
+			return invalid("--allow-missing is only for --from-stores")
 		}
 		ctx := onInterrupt(command.Context())
 		h, err := c.operatorHost()
@@ -27,11 +31,14 @@ action that was made after it is made again.`,
 			return err
 		}
 		if *fromStores {
-			batches, err := h.Reindex(ctx)
+			done, err := h.Reindex(ctx, *allowMissing)
 			if err != nil {
 				return err
 			}
-			return c.print(map[string]int{"batches": batches}, func(s *view.Screen) { s.Say(view.Plain, "indexed %d batches of archived jobs", batches) })
+			for _, missing := range done.Missing {
+				c.screen.Warn("the index lacks " + missing)
+			}
+			return c.print(done, func(s *view.Screen) { s.Say(view.Plain, "indexed %d batches of archived jobs", done.Batches) })
 		}
 		from, err := backup.Open(args[0])
 		if err == nil {

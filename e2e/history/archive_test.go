@@ -74,11 +74,22 @@ func TestAnArchivedJobStaysWholeAndStaysEnded(t *testing.T) {
 	server.Stop()
 	require.NoError(t, os.RemoveAll(filepath.Join(w.Data, "nats")))
 	w.Run("restore", "--from-stores").OK()
-	w.Up(listening...)
+	server = w.Up(listening...)
 	assert.Equal(t, again, w.Submit(keyed("report")))
 	later := w.RunJob(keyed("later")).ID
 	awaitArchived(t, w, connect(t, w), later)
 	assert.Equal(t, []string{later, again, id}, ids(list(w)))
+
+	// So is a file of the archive.
+	server.Stop()
+	w.Sh(w.Data, "rm blobs/default/history/00000001-*")
+	server = w.Up()
+	assert.Equal(t, []string{later, again}, ids(list(w)))
+	assert.Contains(t, w.Run("list").Exits(0).Stderr, "incomplete")
+	server.Stop()
+	require.NoError(t, os.RemoveAll(filepath.Join(w.Data, "nats")))
+	assert.Contains(t, w.Run("restore", "--from-stores").Exits(2).Stderr, "1 of the 3 batches")
+	assert.Contains(t, w.Run("restore", "--from-stores", "--allow-missing").Exits(0).Stderr, "1 of the 3 batches")
 }
 
 func TestOnlyAFinalJobThatNothingKeepsExpires(t *testing.T) {

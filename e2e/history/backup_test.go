@@ -1,6 +1,7 @@
 package history
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -93,6 +94,22 @@ func TestABackupIsWholeAlthoughJobsComeAndGo(t *testing.T) {
 	}
 	w.Eventually("every status is final", func() bool { return len(list(w, "--state", "succeeded")) == len(list(w)) })
 	assert.Subset(t, ids(list(w)), accepted)
+}
+
+func TestABackupOfAClusterNeedsItsOwnDataDirectory(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Write("job.yaml", keyed("elsewhere"))
+	w.Run("--data-dir", "laptop", "run", "job.yaml").Exits(0)
+	w.Up(listening...)
+	w.RunJob(keyed("kept"))
+	w.Configure(fmt.Sprintf("nats: {url: %q, credential: nats}\ncredentials: {nats: {from_file: %q}}",
+		w.Read(filepath.Join(w.Data, "run", "nats.url")), filepath.Join(w.Data, "run", "nats.token")))
+	for dir, says := range map[string]string{"nowhere": "the signing key", "laptop": "the evidence"} {
+		assert.Contains(t, w.Run("--data-dir", dir, "backup", "saved").Exits(2).Stderr, says)
+		assert.NoDirExists(t, w.Path("saved"))
+	}
+	w.Run("backup", "saved").Exits(0)
 }
 
 func TestADamagedBackupRestoresNothing(t *testing.T) {

@@ -4,14 +4,18 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
 	"github.com/triplane-run/triplane/internal/joblog/logtest"
@@ -51,11 +55,11 @@ func (d deployment) files() []string {
 	return files
 }
 
-func (d deployment) expire(spared string) {
+func (d deployment) expire(spared ...string) {
 	d.Helper()
 	require.NoError(d, d.process().Archive().Expire(d.Context(), events.DefaultTenant, archive.Expiry{
 		Before: time.Now().Add(time.Hour), Proceed: func() error { return nil },
-		Keep: func(r archive.Record) (bool, error) { return r.ID == spared, nil },
+		Keep: func(r archive.Record) (bool, error) { return slices.Contains(spared, r.ID), nil },
 	}))
 }
 
@@ -93,7 +97,7 @@ func TestAWriterThatStoodStillDoesNotBeginAPurgedLogAgain(t *testing.T) {
 		assert.Equal(t, events.PhaseDone, d.load(l, j.ID).Phase)
 	}
 
-	d.expire("")
+	d.expire()
 	head := d.load(late, j.ID)
 	assert.True(t, head.Expired)
 	assert.False(t, head.Exists())
@@ -154,11 +158,104 @@ func TestTheIndexIsRebuiltFromTheFiles(t *testing.T) {
 
 	d.bus = bustest.Start(t).Connect()
 	l := d.process()
-	last, err := l.Archive().Rebuild(t.Context(), events.DefaultTenant, []string{""})
+	survey, err := l.Archive().Survey(events.DefaultTenant)
+	require.NoError(t, err)
+	assert.Empty(t, survey.Missing)
+	last, err := l.Archive().Rebuild(t.Context(), survey)
 	require.NoError(t, err)
 	assert.Equal(t, 2, last.Number)
 	for _, id := range ids {
 		head := d.load(l, id)
 		assert.Equal(t, []bool{id == ids[4], id != ids[4]}, []bool{head.Archived, head.Expired})
 	}
+}
+
+// archived stores a batch of so many jobs.
+func (d deployment) archived(jobs int) (ids []string) {
+	var batch []archive.Record
+	for range jobs {
+		r := logtest.Store(d.T, d.bus, logtest.Job{})
+		batch, ids = append(batch, r), append(ids, r.ID)
+	}
+	logtest.Archive(d.T, d.process().Archive(), batch...)
+	return ids
+}
+
+func (d deployment) isExpired(id string) bool {
+	place, err := d.process().Archive().Find(d.Context(), refOf(id))
+	require.NoError(d, err)
+	return place.Expired()
+}
+
+func TestARestoredCatalogFindsTheFilesThatExpiryHasReplaced(t *testing.T) {
+	d := deploy(t)
+	ids := d.archived(3)
+	restored := deployment{t, bustest.Start(t).Connect(), d.blobs}
+	require.NoError(t, d.bus.Each(t.Context(), bus.Archive, ">", 0, func(msg *jetstream.RawStreamMsg) bool {
+		_, err := restored.bus.Store(t.Context(), &nats.Msg{Subject: msg.Subject, Data: msg.Data})
+		return assert.NoError(t, err)
+	}))
+	d.expire(ids[1:]...)
+	d.expire(ids[2])
+
+	assert.True(t, restored.load(restored.process(), ids[0]).Expired)
+	assert.True(t, restored.load(restored.process(), ids[2]).Archived)
+	restored.expire(ids[2])
+	assert.True(t, restored.isExpired(ids[0]), "the index has caught up")
+	assert.True(t, restored.load(restored.process(), ids[2]).Archived)
+	assert.Len(t, d.files(), 1)
+}
+
+func TestTheJobsOfALostFileExpireOnceAllOfThemMay(t *testing.T) {
+	d := deploy(t)
+	ids := d.archived(2)
+	require.NoError(t, os.Remove(d.files()[0]))
+	later := d.archived(1)[0]
+
+	d.expire(ids[0], later)
+	assert.False(t, d.isExpired(ids[1]))
+	d.expire(later)
+	assert.True(t, d.isExpired(ids[0]) && d.isExpired(ids[1]))
+	assert.True(t, d.load(d.process(), later).Archived)
+
+	d.bus = bustest.Start(t).Connect()
+	survey, err := d.process().Archive().Survey(events.DefaultTenant)
+	require.NoError(t, err)
+	_, err = d.process().Archive().Rebuild(t.Context(), survey)
+	require.NoError(t, err)
+	assert.True(t, d.isExpired(ids[0]), "its id is still taken")
+}
+
+func TestASurveySaysWhatIsMissing(t *testing.T) {
+	d := deploy(t)
+	d.archived(1)
+	kept := d.archived(1)[0]
+	with := func(dir string) *archive.Archive {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, ".triplane-store"), nil, 0o600))
+		c := &config.Config{Stores: config.Stores{Blobs: map[string]config.Store{"eu": {Dir: dir}}}}
+		return archive.New(d.bus, stores.Open(c, d.blobs, t.TempDir()))
+	}
+	whole := with(t.TempDir())
+	last, err := whole.Settle(t.Context(), events.DefaultTenant)
+	require.NoError(t, err)
+	require.NoError(t, whole.Add(t.Context(), last, map[string][]archive.Record{"eu": {logtest.Store(t, d.bus, logtest.Job{Store: "eu"})}}))
+	survey := func(a *archive.Archive) archive.Survey {
+		s, err := a.Survey(events.DefaultTenant)
+		require.NoError(t, err)
+		return s
+	}
+	assert.Empty(t, survey(whole).Missing)
+	for _, a := range []*archive.Archive{d.process().Archive(), with(t.TempDir())} {
+		assert.Equal(t, []string{"all that was in the blob store eu for the tenant default"}, survey(a).Missing)
+	}
+
+	require.NoError(t, os.Remove(d.files()[0]))
+	d.bus = bustest.Start(t).Connect()
+	l := d.process()
+	assert.Contains(t, survey(l.Archive()).Missing, "1 of the 2 batches for the tenant default")
+	_, err = l.Archive().Rebuild(t.Context(), survey(l.Archive()))
+	require.NoError(t, err)
+	assert.True(t, d.load(l, kept).Archived)
+	d.expire()
+	assert.True(t, d.isExpired(kept), "expiry gets past the gap")
 }

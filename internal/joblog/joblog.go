@@ -136,6 +136,9 @@ func (l *Log) unarchive(ctx context.Context, ref events.Ref) (Head, error) {
 		return Head{Job: job.Job{Ref: ref}, Expired: place.Expired()}, err
 	}
 	record, err := l.archive.Read(ctx, ref, place)
+	if errors.Is(err, archive.ErrExpired) {
+		return Head{Job: job.Job{Ref: ref}, Expired: true}, nil
+	}
 	if err != nil {
 		return Head{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"iter"
 	"net/http"
 	"net/url"
@@ -57,38 +58,49 @@ func (f Filter) query(cursor string) string {
 	return query.Encode()
 }
 
-// List returns the jobs that changed last, newest first.
+// ErrIncomplete comes with, or after, all the jobs that could be listed.
+var ErrIncomplete = errors.New("the list may be incomplete, since some archived jobs are lost or their store is not in the server's config")
+
+// List returns the jobs that changed last, newest first. With ErrIncomplete it returns them too.
 func (c *Client) List(ctx context.Context, filter Filter) ([]events.Status, error) {
-	jobs := []events.Status{}
-	for status, err := range c.Jobs(ctx, filter) {
-		if err != nil {
-			return nil, err
-		}
-		if jobs = append(jobs, status); len(jobs) == cmp.Or(filter.Limit, defaultLimit) {
-			break
-		}
+	jobs, limit := []events.Status{}, cmp.Or(filter.Limit, defaultLimit)
+	err := c.pages(ctx, filter, func(page []events.Status) bool {
+		jobs = append(jobs, page[:min(len(page), limit-len(jobs))]...)
+		return len(jobs) < limit
+	})
+	if err != nil && !errors.Is(err, ErrIncomplete) {
+		return nil, err
 	}
-	return jobs, nil
+	return jobs, err
 }
 
 // Jobs yields every job that a filter chooses, the latest to change first, and fetches pages as they are
 // needed. None comes twice, and only one that changes meanwhile can be missed. An error is the last thing yielded.
 func (c *Client) Jobs(ctx context.Context, filter Filter) iter.Seq2[events.Status, error] {
 	return func(yield func(events.Status, error) bool) {
-		for cursor := ""; ; {
-			page, err := c.Page(ctx, filter, cursor)
-			if err != nil {
-				yield(events.Status{}, err)
-				return
-			}
-			for _, status := range page.Jobs {
-				if !yield(status, nil) {
-					return
-				}
-			}
-			if cursor = page.Next; cursor == "" {
-				return
-			}
+		wanted := true
+		err := c.pages(ctx, filter, func(page []events.Status) bool {
+			wanted = !slices.ContainsFunc(page, func(status events.Status) bool { return !yield(status, nil) })
+			return wanted
+		})
+		if err != nil && wanted {
+			yield(events.Status{}, err)
+		}
+	}
+}
+
+// pages visits each in turn, for as long as visit wants more.
+func (c *Client) pages(ctx context.Context, filter Filter, visit func([]events.Status) bool) (incomplete error) {
+	for cursor := ""; ; {
+		page, err := c.Page(ctx, filter, cursor)
+		if err != nil {
+			return err
+		}
+		if page.Incomplete {
+			incomplete = ErrIncomplete
+		}
+		if cursor = page.Next; !visit(page.Jobs) || cursor == "" {
+			return incomplete
 		}
 	}
 }
@@ -98,6 +110,8 @@ type Page struct {
 	Jobs []events.Status
 	// Next is the cursor of the next page, and empty after the last.
 	Next string
+	// Incomplete says that archived jobs which may belong on this page are lost.
+	Incomplete bool
 }
 
 var nextCursor = regexp.MustCompile(`<[^>]*[?&]cursor=(\w+)[^>]*>; *rel="?next`)
@@ -110,7 +124,7 @@ func (c *Client) Page(ctx context.Context, filter Filter, cursor string) (page P
 			return err
 		}
 		defer response.Body.Close()
-		page = Page{}
+		page = Page{Incomplete: response.Header.Get(events.IncompleteHeader) != ""}
 		for _, link := range response.Header.Values("Link") {
 			if found := nextCursor.FindStringSubmatch(link); found != nil {
 				page.Next = found[1]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -145,6 +146,9 @@ func TestALogStaysInItsOwnStoreAndNeedsNoOther(t *testing.T) {
 	h := newHistorian(t, config.History{ArchiveAfter: contract.Duration(day)})
 	far := t.TempDir()
 	h.config.Stores.Blobs = map[string]config.Store{"near": {Dir: t.TempDir()}, "far": {Dir: far}}
+	for _, store := range h.config.Stores.Blobs {
+		require.NoError(t, os.WriteFile(filepath.Join(store.Dir, ".triplane-store"), nil, 0o600))
+	}
 	h.stores = stores.Open(h.config, t.TempDir(), t.TempDir())
 	h.logs = joblog.New(h.bus, h.stores)
 	h.store(logtest.Job{Store: "near"}, logtest.Job{Store: "far"}, logtest.Job{Store: "near"})

@@ -46,6 +46,9 @@ func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
 		query.Set("cursor", strconv.FormatUint(page.Next, 10))
 		w.Header().Set("Link", "</v1/jobs?"+query.Encode()+`>; rel="next"`)
 	}
+	if page.Incomplete {
+		w.Header().Set(events.IncompleteHeader, "true")
+	}
 	return writeJSON(w, page.Jobs)
 }
 

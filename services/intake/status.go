@@ -29,8 +29,11 @@ func (s *Service) statusRoutes() []Route {
 				"since":       takes[time.Time]("Only jobs that last changed at or after this RFC 3339 time"),
 				"until":       takes[time.Time]("Only jobs that last changed before this RFC 3339 time"),
 			},
-			AnswerHeaders: map[string]string{"Link": "The next page, as rel=next, if there may be one. A short page need not be the last."},
-			Answer:        JSON[[]events.Status](), serve: s.list,
+			AnswerHeaders: map[string]string{
+				"Link":                  "The next page, as rel=next, if there may be one. A short page need not be the last.",
+				events.IncompleteHeader: "true if archived jobs that may belong on this page are lost",
+			},
+			Answer: JSON[[]events.Status](), serve: s.list,
 		},
 		{Pattern: "GET /v1/jobs/{id}", Need: Read, Summary: "Get a job's status", Answer: theStatus, serve: s.status},
 		{Pattern: "GET /v1/jobs/{id}/watch", Need: Read, Summary: "Follow a job's status until it is final", Answer: Lines[events.Status](), serve: s.watch},

@@ -24,6 +24,7 @@ func (a *Archive) Add(ctx context.Context, last Batch, jobs map[string][]Record)
 			return err
 		}
 		b.add(store, file, c)
+		a.signpost(b.Tenant, store)
 	}
 	_, err := bus.Publish(ctx, a.bus, batchSubject(b.Tenant, b.Number), b, bus.After(0))
 	if errors.Is(err, bus.ErrConflict) {
@@ -66,12 +67,12 @@ func (a *Archive) Settle(ctx context.Context, tenant string) (Batch, error) {
 	return Batch{}, err
 }
 
-// places reads from a batch's files where each of its jobs lies.
-func (a *Archive) places(b Batch) (map[string]Place, error) {
+// places reads from a batch's files where each of its jobs lies. Those of a file that is lost stay in NATS.
+func (a *Archive) places(ctx context.Context, b Batch) (map[string]Place, error) {
 	places := map[string]Place{}
-	for i, p := range b.Parts {
-		c, err := a.open(b.Tenant, p.Store, p.File)
-		if err != nil {
+	for i := range b.Parts {
+		c, err := a.load(ctx, b, i)
+		if err != nil && !Lost(err) {
 			return nil, err
 		}
 		for _, r := range c.Records {
@@ -87,7 +88,7 @@ func (a *Archive) places(b Batch) (map[string]Place, error) {
 }
 
 func (a *Archive) enter(ctx context.Context, b Batch, h head) (head, error) {
-	places, err := a.places(b)
+	places, err := a.places(ctx, b)
 	if err == nil {
 		err = a.index(ctx, b.Tenant, places)
 	}
@@ -103,7 +104,7 @@ func (a *Archive) purge(ctx context.Context, tenant string, h head) (head, error
 	if err != nil {
 		return h, err
 	}
-	places, err := a.places(b)
+	places, err := a.places(ctx, b)
 	if err == nil {
 		err = inParallel(slices.Collect(maps.Keys(places)), func(id string) error { return a.Purge(ctx, events.Ref{Tenant: tenant, ID: id}) })
 	}

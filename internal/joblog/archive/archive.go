@@ -13,6 +13,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -49,20 +50,26 @@ type Record struct {
 	Log      [][]byte `json:"log"`
 }
 
+// ErrExpired is the answer for a job that expired after the index was read, or was backed up.
+var ErrExpired = errors.New("the job has expired")
+
 // Read returns the job that Find found.
 func (a *Archive) Read(ctx context.Context, ref events.Ref, at Place) (Record, error) {
 	batch, err := a.batch(ctx, ref.Tenant, at.batch)
 	if err != nil {
 		return Record{}, err
 	}
-	records, err := a.Records(ctx, batch, at.part)
+	if batch.Parts[at.part].Empty() {
+		return Record{}, ErrExpired
+	}
+	c, err := a.load(ctx, batch, at.part)
 	if err != nil {
 		return Record{}, err
 	}
-	if i := slices.IndexFunc(records, func(r Record) bool { return r.ID == ref.ID }); i >= 0 {
-		return records[i], nil
+	if i := slices.IndexFunc(c.Records, func(r Record) bool { return r.ID == ref.ID }); i >= 0 {
+		return c.Records[i], nil
 	}
-	return Record{}, fmt.Errorf("it has just expired from batch %d of the archive", at.batch)
+	return Record{}, ErrExpired
 }
 
 // fetch returns the body and the sequence of the latest message on a subject. Both are zero if there is none.

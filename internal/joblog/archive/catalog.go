@@ -32,6 +32,8 @@ type Part struct {
 	// States are those that its jobs ended in, and Oldest is when the first did. Both are zero once all have expired.
 	States []events.State `json:"states"`
 	Oldest time.Time      `json:"oldest"`
+	// Traits spares a search the files that have nothing for it.
+	Traits bloom `json:"traits"`
 }
 
 // Empty reports whether every job of the part has expired.

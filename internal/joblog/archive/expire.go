@@ -15,7 +15,7 @@ import (
 type Expiry struct {
 	// Before is the time by which a job must have ended.
 	Before time.Time
-	// Keep may spare such a job. One that it fails for is spared too.
+	// Keep may spare such a job. One that it fails for is spared too. Of a job whose file is lost it gets only the ID.
 	Keep func(Record) (bool, error)
 	// Proceed is asked before each change, and its error ends the expiry.
 	Proceed func() error
@@ -35,7 +35,8 @@ func (a *Archive) Expire(ctx context.Context, tenant string, e Expiry) error {
 		if err != nil {
 			return errors.Join(failures, err)
 		}
-		if !slices.ContainsFunc(b.Parts, func(p Part) bool { return p.Oldest.Before(e.Before) }) {
+		// A batch has no parts if it was lost before the catalog was rebuilt.
+		if len(b.Parts) > 0 && !slices.ContainsFunc(b.Parts, func(p Part) bool { return p.Oldest.Before(e.Before) }) {
 			break
 		}
 		if err := e.Proceed(); err != nil {
@@ -67,27 +68,55 @@ func (a *Archive) thin(ctx context.Context, b *Batch, part int, e Expiry) error 
 	if old.Empty() || !old.Oldest.Before(e.Before) {
 		return nil
 	}
-	c, err := a.open(b.Tenant, old.Store, old.File)
+	c, err := a.load(ctx, *b, part)
+	if Lost(err) {
+		return a.writeOff(ctx, b, part, e)
+	}
 	if err != nil {
 		return err
 	}
 	var undecided error
-	left, going := contents{Expired: slices.Clone(c.Expired)}, map[string]Place{}
+	left := contents{Expired: slices.Clone(c.Expired), Replaces: append(slices.Clone(c.Replaces), c.file)}
 	for _, r := range c.Records {
 		goes, err := a.goes(ctx, b.Tenant, r, e)
 		if undecided = cmp.Or(undecided, err); goes {
-			left.Expired, going[r.ID] = append(left.Expired, r.ID), expired
+			left.Expired = append(left.Expired, r.ID)
 		} else {
 			left.Records = append(left.Records, r)
 		}
 	}
-	if len(going) == 0 {
-		return undecided
+	going := left.Expired
+	if c.file == old.File {
+		// The index knows of the others, unless it is older than the file.
+		if going = going[len(c.Expired):]; len(going) == 0 {
+			return undecided
+		}
 	}
-	if err := a.index(ctx, b.Tenant, going); err != nil {
+	if err := a.indexExpired(ctx, b.Tenant, going); err != nil {
 		return err
 	}
 	return errors.Join(undecided, a.replace(ctx, b, part, left))
+}
+
+// writeOff expires the jobs of a file that is lost. It may yet come back, so they go only once all of them may.
+func (a *Archive) writeOff(ctx context.Context, b *Batch, part int, e Expiry) error {
+	if !b.Newest.Before(e.Before) {
+		return nil
+	}
+	ids, err := a.idsAt(ctx, b.Tenant, Place{batch: b.Number, part: part})
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if kept, err := e.Keep(Record{ID: id}); err != nil || kept {
+			return err
+		}
+	}
+	// The new file comes first, since only the index says what belongs in it.
+	if err := a.replace(ctx, b, part, contents{Expired: ids, Replaces: []string{b.Parts[part].File}}); err != nil {
+		return err
+	}
+	return a.indexExpired(ctx, b.Tenant, ids)
 }
 
 func (a *Archive) goes(ctx context.Context, tenant string, r Record, e Expiry) (bool, error) {
@@ -116,7 +145,7 @@ func (a *Archive) replace(ctx context.Context, b *Batch, part int, c contents) e
 		return err
 	}
 	*b = thinner
-	return a.stores.History(b.Tenant, old.Store).Delete(old.File)
+	return a.stores.History(b.Tenant, old.Store).Delete(c.Replaces[len(c.Replaces)-1])
 }
 
 // deleteStrays is for an empty batch alone, since of any other a writer may be storing the next file just then.

@@ -3,7 +3,9 @@ package archive
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"sync"
@@ -20,10 +22,15 @@ type contents struct {
 	Records []Record `json:"records"`
 	// Expired has the ids of the jobs that it used to hold.
 	Expired []string `json:"expired"`
+	// Replaces names every file that expiry made this one from, since a catalog that is restored still names one of them.
+	Replaces []string `json:"replaces"`
+
+	// file is the name that it was read by.
+	file string
 }
 
 func (c contents) describe(store, file string) Part {
-	p := Part{Store: store, File: file}
+	p := Part{Store: store, File: file, Traits: summarize(c.Records)}
 	for _, r := range c.Records {
 		if p.Empty() || r.Ended.Before(p.Oldest) {
 			p.Oldest = r.Ended
@@ -93,24 +100,73 @@ func (a *Archive) open(tenant, store, name string) (contents, error) {
 	if err != nil {
 		return contents{}, fmt.Errorf("read the archive's file %s: %w", name, err)
 	}
+	c.file = name
 	a.opened.Add(key, c)
 	return c, nil
 }
 
-// Records returns the jobs in one part of a batch, oldest first. The caller must not change them.
+// Records returns the jobs in one part of a batch, oldest first. The caller must not change them. The error is
+// Lost if the file is, or if the config no longer has its store.
 func (a *Archive) Records(ctx context.Context, b Batch, part int) ([]Record, error) {
+	if store := b.Parts[part].Store; !slices.Contains(a.stores.BlobNames(), store) {
+		return nil, events.Refuse(events.Damaged, "the config lacks %s", storeTitle(store))
+	}
+	c, err := a.load(ctx, b, part)
+	return c.Records, err
+}
+
+// Lost reports whether err is that of a file which reading again would not bring back.
+func Lost(err error) bool {
+	refusal, ok := errors.AsType[*events.Error](err)
+	return ok && refusal.Code == events.Damaged
+}
+
+// load returns what a part holds now, which is in another file than b says if expiry has been at it since.
+func (a *Archive) load(ctx context.Context, b Batch, part int) (contents, error) {
 	for {
 		p := b.Parts[part]
 		c, err := a.open(b.Tenant, p.Store, p.File)
-		if !blob.Lost(err) {
-			return c.Records, err
+		if blob.Lost(err) {
+			c, err = a.successor(b, p)
 		}
-		// Expiry may have put another file in its place.
+		if !blob.Lost(err) {
+			return c, err
+		}
+		// The successor may have been replaced in its turn.
 		if b, err = a.batch(ctx, b.Tenant, b.Number); err != nil {
-			return nil, err
+			return contents{}, err
 		}
 		if b.Parts[part].File == p.File {
-			return nil, events.Refuse(events.Damaged, "the archive's file %s is gone, or no longer matches its digest: restore it from a backup", p.File)
+			return contents{}, events.Refuse(events.Damaged,
+				"the archive's file %s is gone from %s, or no longer matches its digest: restore it from a backup", p.File, storeTitle(p.Store))
 		}
 	}
+}
+
+// successor finds a file that took the place of a part's. Of several, it takes the one with the most jobs left.
+func (a *Archive) successor(b Batch, p Part) (best contents, err error) {
+	names, err := a.stores.History(b.Tenant, p.Store).Names(filePrefix(b.Number))
+	if err != nil {
+		return contents{}, err
+	}
+	for _, name := range names {
+		c, err := a.open(b.Tenant, p.Store, name)
+		if err != nil && !blob.Lost(err) {
+			return contents{}, err
+		}
+		if slices.Contains(c.Replaces, p.File) && (best.file == "" || len(c.Records) > len(best.Records)) {
+			best = c
+		}
+	}
+	if best.file == "" {
+		return contents{}, fs.ErrNotExist
+	}
+	return best, nil
+}
+
+func storeTitle(name string) string {
+	if name == "" {
+		return "the data directory"
+	}
+	return "the blob store " + name
 }

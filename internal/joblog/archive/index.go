@@ -7,6 +7,9 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -69,6 +72,34 @@ func (s shard) with(id string, p Place) shard {
 	default:
 		return s
 	}
+}
+
+// idsAt reads the whole index for the jobs in one place.
+func (a *Archive) idsAt(ctx context.Context, tenant string, at Place) (ids []string, err error) {
+	var unreadable error
+	prefix := subject(tenant, "ids.")
+	err = a.bus.Each(ctx, bus.Archive, prefix+"*", 0, func(msg *jetstream.RawStreamMsg) bool {
+		var s shard
+		s, unreadable = events.Decode[shard](msg.Data)
+		for row := range slices.Chunk(s, rowSize) {
+			id := strings.TrimPrefix(msg.Subject, prefix) + string(row[:keySize])
+			if _, place := row.find(id); place == at {
+				ids = append(ids, id)
+			}
+		}
+		return unreadable == nil
+	})
+	// A shard that changed meanwhile came twice.
+	slices.Sort(ids)
+	return slices.Compact(ids), errors.Join(err, unreadable)
+}
+
+func (a *Archive) indexExpired(ctx context.Context, tenant string, ids []string) error {
+	places := map[string]Place{}
+	for _, id := range ids {
+		places[id] = expired
+	}
+	return a.index(ctx, tenant, places)
 }
 
 // index enters jobs by their ids.

@@ -38,5 +38,6 @@ func (f Filter) admitsFinal() bool { return f.WaitingFor == "" && (f.State == ""
 
 // admitsAny tells from the catalog whether a file is worth reading.
 func (f Filter) admitsAny(p archive.Part) bool {
-	return !p.Empty() && f.early(p.Oldest) && (f.State == "" || slices.Contains(p.States, f.State))
+	return !p.Empty() && f.early(p.Oldest) && (f.State == "" || slices.Contains(p.States, f.State)) &&
+		p.MayHave(archive.Traits{Name: f.Name, Submitter: f.Submitter, Labels: f.Labels})
 }

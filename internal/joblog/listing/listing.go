@@ -35,6 +35,8 @@ type Page struct {
 	Jobs []events.Status
 	// Next is 0 if no job is left.
 	Next uint64
+	// Incomplete says that jobs which may belong on the page are in a file that is lost.
+	Incomplete bool
 }
 
 // search gathers the candidates for one page.
@@ -44,6 +46,8 @@ type search struct {
 	archive *archive.Archive
 	found   map[string]row
 	spent   int
+	// lost is the highest sequence that a lost file may have held.
+	lost uint64
 }
 
 type row struct {
@@ -101,7 +105,9 @@ func (s *search) inArchive(ctx context.Context, floor uint64) (uint64, error) {
 				continue
 			}
 			records, err := s.archive.Records(ctx, batch, i)
-			if err != nil {
+			if archive.Lost(err) {
+				s.lost = max(s.lost, batch.Through)
+			} else if err != nil {
 				return 0, err
 			}
 			spent += fileEffort
@@ -142,6 +148,7 @@ func (s *search) page(floor uint64) Page {
 		rows = rows[:s.Limit]
 		p.Next = rows[s.Limit-1].sequence
 	}
+	p.Incomplete = s.lost >= max(p.Next, 1)
 	for _, r := range rows {
 		p.Jobs = append(p.Jobs, r.Status)
 	}

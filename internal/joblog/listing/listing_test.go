@@ -2,6 +2,8 @@ package listing
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -149,4 +151,29 @@ func TestTheWorkOfAPageIsBounded(t *testing.T) {
 	assert.Len(t, page.Jobs, 50)
 	assert.Less(t, messages, alone+crowd+30, "another tenant's jobs are not read")
 	assert.Len(t, f.all(Query{Limit: 300, Effort: 1000}, func() {}), own+1)
+}
+
+func TestAListReadsOnlyTheFilesItNeedsAndGetsPastALostOne(t *testing.T) {
+	f, blobs := setup(t), t.TempDir()
+	var ids []string
+	for _, word := range []string{"old", "lost", "new"} {
+		r := logtest.Store(t, f.bus, logtest.Job{Name: word, By: word, Labels: map[string]string{"is": word}})
+		logtest.Archive(t, archive.New(f.bus, stores.Local(blobs, t.TempDir())), r)
+		ids = append(ids, r.ID)
+	}
+	files, err := filepath.Glob(filepath.Join(blobs, "*", "history", "*"))
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(files[1]))
+	f.archive = archive.New(f.bus, stores.Local(blobs, t.TempDir()))
+
+	assert.Equal(t, []string{ids[2], ids[0]}, f.all(Query{Limit: 1, Effort: 1000}, func() {}))
+	page, _ := f.page(Query{Limit: 5, Effort: 1000})
+	assert.True(t, page.Incomplete)
+	page, _ = f.page(Query{Limit: 1, Effort: 1000})
+	assert.False(t, page.Incomplete, "the page ends above the lost file")
+	for _, filter := range []Filter{{Name: "old"}, {Submitter: "old"}, {Labels: map[string]string{"is": "old"}}} {
+		page, _ := f.page(Query{Filter: filter, Limit: 5, Effort: 1000})
+		assert.Len(t, page.Jobs, 1)
+		assert.False(t, page.Incomplete, "%+v has no need of the lost file", filter)
+	}
 }

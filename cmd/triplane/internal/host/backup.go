@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/backup"
@@ -15,6 +17,7 @@ import (
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
+	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -27,6 +30,12 @@ func (h *Host) Backup(ctx context.Context, dir string) (backup.Summary, error) {
 		return backup.Summary{}, err
 	}
 	defer b.Close()
+	// An embedded NATS lies in the data directory, which is then the right one.
+	if h.Config.NATS.URL != "" {
+		if err := h.checkDataDir(ctx, b); err != nil {
+			return backup.Summary{}, err
+		}
+	}
 	return backup.Make(ctx, b, h.Data, dir)
 }
 
@@ -70,8 +79,14 @@ func (h *Host) bar() (unbar func() error, err error) {
 	return func() error { return os.Rename(aside, format) }, err
 }
 
-// Reindex makes the archive's index from the stores, in a deployment that has no jobs. It counts the batches.
-func (h *Host) Reindex(ctx context.Context) (batches int, err error) {
+// Reindexed is what came of Reindex.
+type Reindexed struct {
+	Batches int      `json:"batches"`
+	Missing []string `json:"missing,omitempty"`
+}
+
+// Reindex makes the archive's index from the stores, in a deployment that has no jobs.
+func (h *Host) Reindex(ctx context.Context, allowMissing bool) (done Reindexed, err error) {
 	err = h.alone(ctx, func(b *bus.Bus) error {
 		switch jobs, err := b.Count(ctx, bus.Statuses); {
 		case err != nil:
@@ -83,8 +98,20 @@ func (h *Host) Reindex(ctx context.Context) (batches int, err error) {
 		if err != nil {
 			return err
 		}
-		for _, tenant := range h.Config.TenantNames() {
-			last, err := archive.New(b, files).Rebuild(ctx, tenant, files.BlobNames())
+		a := archive.New(b, files)
+		surveys, err := survey(a, files)
+		if err != nil {
+			return err
+		}
+		for _, s := range surveys {
+			done.Missing = append(done.Missing, s.Missing...)
+		}
+		if len(done.Missing) > 0 && !allowMissing {
+			return events.Refuse(events.Invalid, "the archive lacks %s: check the config's stores.blobs and --data-dir or, if that is lost for good, give --allow-missing",
+				strings.Join(done.Missing, ", and "))
+		}
+		for _, s := range surveys {
+			last, err := a.Rebuild(ctx, s)
 			if err != nil {
 				return err
 			}
@@ -92,11 +119,32 @@ func (h *Host) Reindex(ctx context.Context) (batches int, err error) {
 			if err := b.SkipTo(ctx, bus.Statuses, last.Through); err != nil {
 				return err
 			}
-			batches += last.Number
+			done.Batches += last.Number
 		}
 		return nil
 	})
-	return batches, err
+	return done, err
+}
+
+// survey takes the tenants from the stores, so that one which the config lacks just now is not forgotten.
+func survey(a *archive.Archive, files *stores.Set) (surveys []archive.Survey, err error) {
+	var tenants []string
+	for _, name := range files.BlobNames() {
+		some, err := files.Blobs(name).Tenants()
+		if err != nil {
+			return nil, err
+		}
+		tenants = append(tenants, some...)
+	}
+	slices.Sort(tenants)
+	for _, tenant := range slices.Compact(tenants) {
+		s, err := a.Survey(tenant)
+		if err != nil {
+			return nil, err
+		}
+		surveys = append(surveys, s)
+	}
+	return surveys, nil
 }
 
 // alone gives do the deployment's NATS while no service runs: the one at nats.url, or else the data directory's own.

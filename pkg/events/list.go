@@ -1,0 +1,4 @@
+package events
+
+// IncompleteHeader marks a page of a list that may lack jobs, because a file of the archive is lost.
+const IncompleteHeader = "Triplane-Incomplete"

@@ -1,13 +1,17 @@
 package operating
 
 import (
+	"context"
+	"net"
 	"net/http"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func awaitReadiness(t *testing.T, w *harness.World, url, want string) {
@@ -47,4 +51,27 @@ func TestAProcessThatDrainsIsAliveButNotReady(t *testing.T) {
 	awaitReadiness(t, w, watchURL(up), "shutting down")
 	w.Release()
 	up.Wait().Exits(0)
+}
+
+func TestTheAPIIsReadyOnlyWhileAnExecutorTakesJobs(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Up()
+	api := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", w.Socket())
+	}}}
+	defer api.CloseIdleConnections()
+	readiness := func() int {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost/readyz", nil)
+		require.NoError(t, err)
+		response, err := api.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+	name := harness.JSON[[]events.Executor](w.Run("executors", "--json"))[0].Name
+	w.Run("executors", "drain", name).OK()
+	assert.Equal(t, http.StatusServiceUnavailable, readiness())
+	w.Run("executors", "resume", name).OK()
+	w.Eventually("the API is ready", func() bool { return readiness() == http.StatusOK })
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,4 +51,30 @@ func TestADrainCanHandRunningJobsBackAtNoCost(t *testing.T) {
 	assert.Equal(t, "held was stopped: its executor was drained", e.Run.Commands[1].Failure.Message)
 	assert.NotEqual(t, first.Name, e.Run.Attempts[1].Host)
 	assert.Empty(t, w.Leaks())
+}
+
+func TestADrainStaysWithItsPoolAndAnotherPoolSweepsUp(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Configure("pools: {a: {region: eu}, b: {region: eu}, c: {region: eu, tags: [gpu]}}")
+	w.Up("--pool=a", "--nats-listen=127.0.0.1:0")
+	killed := w.Serve("executor", "--pool=c")
+	w.Submit(heldJob + plane("requires: [gpu]"))
+	w.AwaitHold(1)
+	w.Run("executors", "drain", executors(w)[1].Name).OK()
+	journals := func() []string {
+		found, _ := filepath.Glob(filepath.Join(w.Data, "executors", "c-1", "native", "boxes", "*")) // it is well formed
+		return found
+	}
+	killed.Kill()
+	assert.NotEmpty(t, journals())
+
+	w.Serve("executor", "--pool=b")
+	assert.Empty(t, journals())
+	killed.Restart()
+	var states []string
+	for _, e := range executors(w) {
+		states = append(states, e.Pool+" "+string(e.State))
+	}
+	assert.Equal(t, []string{"a ready", "b ready", "c drained"}, states)
 }

@@ -18,8 +18,8 @@ import (
 // No consumer reads these subjects. A ticket stays until a scheduler discards it.
 const lanePrefix = "triplane.work.queued."
 
-// Lane is the subject of one tenant's queued jobs that have the same needs. So whoever cannot take the
-// first can take none, and the server can count and find them without looking at each.
+// Lane is the subject of one tenant's queued jobs that have the same key of needs. So whoever does not
+// suit the lane can take none of them, and the server can count and find them without looking at each.
 type Lane string
 
 // Tenant owns the lane's jobs.
@@ -79,6 +79,21 @@ func ticketIn(msg *jetstream.RawStreamMsg) *Ticket {
 	return &t
 }
 
+// LaneNeeds returns what the lane needs while this ticket is its first. It reads the job's log only if a failover
+// there could change the route.
+func (t Ticket) LaneNeeds(ctx context.Context, b *bus.Bus, f placement.Fleet) (placement.Needs, error) {
+	needs := t.Needs.Shared()
+	if len(needs.Failover) == 0 || !f.Silent(needs.Region) {
+		return needs, nil
+	}
+	msg, err := b.Last(ctx, bus.JobLog, t.Job.LogSubject())
+	if msg == nil {
+		return needs, err
+	}
+	entry, _ := events.Decode[events.Entry](msg.Data) // a damaged log is not to hold its lane up
+	return needs.After(entry.Position.Failover), nil
+}
+
 // Stands reports whether the ticket is in the queue. After a restore, its number may be another message's.
 func (t Ticket) Stands(ctx context.Context, b *bus.Bus) (bool, error) {
 	msg, err := b.At(ctx, bus.Work, t.Number)
@@ -100,9 +115,9 @@ type Depth struct {
 	Jobs         int
 }
 
-// Depths measures the queue, at the cost of one read a lane. A job counts for each pool that has its region and
-// its tags, or for the pool "" if none has any longer.
-func Depths(ctx context.Context, b *bus.Bus, c *config.Config) ([]Depth, error) {
+// Depths measures the queue, at the cost of a read or two a lane. A job counts for each pool that has its tags and
+// is in a region where it could start now, or for the pool "" if none has them any longer.
+func Depths(ctx context.Context, b *bus.Bus, c *config.Config, f placement.Fleet) ([]Depth, error) {
 	lanes, err := Lanes(ctx, b)
 	if err != nil {
 		return nil, err
@@ -113,10 +128,15 @@ func Depths(ctx context.Context, b *bus.Bus, c *config.Config) ([]Depth, error) 
 		if err != nil {
 			return nil, err
 		}
-		if first != nil {
-			for _, pool := range poolsFor(c, first.Needs) {
-				jobs[Depth{Pool: pool, Tenant: lane.Tenant()}] += length
-			}
+		if first == nil {
+			continue
+		}
+		needs, err := first.LaneNeeds(ctx, b, f)
+		if err != nil {
+			return nil, err
+		}
+		for _, pool := range poolsFor(c, f, needs) {
+			jobs[Depth{Pool: pool, Tenant: lane.Tenant()}] += length
 		}
 	}
 	depths := slices.SortedFunc(maps.Keys(jobs), func(a, b Depth) int { return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Tenant, b.Tenant)) })
@@ -126,10 +146,17 @@ func Depths(ctx context.Context, b *bus.Bus, c *config.Config) ([]Depth, error) 
 	return depths, nil
 }
 
-func poolsFor(c *config.Config, n placement.Needs) []string {
+func poolsFor(c *config.Config, f placement.Fleet, n placement.Needs) []string {
+	wanted := n.AtHomeIn
+	switch route := f.Route(n); {
+	case route.Failover != nil:
+		wanted = func(region string) bool { return region == route.Failover.To }
+	case route.Reason == events.ReasonRegionDown: // it has nowhere to go, so an executor in any of them is welcome
+		wanted = func(region string) bool { return region == n.Region || slices.Contains(n.Failover, region) }
+	}
 	var names []string
 	for name, pool := range c.AllPools() {
-		if n.AtHomeIn(pool.Region) && len(n.Lacking(pool.Tags)) == 0 {
+		if wanted(pool.Region) && len(n.Lacking(pool.Tags)) == 0 {
 			names = append(names, name)
 		}
 	}

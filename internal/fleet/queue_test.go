@@ -10,6 +10,7 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/placement"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -31,7 +32,7 @@ func TestDepthsCountAJobForEachPoolThatCouldRunIt(t *testing.T) {
 	enqueue(t, b, "b", placement.Needs{Region: "us", Failover: []string{"eu"}})
 	enqueue(t, b, "b", placement.Needs{Region: "closed"})
 	depths := func() []Depth {
-		depths, err := Depths(t.Context(), b, twoRegions)
+		depths, err := Depths(t.Context(), b, twoRegions, placement.Fleet{})
 		require.NoError(t, err)
 		return depths
 	}
@@ -43,6 +44,28 @@ func TestDepthsCountAJobForEachPoolThatCouldRunIt(t *testing.T) {
 		require.NoError(t, ticket.Discard(t.Context(), b))
 	}
 	assert.Equal(t, []Depth{{"", "b", 1}, {"eu", "a", 2}, {"us", "a", 1}, {"us", "b", 1}}, depths())
+}
+
+func TestDepthsFollowAFailover(t *testing.T) {
+	t.Parallel()
+	b := bustest.Start(t).Connect()
+	ticket := enqueue(t, b, "a", placement.Needs{Region: "eu", Failover: []string{"us"}, Terms: contract.ExecutionPlane{Isolation: contract.Namespace}})
+	pools := func(f placement.Fleet) (names []string) {
+		depths, err := Depths(t.Context(), b, twoRegions, f)
+		require.NoError(t, err)
+		for _, d := range depths {
+			names = append(names, d.Pool)
+		}
+		return names
+	}
+	us := []placement.Executor{{Region: "us", Drivers: []Profile{{Isolation: contract.Namespace}}}}
+	assert.Equal(t, []string{"eu"}, pools(placement.Fleet{Executors: us}))
+	assert.Equal(t, []string{"us"}, pools(placement.Fleet{Executors: us, Down: []string{"eu"}}))
+	assert.Equal(t, []string{"eu", "us"}, pools(placement.Fleet{Down: []string{"eu"}}))
+
+	_, err := bus.Publish(t.Context(), b, ticket.Job.LogSubject(), events.Entry{Position: events.Position{Failover: &events.Failover{From: "eu", To: "us"}}})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"us"}, pools(placement.Fleet{Executors: us}), "it has failed over, and eu is still silent")
 }
 
 // BenchmarkQueue is all that the queue does for one job, behind so many others.

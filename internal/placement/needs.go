@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -20,12 +22,14 @@ type Needs struct {
 	Tags     []string `json:"tags,omitempty"`
 	// Terms holds only what a Profile judges.
 	Terms contract.ExecutionPlane `json:"terms"`
+	// away is the region that the job has failed over to, if it has.
+	away string
 }
 
 // NeedsOf returns a job's needs.
 func NeedsOf(s *events.Submission) Needs {
 	terms := s.Job.Contract.Execution
-	n := Needs{Region: s.Region, Failover: s.Failover, Within: s.Within, Tags: slices.Sorted(slices.Values(terms.Requires))}
+	n := Needs{Region: s.Region, Failover: s.Failover, Within: s.Within, Tags: slices.Compact(slices.Sorted(slices.Values(terms.Requires)))}
 	n.Terms.Isolation, n.Terms.Image, n.Terms.Filesystem.Write = terms.Isolation, terms.Image, terms.Filesystem.Write
 	// It matters that a resource is capped, and not at what.
 	asked := terms.Resources
@@ -40,10 +44,28 @@ func anyOf[T ~int | ~int64 | ~float64](amount T) T {
 	return 0
 }
 
-// Key is the same for jobs whose needs are, and is safe in a subject.
+// After returns the needs of a job whose log has this failover, which may be none.
+func (n Needs) After(failover *events.Failover) Needs {
+	if n.away = ""; failover != nil {
+		n.away = failover.To
+	}
+	return n
+}
+
+// Shared leaves out the writable paths, which a submitter can vary without end. Whoever suits a job suits these needs.
+func (n Needs) Shared() Needs {
+	n.Terms.Image, n.Terms.Filesystem.Write = "", nil // the image only words a refusal of one
+	return n
+}
+
+// Key is the same for jobs whose shared needs are, and is safe in a subject. So the config bounds how many
+// there are. Jobs that write where an image may lie have keys apart, so that they hold up no ordinary job.
 func (n Needs) Key() string {
-	text, _ := json.Marshal(n) // plain data, which intake has marshalled before
-	sum := sha256.Sum256(text)
+	unusual := slices.ContainsFunc(n.Terms.Filesystem.Write, func(path string) bool {
+		return !strings.HasPrefix(path+"/", contract.Workspace+"/") && !strings.HasPrefix(path+"/", "/tmp/")
+	})
+	text, _ := json.Marshal(n.Shared()) // plain data, which intake has marshalled before
+	sum := sha256.Sum256(strconv.AppendBool(text, unusual))
 	return hex.EncodeToString(sum[:16])
 }
 

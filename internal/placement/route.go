@@ -41,12 +41,12 @@ type Route struct {
 // Route finds the executors for a job: those of its own region or, only while that is down, those of the
 // first of its failover regions that can run it. How busy they are plays no part.
 func (f Fleet) Route(n Needs) Route {
-	if !slices.Contains(f.Down, n.Region) {
+	if !f.DownFor(n, n.Region) {
 		return f.among(n, n.AtHomeIn, home(n))
 	}
 	why := []string{fmt.Sprintf("the region %s is down", n.Region)}
 	for _, region := range n.Failover {
-		if slices.Contains(f.Down, region) {
+		if f.DownFor(n, region) {
 			why = append(why, region+" is down too")
 			continue
 		}
@@ -64,6 +64,19 @@ func (f Fleet) Route(n Needs) Route {
 		why = append(why, "the contract lists no failover_regions")
 	}
 	return Route{Reason: events.ReasonRegionDown, Message: strings.Join(why, "; ")}
+}
+
+// DownFor reports whether a job is to pass a region by. One that it has passed already stays down for it until
+// an executor is heard there, although a pause of NATS makes everyone else measure the silence anew.
+func (f Fleet) DownFor(n Needs, region string) bool {
+	order := append([]string{n.Region}, n.Failover...)
+	passed := n.away != "" && slices.Index(order, region) < slices.Index(order, n.away)
+	return slices.Contains(f.Down, region) || passed && f.Silent(region)
+}
+
+// Silent reports whether a region has no executor, whether or not it is down.
+func (f Fleet) Silent(region string) bool {
+	return !slices.ContainsFunc(f.Executors, func(e Executor) bool { return e.Region == region })
 }
 
 func home(n Needs) string {

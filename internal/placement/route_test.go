@@ -89,3 +89,12 @@ func TestJobsShareAKeyIfTheSameExecutorsSuitThem(t *testing.T) {
 		assert.NotEqual(t, key("eu", 0), other)
 	}
 }
+
+func TestWritablePathsMakeNoMoreThanTwoKeys(t *testing.T) {
+	key := func(paths ...string) string {
+		return needs(events.Submission{}, contract.ExecutionPlane{Filesystem: contract.Filesystem{Write: paths}}).Key()
+	}
+	assert.Equal(t, key(), key("/workspace/a", "/tmp/b"))
+	assert.Equal(t, key("/cache"), key("/workspace", "/tmpfiles/a"))
+	assert.NotEqual(t, key(), key("/cache"))
+}

@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
@@ -21,12 +22,16 @@ func (s *Service) healthRoutes() []Route {
 func alive(w http.ResponseWriter, _ *http.Request) error { return writeJSON(w, "alive") }
 
 func (s *Service) ready(w http.ResponseWriter, r *http.Request) error {
-	executors, err := fleet.Live(r.Context(), s.bus)
+	roll, err := fleet.Call(r.Context(), s.bus)
 	if err != nil {
 		return err
 	}
-	if len(executors) == 0 {
+	executors := roll.List(s.Config)
+	switch {
+	case !slices.ContainsFunc(executors, func(e events.Executor) bool { return e.State != events.ExecutorOffline }):
 		return events.Refuse(events.Unavailable, "no executor is running")
+	case !slices.ContainsFunc(executors, func(e events.Executor) bool { return e.State == events.ExecutorReady }):
+		return events.Refuse(events.Unavailable, "no executor takes jobs: `triplane executors` says why")
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()

@@ -2,8 +2,8 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,7 +12,11 @@ import (
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/scheduler/seats"
 )
+
+// readingTime is each reading's own. They run side by side, so a slow one costs no other, and a scrape ends in time.
+const readingTime = 5 * time.Second
 
 // Gauges reads the state of the whole deployment at each scrape, so every scheduler reports the same.
 func Gauges(b *bus.Bus, c *config.Config) prometheus.Collector {
@@ -23,18 +27,25 @@ func Gauges(b *bus.Bus, c *config.Config) prometheus.Collector {
 		r := reading{
 			bus: b, config: c,
 			depth:     gauge("triplane_queue_depth", "Jobs that wait for an executor, under each pool that could run them.", "pool", "tenant"),
+			held:      gauge("triplane_queue_held", "Further jobs that wait, and that their tenant's limit would not let start.", "pool", "tenant"),
 			executors: gauge("triplane_executors", "Executors, by state.", "pool", "region", "state"),
 			slots:     gauge("triplane_executor_slots", "Slots that hold a job, and those that could take one.", "pool", "state"),
 			down:      gauge("triplane_region_down", "1 while jobs may fail over from a region.", "region"),
 			backlog:   gauge("triplane_stream_messages", "Messages in each queue between services, and dead letters.", "stream"),
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-		defer cancel()
 		// What could not be read is left out: a zero would tell an autoscaler that there is no work.
-		if err := errors.Join(r.queues(ctx), r.fleet(ctx), r.streams(ctx)); err != nil {
-			b.Log.Warn().Err(err).Msg("could not read all metrics")
+		var readings sync.WaitGroup
+		for _, read := range []func(context.Context) error{r.queues, r.fleet, r.streams} {
+			readings.Go(func() {
+				ctx, cancel := context.WithTimeout(context.Background(), readingTime)
+				defer cancel()
+				if err := read(ctx); err != nil {
+					b.Log.Warn().Err(err).Msg("could not read all metrics")
+				}
+			})
 		}
-		for _, g := range []*prometheus.GaugeVec{r.depth, r.executors, r.slots, r.down, r.backlog} {
+		readings.Wait()
+		for _, g := range []*prometheus.GaugeVec{r.depth, r.held, r.executors, r.slots, r.down, r.backlog} {
 			g.Collect(out)
 		}
 	})
@@ -50,21 +61,36 @@ type reading struct {
 	bus    *bus.Bus
 	config *config.Config
 
-	depth, executors, slots, down, backlog *prometheus.GaugeVec
+	depth, held, executors, slots, down, backlog *prometheus.GaugeVec
 }
 
 func (r reading) queues(ctx context.Context) error {
-	depths, err := fleet.Depths(ctx, r.bus, r.config)
+	roll, err := fleet.Call(ctx, r.bus)
 	if err != nil {
 		return err
+	}
+	depths, err := fleet.Depths(ctx, r.bus, r.config, roll.Fleet(r.config))
+	if err != nil {
+		return err
+	}
+	left := map[string]int{}
+	for _, d := range depths {
+		if _, counted := left[d.Tenant]; !counted {
+			if left[d.Tenant], err = seats.Left(ctx, r.bus, r.config, d.Tenant); err != nil {
+				return err
+			}
+		}
 	}
 	for pool := range r.config.AllPools() {
 		for _, tenant := range r.config.TenantNames() {
 			r.depth.WithLabelValues(pool, tenant).Set(0)
+			r.held.WithLabelValues(pool, tenant).Set(0)
 		}
 	}
 	for _, d := range depths {
-		r.depth.WithLabelValues(d.Pool, d.Tenant).Add(float64(d.Jobs))
+		startable := min(d.Jobs, left[d.Tenant])
+		r.depth.WithLabelValues(d.Pool, d.Tenant).Set(float64(startable))
+		r.held.WithLabelValues(d.Pool, d.Tenant).Set(float64(d.Jobs - startable))
 	}
 	return nil
 }

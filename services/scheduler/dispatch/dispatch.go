@@ -18,6 +18,7 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/scheduler/machine"
+	"github.com/triplane-run/triplane/services/scheduler/seats"
 )
 
 const (
@@ -43,18 +44,19 @@ type Dispatcher struct {
 	mu sync.Mutex
 	// coming is closed when the next round to begin is over.
 	coming chan struct{}
+	// full has the tenants that a round has found at their limit, until the audits take note.
+	full map[string]bool
 
 	// These belong to the rounds, which run one at a time.
-	turns   placement.Turns
-	firsts  map[fleet.Lane]*fleet.Ticket
-	audited map[string]time.Time
+	turns  placement.Turns
+	firsts map[fleet.Lane]*fleet.Ticket
 }
 
 // New returns a dispatcher that has yet to Run.
 func New(b *bus.Bus, c *config.Config, jobs Jobs) *Dispatcher {
 	return &Dispatcher{
 		roster: newRoster(b, c), jobs: jobs, kicks: make(chan struct{}, 1), coming: make(chan struct{}),
-		firsts: map[fleet.Lane]*fleet.Ticket{}, audited: map[string]time.Time{},
+		firsts: map[fleet.Lane]*fleet.Ticket{}, full: map[string]bool{},
 	}
 }
 
@@ -70,6 +72,7 @@ func (d *Dispatcher) Run(ctx context.Context) error {
 	d.Kick() // for jobs that were queued when the last scheduler stopped
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { d.rounds(ctx); return nil })
+	group.Go(func() error { d.audits(ctx); return nil })
 	group.Go(func() error { d.explain(ctx); return nil })
 	group.Go(func() error {
 		return d.bus.Consume(ctx, bus.WorkQueue(events.PhaseExecute), arrivals, bus.Decoded(d.arrive))
@@ -128,7 +131,7 @@ func (d *Dispatcher) arrive(ctx context.Context, item work.Item) error {
 		return err
 	}
 	ticket := fleet.Ticket{Job: j.Ref, Turn: j.Turn, Needs: placement.NeedsOf(j.Submission)}
-	if started, err := d.startAtOnce(ctx, j, ticket.Needs); started || err != nil {
+	if started, err := d.startAtOnce(ctx, j); started || err != nil {
 		return err
 	}
 	if ticket.Number, err = fleet.Enqueue(ctx, d.bus, ticket); err != nil {
@@ -143,23 +146,33 @@ func (d *Dispatcher) arrive(ctx context.Context, item work.Item) error {
 	return ticket.Discard(ctx, d.bus)
 }
 
-func (d *Dispatcher) startAtOnce(ctx context.Context, j job.Job, needs placement.Needs) (bool, error) {
+func (d *Dispatcher) startAtOnce(ctx context.Context, j job.Job) (bool, error) {
 	if empty, err := fleet.Empty(ctx, d.bus); !empty || err != nil {
 		return false, err
 	}
-	if seats, _, err := d.seatsLeft(ctx, j.Tenant); seats == 0 || err != nil {
+	if left, err := seats.Left(ctx, d.bus, d.config, j.Tenant); left == 0 || err != nil {
 		return false, err
 	}
 	f, err := d.Fleet(ctx)
 	if err != nil {
 		return false, err
 	}
-	line, executor := new(placement.Turns).Next([]*placement.Line{{Executors: f.Route(needs).Executors}}, d.free())
-	if line == nil {
+	executor, found := choose(suitable(f, j), d.free())
+	if !found {
 		return false, nil
 	}
 	d.reserve(executor.Name)
 	return d.offer(ctx, j, executor).Taken, nil
+}
+
+func suitable(f placement.Fleet, j job.Job) []placement.Executor {
+	return f.Route(placement.NeedsOf(j.Submission).After(j.Failover)).Executors
+}
+
+// choose finds an executor for one job, with no regard to turns.
+func choose(executors []placement.Executor, free map[string]int) (placement.Executor, bool) {
+	line, executor := new(placement.Turns).Next([]*placement.Line{{Executors: executors}}, free)
+	return executor, line != nil
 }
 
 // offerPatience covers the executor's claim, and the verdict on it. One that comes later still counts.

@@ -2,45 +2,58 @@ package dispatch
 
 import (
 	"context"
-	"math"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/scheduler/machine"
 	"github.com/triplane-run/triplane/services/scheduler/seats"
 )
 
 const (
+	// A tenant's audits are auditEvery apart, or auditRest times as long as the last took if that is more.
 	auditEvery = 3 * time.Second
+	auditRest  = 10
 	// claimPatience is how long a seat may be held for an assignment that is not in the log.
 	claimPatience = 5 * time.Second
 )
 
-// seatsLeft says how many more of a tenant's jobs may start, and which have.
-func (d *Dispatcher) seatsLeft(ctx context.Context, tenant string) (int, seats.Table, error) {
-	limit := d.config.Tenants[tenant].Limits.RunningJobs
-	if limit == 0 {
-		return math.MaxInt, nil, nil
+// seatsLeft says how many more of a tenant's jobs may start. If none may, it asks for an audit.
+func (d *Dispatcher) seatsLeft(ctx context.Context, tenant string) (int, error) {
+	left, err := seats.Left(ctx, d.bus, d.config, tenant)
+	if left == 0 && err == nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.full[tenant] = true
 	}
-	table, err := seats.Taken(ctx, d.bus, tenant)
-	if err != nil {
-		return 0, nil, err
-	}
-	return max(limit-len(table), 0), table, nil
+	return left, err
 }
 
-// auditedSeats is seatsLeft, but while a tenant is held up it now and then frees the seats that a crash left taken.
-func (d *Dispatcher) auditedSeats(ctx context.Context, tenant string) (int, error) {
-	left, table, err := d.seatsLeft(ctx, tenant)
-	if err != nil || left > 0 || time.Since(d.audited[tenant]) < auditEvery {
-		return left, err
+// audits frees the seats that a crash left taken, for tenants that are held up. It costs a read a seat, so
+// no round waits for it.
+func (d *Dispatcher) audits(ctx context.Context) {
+	due := map[string]time.Time{}
+	for bus.Pause(ctx, heartbeat) {
+		d.mu.Lock()
+		full := d.full
+		d.full = map[string]bool{}
+		d.mu.Unlock()
+		for tenant := range full {
+			if began := time.Now(); began.After(due[tenant]) {
+				d.complain(ctx, d.auditTenant(ctx, tenant), "could not check the running jobs of "+tenant)
+				due[tenant] = time.Now().Add(max(auditEvery, auditRest*time.Since(began)))
+				d.Kick()
+			}
+		}
 	}
-	d.audited[tenant] = time.Now()
+}
+
+func (d *Dispatcher) auditTenant(ctx context.Context, tenant string) error {
+	table, err := seats.Taken(ctx, d.bus, tenant)
 	for id, seat := range table {
 		d.complain(ctx, d.audit(ctx, events.Ref{Tenant: tenant, ID: id}, seat), "could not check a running job")
 	}
-	left, _, err = d.seatsLeft(ctx, tenant)
-	return left, err
+	return err
 }
 
 func (d *Dispatcher) audit(ctx context.Context, ref events.Ref, seat seats.Seat) error {

@@ -7,11 +7,13 @@ import (
 	"sync"
 
 	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/placement"
 )
 
 // plan is what one round works from.
 type plan struct {
+	fleet placement.Fleet
 	// lines has the lanes whose first job could start.
 	lines map[*placement.Line]*cursor
 	// free is by executor, and seats by tenant.
@@ -22,7 +24,12 @@ type plan struct {
 type cursor struct {
 	lane   fleet.Lane
 	ticket *fleet.Ticket
+	// misfits counts the jobs passed over because no free executor of the lane suits them.
+	misfits int
 }
+
+// maxMisfits keeps one lane from making a round long.
+const maxMisfits = 32
 
 type offer struct {
 	ticket   fleet.Ticket
@@ -60,13 +67,13 @@ func (d *Dispatcher) plan(ctx context.Context) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{lines: map[*placement.Line]*cursor{}, free: d.free(), seats: map[string]int{}, turns: d.turns.Clone()}
+	p := &plan{fleet: f, lines: map[*placement.Line]*cursor{}, free: d.free(), seats: map[string]int{}, turns: d.turns.Clone()}
 	backlog := map[string]int{}
 	for lane, length := range lanes {
 		backlog[lane.Tenant()] += length
 	}
 	for lane := range lanes {
-		if err := d.lineUp(ctx, p, f, lane, backlog[lane.Tenant()]); err != nil {
+		if err := d.lineUp(ctx, p, lane, backlog[lane.Tenant()]); err != nil {
 			return nil, err
 		}
 	}
@@ -74,7 +81,7 @@ func (d *Dispatcher) plan(ctx context.Context) (*plan, error) {
 }
 
 // lineUp adds a lane to the plan, if there is a slot and a seat for its first job.
-func (d *Dispatcher) lineUp(ctx context.Context, p *plan, f placement.Fleet, lane fleet.Lane, backlog int) (err error) {
+func (d *Dispatcher) lineUp(ctx context.Context, p *plan, lane fleet.Lane, backlog int) (err error) {
 	// If another scheduler has taken the ticket that is remembered, that shows once the lane is chosen.
 	if d.firsts[lane] == nil {
 		if d.firsts[lane], err = lane.Next(ctx, d.bus, 0); d.firsts[lane] == nil {
@@ -82,17 +89,21 @@ func (d *Dispatcher) lineUp(ctx context.Context, p *plan, f placement.Fleet, lan
 		}
 	}
 	first, tenant := d.firsts[lane], lane.Tenant()
-	executors := f.Route(first.Needs).Executors
+	needs, err := first.LaneNeeds(ctx, d.bus, p.fleet)
+	if err != nil {
+		return err
+	}
+	executors := p.fleet.Route(needs).Executors
 	if !slices.ContainsFunc(executors, func(e placement.Executor) bool { return p.free[e.Name] > 0 }) {
 		return nil
 	}
 	if _, counted := p.seats[tenant]; !counted {
 		// One tenant's trouble is not to hold up the others.
-		p.seats[tenant], err = d.auditedSeats(ctx, tenant)
+		p.seats[tenant], err = d.seatsLeft(ctx, tenant)
 		d.complain(ctx, err, "could not count the running jobs of "+tenant)
 	}
 	if p.seats[tenant] > 0 {
-		p.lines[&placement.Line{Tenant: tenant, Backlog: backlog, First: first.Number, Executors: executors}] = &cursor{lane, first}
+		p.lines[&placement.Line{Tenant: tenant, Backlog: backlog, First: first.Number, Executors: executors}] = &cursor{lane: lane, ticket: first}
 	}
 	return nil
 }
@@ -111,6 +122,11 @@ func (d *Dispatcher) makeOffers(ctx context.Context, p *plan) (offers []*offer, 
 		case err != nil:
 			d.complain(ctx, err, "passed over a queued job")
 		case waits(j, ticket.Turn):
+			executor, found := p.executorFor(j, executor)
+			if !found {
+				p.lines[line].misfits++
+				break
+			}
 			p.turns.Serve(executor.Pool, line.Tenant)
 			p.free[executor.Name]--
 			p.seats[line.Tenant]--
@@ -126,6 +142,16 @@ func (d *Dispatcher) makeOffers(ctx context.Context, p *plan) (offers []*offer, 
 	return offers, err
 }
 
+// executorFor returns the executor whose turn it is if that suits the job, or else another that does. A job may differ from
+// its lane in its writable paths, and in whether it has failed over.
+func (p *plan) executorFor(j job.Job, next placement.Executor) (placement.Executor, bool) {
+	executors := suitable(p.fleet, j)
+	if i := slices.IndexFunc(executors, func(e placement.Executor) bool { return e.Name == next.Name }); i >= 0 {
+		return executors[i], true
+	}
+	return choose(executors, p.free)
+}
+
 // moveUp passes a line's first ticket, for this round. The next reads the lane afresh, and so finds the ticket
 // again if no executor took its job.
 func (d *Dispatcher) moveUp(ctx context.Context, p *plan, line *placement.Line) (err error) {
@@ -134,6 +160,8 @@ func (d *Dispatcher) moveUp(ctx context.Context, p *plan, line *placement.Line) 
 	if c.ticket, err = c.lane.Next(ctx, d.bus, c.ticket.Number); c.ticket != nil {
 		line.First = c.ticket.Number
 	}
-	maps.DeleteFunc(p.lines, func(l *placement.Line, c *cursor) bool { return c.ticket == nil || p.seats[l.Tenant] == 0 })
+	maps.DeleteFunc(p.lines, func(l *placement.Line, c *cursor) bool {
+		return c.ticket == nil || c.misfits == maxMisfits || p.seats[l.Tenant] == 0
+	})
 	return err
 }

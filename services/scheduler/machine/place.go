@@ -44,7 +44,9 @@ func (d *decision) survey(s *Survey) {
 	}
 }
 
-func (d *decision) route() placement.Route { return d.fleet.Route(placement.NeedsOf(d.Submission)) }
+func (d *decision) route() placement.Route {
+	return d.fleet.Route(placement.NeedsOf(d.Submission).After(d.Failover))
+}
 
 func (d *decision) place(s *Survey, route placement.Route) *events.Place {
 	switch {

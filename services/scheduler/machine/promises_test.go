@@ -120,7 +120,7 @@ func auditPlacement(before job.Job, e *events.Entry, f placement.Fleet) string {
 		if a.FailoverFrom != "" {
 			return "an attempt at home is recorded as a failover"
 		}
-	case !slices.Contains(s.Failover, a.Region) || !slices.Contains(f.Down, s.Region):
+	case !slices.Contains(s.Failover, a.Region) || !slices.Contains(f.Down, s.Region) && (before.Failover == nil || !f.Silent(s.Region)):
 		return "a job left its region for one that is not listed, or although its own is not down"
 	case a.FailoverFrom != s.Region || !slices.ContainsFunc(before.Log, func(e *events.Entry) bool { return e.Type == "failed_over" && e.Position.Failover.To == a.Region }):
 		return "a failover was not recorded"

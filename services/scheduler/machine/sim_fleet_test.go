@@ -88,7 +88,7 @@ func (w *world) arrive(item work.Item) {
 
 // offer goes to an executor on the job's route or, from a dispatcher that is wrong, to any.
 func (w *world) offer(item work.Item) bool {
-	executors := w.fleet().Route(placement.NeedsOf(item.Submission)).Executors
+	executors := w.fleet().Route(placement.NeedsOf(item.Submission).After(w.log.Failover)).Executors
 	if w.fault(1) {
 		executors = w.fleet().Executors
 	}

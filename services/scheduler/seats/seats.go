@@ -7,9 +7,11 @@ package seats
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -30,6 +32,19 @@ func subject(tenant string) string { return "triplane.setting.seats." + tenant }
 func Taken(ctx context.Context, b *bus.Bus, tenant string) (Table, error) {
 	table, _, err := read(ctx, b, tenant)
 	return table, err
+}
+
+// Left says how many more of a tenant's jobs may start.
+func Left(ctx context.Context, b *bus.Bus, c *config.Config, tenant string) (int, error) {
+	limit := c.Tenants[tenant].Limits.RunningJobs
+	if limit == 0 {
+		return math.MaxInt, nil
+	}
+	table, err := Taken(ctx, b, tenant)
+	if err != nil {
+		return 0, err
+	}
+	return max(limit-len(table), 0), nil
 }
 
 // Take gives a job a seat at a revision, and reports false if there is none left.

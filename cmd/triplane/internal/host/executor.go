@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"os"
 	"strconv"
+	"time"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/internal/bus"
@@ -19,7 +21,7 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (run
 	if err != nil {
 		return nil, err
 	}
-	dir, unlock, err := h.executorDir()
+	dir, unlock, err := h.executorDir(ctx, b, pool)
 	if err != nil {
 		return nil, err
 	}
@@ -58,13 +60,62 @@ func Driver(dir string, data datadir.Dir, c *config.Config) (*native.Driver, err
 	return native.New(native.Options{Dir: dir + "/native", Folders: c.HostImage.Folders, Hide: hide})
 }
 
-// executorDir takes the first folder that no executor is using. So one that replaces a dead executor
-// gets its folder, and sweeps up after it.
-func (h *Host) executorDir() (dir string, unlock func(), err error) {
-	for n := 1; ; n++ {
-		unlock, err = h.Data.Lock(datadir.Lock("executor-"+strconv.Itoa(n)), datadir.TryExclusive)
-		if !errors.Is(err, datadir.ErrHeld) {
-			return h.Data.Path(datadir.Executors, strconv.Itoa(n)), unlock, err
-		}
+// executorDir takes the first of a pool's folders that no executor is using. So one that replaces a dead executor
+// gets its name, and with that its drain.
+func (h *Host) executorDir(ctx context.Context, b *bus.Bus, pool string) (dir string, unlock func(), err error) {
+	// Executors choose one at a time, so that none takes a folder for used which another is only sweeping.
+	chosen, err := h.Data.Lock("executors", datadir.Exclusive)
+	if err != nil {
+		return "", nil, err
 	}
+	defer chosen()
+	prefix := pool + "-"
+	if pool == config.DefaultPool {
+		prefix = ""
+	}
+	for n := 1; ; n++ {
+		folder := prefix + strconv.Itoa(n)
+		if unlock, err = h.lockExecutor(folder); errors.Is(err, datadir.ErrHeld) {
+			continue
+		}
+		if err := h.sweepUnused(ctx); err != nil {
+			b.Log.Warn().Err(err).Msg("could not remove all that other executors left")
+		}
+		return h.Data.Path(datadir.Executors, folder), unlock, err
+	}
+}
+
+func (h *Host) lockExecutor(folder string) (unlock func(), err error) {
+	return h.Data.Lock(datadir.Lock("executor-"+folder), datadir.TryExclusive)
+}
+
+// sweepUnused removes the sandboxes of dead executors whose folders nobody has taken, as after a change of pool.
+func (h *Host) sweepUnused(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	folders, err := os.ReadDir(h.Data.Path(datadir.Executors))
+	for _, folder := range folders {
+		err = errors.Join(err, h.sweepFolder(ctx, folder.Name()))
+	}
+	return err
+}
+
+func (h *Host) sweepFolder(ctx context.Context, folder string) error {
+	dir := h.Data.Path(datadir.Executors, folder)
+	if boxes, _ := os.ReadDir(dir + "/native/boxes"); len(boxes) == 0 {
+		return nil // and start-up is spared the making of a driver
+	}
+	unlock, err := h.lockExecutor(folder)
+	if errors.Is(err, datadir.ErrHeld) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	driver, err := Driver(dir, h.Data, h.Config)
+	if err != nil {
+		return err
+	}
+	return driver.Sweep(ctx)
 }

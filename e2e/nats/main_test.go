@@ -23,7 +23,7 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// site is a deployment with the tenants default and globex, whose config uses every feature that has subjects.
+// site is a deployment with the tenants default and globex and one that has no accounts, whose config uses every feature that has subjects.
 type site struct {
 	*harness.World
 	t    *testing.T
@@ -57,6 +57,7 @@ func newSite(t *testing.T, nodes int) *site {
 	s.Configure(strings.NewReplacer(
 		"credentials:\n", "credentials:\n  hook: {from_env: HOOK_SECRET}\n",
 		"\"default\":\n    limits: {", "default:\n    webhooks: [{name: ci, url: "+outside.URL+"/hook, credential: hook}]\n    limits: {rate: 1000/s, ",
+		"\ntenants:\n", "\ntenants:\n  http-only: {}\n",
 		"    standard:\n", "    standard:\n      self_approval: true\n      actions: [import]\n",
 	).Replace(s.Read("triplane.yaml")) + `
 history: {keep_recent: 1, archive_after: 3s}

@@ -15,7 +15,7 @@ type needs struct {
 	// hears are those that it subscribes to, and answers are the services whose calls it answers.
 	hears, answers []string
 	// reads are the streams of which it can read any message, erases those from which it can remove one,
-	// and purges those from which it can remove a subject. In reads, bus.Replies stands for each tenant's.
+	// and purges those from which it can remove a subject.
 	reads, erases, purges []bus.Stream
 	// counts are the streams of which it sees only the size.
 	counts []bus.Stream
@@ -23,15 +23,29 @@ type needs struct {
 	consumes, watches []queue
 }
 
-// queue names a consumer. Either name may be *.
+// queue names a consumer. Its name may be *.
 type queue struct {
 	stream bus.Stream
 	name   string
 }
 
-// submissions stands for the streams of the tenants' submit subjects. The server's config does not know every
-// tenant, and a wildcard cannot stand for part of a name.
-const submissions bus.Stream = "*"
+// everyStream stands for all of them.
+const everyStream bus.Stream = "*"
+
+// namesOf lets bus.Submissions and bus.Replies stand, in the table, for the stream of each tenant.
+func namesOf(tenants []string, streams ...bus.Stream) (names []string) {
+	each := map[bus.Stream]func(string) bus.Stream{bus.Submissions: bus.SubmissionsOf, bus.Replies: bus.RepliesOf}
+	for _, stream := range streams {
+		if each[stream] == nil {
+			names = append(names, string(stream))
+			continue
+		}
+		for _, tenant := range tenants {
+			names = append(names, string(each[stream](tenant)))
+		}
+	}
+	return names
+}
 
 var services = map[string]needs{
 	"intake": {
@@ -47,7 +61,8 @@ var services = map[string]needs{
 		answers:  []string{"intake"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Leases, bus.Settings, bus.Replies, bus.DeadLetters},
 		erases:   []bus.Stream{bus.Settings, bus.DeadLetters},
-		consumes: []queue{{submissions, "intake"}, {bus.Statuses, "*"}, {bus.Hooks, "*"}},
+		counts:   []bus.Stream{everyStream},
+		consumes: []queue{{bus.Submissions, "intake"}, {bus.Statuses, "*"}, {bus.Hooks, "*"}},
 	},
 	"scheduler": {
 		sends: []string{
@@ -58,7 +73,7 @@ var services = map[string]needs{
 		answers:  []string{"intake", "scheduler", "executor"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Leases, bus.Settings, bus.Work},
 		erases:   []bus.Stream{bus.Work},
-		counts:   []bus.Stream{"*"},
+		counts:   []bus.Stream{everyStream},
 		consumes: []queue{{bus.Inbox, "scheduler"}, {bus.Reports, "scheduler"}, {bus.Timers, "scheduler"}, {bus.Work, "execute"}, {bus.Work, "act"}},
 	},
 	"executor": {
@@ -97,12 +112,6 @@ const api = "$JS.API."
 // RightsOf spells out a service's needs, where these tenants have accounts.
 func RightsOf(service string, tenants []string) Rights {
 	n := services[service]
-	if i := slices.Index(n.reads, bus.Replies); i >= 0 {
-		n.reads = slices.Concat(n.reads[:i], n.reads[i+1:])
-		for _, tenant := range tenants {
-			n.reads = append(n.reads, bus.RepliesOf(tenant))
-		}
-	}
 	r := Rights{Publish: slices.Clone(n.sends), Subscribe: append(slices.Clone(n.hears), bus.InboxOf(service)+".>")}
 	for _, caller := range n.answers {
 		r.allow(bus.InboxOf(caller) + ".>")
@@ -118,15 +127,17 @@ func RightsOf(service string, tenants []string) Rights {
 	for verb, streams := range map[string][]bus.Stream{
 		"INFO": slices.Concat([]bus.Stream{bus.Leases}, n.reads, n.counts), "MSG.GET": n.reads, "MSG.DELETE": n.erases, "PURGE": n.purges,
 	} {
-		for _, stream := range streams {
-			r.allow(api + "STREAM." + verb + "." + string(stream))
+		for _, stream := range namesOf(tenants, streams...) {
+			r.allow(api + "STREAM." + verb + "." + stream)
 		}
 	}
 	for _, q := range n.watches {
 		r.allow(api + "CONSUMER.INFO." + string(q.stream) + "." + q.name)
 	}
 	for _, q := range n.consumes {
-		r.consume(string(q.stream) + "." + q.name)
+		for _, stream := range namesOf(tenants, q.stream) {
+			r.consume(stream + "." + q.name)
+		}
 	}
 	slices.Sort(r.Publish)
 	r.Publish = slices.Compact(r.Publish)

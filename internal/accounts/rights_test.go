@@ -87,6 +87,10 @@ var subjects = []struct{ subject, publishers, subscribers string }{
 	{"$JS.API.CONSUMER.MSG.NEXT.TRIPLANE_WORK.seal", "evidence", nobody},
 	{"$JS.API.CONSUMER.MSG.NEXT.TRIPLANE_WORK.clean", "cleanup", nobody},
 	{"$JS.API.CONSUMER.MSG.NEXT.TRIPLANE_SUBMIT_acme.intake", "intake", nobody},
+	{"$JS.API.CONSUMER.CREATE.TRIPLANE_SUBMIT_globex.intake", "intake", nobody},
+	{"$JS.API.CONSUMER.CREATE.TRIPLANE_LOG.intake", nobody, nobody},
+	{"$JS.API.CONSUMER.CREATE.TRIPLANE_WORK.intake.triplane.work.queued.acme.x", nobody, nobody},
+	{"$JS.API.CONSUMER.MSG.NEXT.TRIPLANE_TIMERS.intake", nobody, nobody},
 	{"$JS.ACK.TRIPLANE_INBOX.scheduler.1.1.1.1.0", "scheduler", nobody},
 	{"$SYS.REQ.SERVER.PING", nobody, nobody},
 

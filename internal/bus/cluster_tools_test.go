@@ -46,7 +46,8 @@ func TestToolAClusterOutlastsAPartition(t *testing.T) {
 	assert.Contains(t, bustest.Receive(t, woken), job.ID)
 	c.leader(spared, bus.Work, 1)
 	publish(t, spared, sealSubject, "during")
-	for bustest.Receive(t, bodies) != "during" { // the first may come again
+	for body := ""; body != "during"; { // the first may come again
+		body = bustest.Receive(t, bodies)
 	}
 
 	c.nodes[leader].cut.Store(false)

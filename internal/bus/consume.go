@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -106,6 +107,12 @@ func (b *Bus) Consume(ctx context.Context, queue Queue, slots int, handle Handle
 }
 
 func (b *Bus) consumer(ctx context.Context, queue Queue) (jetstream.Consumer, error) {
+	// Intake has no right to the submit stream of a tenant without accounts, and a forbidden call gets no answer.
+	if strings.HasPrefix(string(queue.Stream), string(Submissions)) {
+		if _, err := b.stream(ctx, queue.Stream); err != nil {
+			return nil, err
+		}
+	}
 	config := jetstream.ConsumerConfig{
 		Durable: queue.Name, FilterSubject: queue.Filter, AckWait: AckWait, MaxAckPending: -1, InactiveThreshold: queue.Expiry,
 	}

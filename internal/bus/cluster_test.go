@@ -21,7 +21,6 @@ func TestAClusterGainsReplicasAndOutlastsANodeThatStops(t *testing.T) {
 	publish(t, b, sealSubject, "from one replica")
 
 	c.provision(b, 3)
-	c.leader(b, bus.Work, 2)
 	leader := c.leader(b, bus.JobLog, 2)
 	log := &counter{subject: newRef().LogSubject()}
 	onLeader := c.dial(leader)

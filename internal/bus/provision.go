@@ -62,7 +62,36 @@ func (b *Bus) Provision(ctx context.Context, plan Plan) error {
 	}
 	last := streamConfigs[Leases]
 	last.Name, last.Metadata = string(Leases), map[string]string{layoutKey: strconv.Itoa(layout)}
-	return b.insist(ctx, "the stream "+last.Name, func(ctx context.Context) error { return ensure(ctx, b.js, last, plan.Replicas) })
+	grown := false
+	err = b.insist(ctx, "the stream "+last.Name, func(ctx context.Context) error {
+		if b.clustered {
+			before, err := b.js.Stream(ctx, last.Name)
+			grown = grown || err == nil && before.CachedInfo().Config.Replicas < plan.Replicas
+		}
+		return ensure(ctx, b.js, last, plan.Replicas)
+	})
+	if err != nil || !grown {
+		return err
+	}
+	// Until its new replicas have caught up, a stream would not outlast the node that had it.
+	return inParallel(ctx, append(configs, last), func(ctx context.Context, config jetstream.StreamConfig) error {
+		return b.insist(ctx, "the new replicas of "+config.Name, func(ctx context.Context) error {
+			return b.checkCopies(ctx, config.Name, plan.Replicas)
+		})
+	})
+}
+
+func (b *Bus) checkCopies(ctx context.Context, name string, replicas int) error {
+	stream, err := b.js.Stream(ctx, name)
+	if err != nil {
+		return err
+	}
+	cluster := stream.CachedInfo().Cluster
+	if cluster == nil || cluster.Leader == "" || len(cluster.Replicas)+1 < replicas ||
+		slices.ContainsFunc(cluster.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current }) {
+		return errors.New("they are still catching up")
+	}
+	return nil
 }
 
 // ensureAudience passes over a tenant that has no accounts: its callers use HTTP.

@@ -115,7 +115,8 @@ agent_compute_contract:
 		yaml += "promote: {action: " + j.action + "}\n"
 	}
 	if j.twin {
-		yaml += "idempotency_key: " + j.mark + "\n"
+		// A key fixes the job's id, by which the audit tells this run's cgroups from another's.
+		yaml += "idempotency_key: " + j.mark + "-" + events.NewID() + "\n"
 	}
 	return yaml
 }

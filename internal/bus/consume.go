@@ -194,6 +194,8 @@ func (b *Bus) deliver(ctx context.Context, msg jetstream.Msg, handle Handler) {
 		_ = msg.Ack()
 	case ctx.Err() != nil:
 		_ = msg.Nak()
+	case errors.Is(err, ErrNoRoom):
+		_ = msg.NakWithDelay(retryDelay(m, err))
 	default:
 		b.Log.Warn().Err(err).Str("subject", msg.Subject()).Msg("will try again")
 		_ = msg.NakWithDelay(retryDelay(m, err))

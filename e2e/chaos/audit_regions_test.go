@@ -45,7 +45,7 @@ func (a *audit) regions(g *geography, jobs []*job) {
 
 	a.t.Logf("%d partitions and the loss held up %d KiB; meanwhile the other regions logged %d entries", len(g.partitions), g.held.Load()>>10, progress)
 	a.t.Logf("%d attempts failed over, %d of them from the lost region; %d bundles that it held outlived it", failovers, afterLoss, survived)
-	assert.Positive(a.t, g.held.Load(), "nothing met a cut, so the run shows nothing")
+	assert.Positive(a.t, g.heldByPartitions, "nothing met a partition, so the run shows nothing")
 	assert.Positive(a.t, progress, "no job moved during a partition")
 	assert.Positive(a.t, afterLoss, "no job left the lost region, so the run shows nothing")
 	assert.Positive(a.t, survived, "the lost region held no evidence, so the run shows nothing")
@@ -89,9 +89,10 @@ func (a *audit) copies(g *geography, jobs []*job) (survived int) {
 	holds := func(region, id string) bool { return strings.Contains(keys[region], "default/"+id+"/receipt") }
 	for _, j := range jobs {
 		before := slices.IndexFunc(g.sealed, func(s events.Status) bool { return s.ID == j.id })
+		holders := slices.DeleteFunc([]string{north, south, doomed}, func(region string) bool { return !holds(region, j.id) })
 		switch {
 		case j.flaw != "":
-		case before < 0 && !holds(doomed, j.id) && (!holds(north, j.id) || !holds(south, j.id)):
+		case len(holders) < 2:
 			a.find(unverifiable, "%s ended with its receipt in only one region", j)
 		case before >= 0 && g.sealed[before].ReceiptDigest != j.status.ReceiptDigest:
 			a.find(lost, "%s had another receipt before the loss", j)

@@ -51,9 +51,10 @@ type geography struct {
 	s3      *s3test.Server
 	blobs   config.S3
 
-	// held counts the bytes that met a cut cable.
-	held       atomic.Int64
-	partitions []partition
+	// held counts the bytes that met a cut cable, and heldByPartitions those that did before the loss.
+	held             atomic.Int64
+	heldByPartitions int64
+	partitions       []partition
 	// lostAt is when the doomed region was lost, and sealed the jobs that had ended by then.
 	lostAt time.Time
 	sealed []events.Status
@@ -233,6 +234,7 @@ agent_compute_contract: {control_plane: {max_attempts: 100}, execution_plane: {r
 // lose ends the doomed region's processes, node and copy of the evidence for good, in the midst of a job.
 func (g *geography) lose(m *mischief, api *client.Client) {
 	m.thawing.Wait()
+	g.heldByPartitions = g.held.Load()
 	r := g.named(doomed)
 	var err error
 	g.sealed, err = api.List(g.t.Context(), client.Filter{Limit: *jobCount})

@@ -1,9 +1,12 @@
 package client
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -72,4 +76,24 @@ func TestAnUploadThatWasReadIsNotSentAgain(t *testing.T) {
 	_, err := c.Upload(t.Context(), strings.NewReader("once"))
 	require.ErrorAs(t, err, &refusal)
 	assert.Equal(t, events.RateLimited, refusal.Code)
+}
+
+func TestPackStartsAnUploadOverWhileTheServerIsUnavailable(t *testing.T) {
+	c := serve(t, func(call int, w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if call%2 == 1 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			fmt.Fprint(w, `{"code": "unavailable", "message": "NATS is electing a leader"}`)
+			return
+		}
+		assert.Contains(t, string(body), "all of it")
+		assert.NoError(t, json.NewEncoder(w).Encode(events.BlobOf(body)))
+	})
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "feed"), []byte("all of it"), 0o600))
+	job := contract.Job{Source: &contract.Source{Dir: "."}, Files: map[string]contract.File{"feed": {Path: "feed"}}}
+	packed, _, err := c.Pack(t.Context(), job, dir)
+	require.NoError(t, err)
+	assert.NotEmpty(t, packed.Source.Archive)
+	assert.Equal(t, events.BlobOf([]byte("all of it")).Digest, packed.Files["feed"].Blob)
 }

@@ -47,17 +47,24 @@ func (c *Client) Pack(ctx context.Context, job contract.Job, dir string) (packed
 		if resolved, err := contract.Resolve(job, nil); err == nil {
 			source = resolved.SourceAtBase()
 		}
-		if source, warnings, err = pack.Source(ctx, source, dir, upload); err != nil {
-			return job, nil, blame("source", err)
+		var uploaded contract.Source
+		err := c.redo(ctx, func() (err error) {
+			if uploaded, warnings, err = pack.Source(ctx, source, dir, upload); err != nil {
+				return blame("source", err)
+			}
+			return nil
+		})
+		if err != nil {
+			return job, nil, err
 		}
-		job.Source = &source
+		job.Source = &uploaded
 	}
 	job.Files = maps.Clone(job.Files)
 	for name, file := range job.Files {
 		if file.Path == "" {
 			continue
 		}
-		stored, err := uploadFile(ctx, dir, file.Path, upload)
+		stored, err := c.uploadFile(ctx, dir, file.Path, upload)
 		if err != nil {
 			return job, nil, blame("files."+name, err)
 		}
@@ -66,19 +73,39 @@ func (c *Client) Pack(ctx context.Context, job contract.Job, dir string) (packed
 	return job, warnings, nil
 }
 
-func uploadFile(ctx context.Context, dir, path string, upload pack.Upload) (events.Blob, error) {
+// redo starts an upload over while the server is unavailable. Unlike a stream, a file can be read again.
+func (c *Client) redo(ctx context.Context, send func() error) error {
+	return c.persist(ctx, func(func()) error {
+		err := send()
+		if refusal, ok := errors.AsType[*events.Error](err); err == nil || ok && refusal.Code == events.Unavailable {
+			return err
+		}
+		return Permanent(err)
+	})
+}
+
+func (c *Client) uploadFile(ctx context.Context, dir, path string, upload pack.Upload) (stored events.Blob, err error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return events.Blob{}, fmt.Errorf("%s is a folder: name each file, or make it the source", path)
+	send := func() error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		stored, err = upload(ctx, file)
+		return err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return events.Blob{}, err
+	switch info, unknown := os.Stat(path); {
+	case unknown == nil && info.IsDir():
+		err = fmt.Errorf("%s is a folder: name each file, or make it the source", path)
+	case unknown == nil && info.Mode().IsRegular():
+		err = c.redo(ctx, send)
+	default:
+		err = send() // of a pipe, a second try would store only the rest
 	}
-	defer file.Close()
-	return upload(ctx, file)
+	return stored, err
 }
 
 type watchedReader struct {

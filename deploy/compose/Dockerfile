@@ -21,12 +21,15 @@ COPY schemas schemas
 COPY services services
 ARG RELEASE
 RUN CGO_ENABLED=0 go build -ldflags "-s -X main.release=${RELEASE}" -o /out/triplane ./cmd/triplane && mkdir /out/empty
+# COPY keeps the checkout's modes, which may be for its owner alone.
+COPY deploy/compose/image /out/image
+RUN chmod -R u=rwX,go=rX /out
 
 # Each image has a user of its own. They share the group 10001, which may read a container's secrets. A new
 # volume takes the owner of the folder that it covers, which is what the empty folders are for.
 
 FROM ${HAPROXY_IMAGE} AS door
-COPY deploy/compose/image/haproxy.cfg /etc/haproxy.cfg
+COPY --from=build /out/image/haproxy.cfg /etc/haproxy.cfg
 USER 10005:10005
 ENTRYPOINT ["haproxy", "-W", "-db", "-f", "/etc/haproxy.cfg"]
 
@@ -38,14 +41,15 @@ ENTRYPOINT ["nats-server", "--config", "/run/triplane/server.conf"]
 
 FROM ${SEAWEEDFS_IMAGE} AS s3
 COPY --from=build /out/triplane /usr/local/bin/
-COPY deploy/compose/image/start-s3 /usr/local/bin/
+COPY --from=build /out/image/start-s3 /usr/local/bin/
+COPY --from=build /out/image/filer.toml /etc/seaweedfs/filer.toml
 COPY --from=build --chown=10004:10001 /out/empty /var/lib/s3
 USER 10004:10001
 ENTRYPOINT ["/usr/local/bin/start-s3"]
 
 FROM ${EXECUTOR_IMAGE} AS executor
 COPY --from=build /out/triplane /usr/local/bin/
-COPY deploy/compose/image/start-executor deploy/compose/image/unprivileged /usr/local/bin/
+COPY --from=build /out/image/start-executor /out/image/unprivileged /usr/local/bin/
 COPY --from=build --chown=10002:10001 /out/empty /var/lib/triplane
 ENV TRIPLANE_DATA_DIR=/var/lib/triplane
 # It starts as root, and is the user 10002 before it runs anything but this script.
@@ -54,7 +58,7 @@ ENTRYPOINT ["start-executor", "triplane"]
 
 FROM ${BASE_IMAGE} AS triplane
 COPY --from=build /out/triplane /usr/local/bin/
-COPY deploy/compose/image/make-keys deploy/compose/image/make-buckets /usr/local/bin/
+COPY --from=build /out/image/make-keys /out/image/make-buckets /usr/local/bin/
 COPY --from=build --chown=10001:10001 /out/empty /var/lib/triplane
 USER 0:0
 RUN mkdir -p /keys /for && cd /for && \

@@ -91,12 +91,14 @@ services:
     <<: *service
     command: serve evidence --metrics-listen 0.0.0.0:9700
     volumes: [*config, "for-evidence:/run/triplane:ro", /var/lib/triplane]
+    env_file: [{path: "${TRIPLANE_SECRETS_DIR:-./secrets}/evidence.env", required: false}]
     networks: [control]
 
   cleanup:
     <<: *service
     command: serve cleanup --metrics-listen 0.0.0.0:9700
     volumes: [*config, "for-cleanup:/run/triplane:ro", /var/lib/triplane]
+    env_file: [{path: "${TRIPLANE_SECRETS_DIR:-./secrets}/cleanup.env", required: false}]
     networks: [control]
 
   # What they stand on.

@@ -62,8 +62,10 @@ func TestCompose(t *testing.T) {
 		t.Run("each container has only its privileges", func(t *testing.T) { checkPrivileges(t, s) })
 		t.Run("each container has only its secrets", func(t *testing.T) { checkSecrets(t, s) })
 		t.Run("each service has only its rights in S3", func(t *testing.T) { checkS3(t, s) })
+		t.Run("one key sent to both intakes is one job", func(t *testing.T) { checkOneKey(t, s) })
+		t.Run("another tenant cannot read a job", func(t *testing.T) { checkTenants(t, s, firstJob) })
 		t.Run("a tenant gets accounts on NATS", func(t *testing.T) { addProducer(t, s) })
-		t.Run("the suite passes while a NATS node is killed", func(t *testing.T) { runSuite(t, s, usher) })
+		t.Run("part of the suite passes while a NATS node is killed", func(t *testing.T) { runSuite(t, s, usher) })
 		t.Run("a job reaches other systems", func(t *testing.T) { outside.check(t, s) })
 		t.Run("a producer submits on NATS", func(t *testing.T) { checkProducer(t, s) })
 		t.Run("every replica takes work and scaling down loses none", func(t *testing.T) {

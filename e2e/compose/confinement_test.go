@@ -3,7 +3,9 @@
 package compose
 
 import (
+	"bytes"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -39,8 +41,8 @@ var shares = map[string]share{
 	"intake":    {networks: "control front outside", writable: data, files: onNATS + onS3 + "cert.pem key.pem operator.token"},
 	"scheduler": {networks: "control outside", writable: data, files: onNATS + onS3, variables: "ERP_TOKEN SHOP_WRITE"},
 	"executor":  {networks: "egress execution", writable: data, files: onNATS + "s3-ca.pem", variables: "MODEL_KEY SHOP_READ"},
-	"evidence":  {networks: "control", writable: data, files: onNATS + onS3 + "signing.key"},
-	"cleanup":   {networks: "control", writable: data, files: onNATS + onS3},
+	"evidence":  {networks: "control", writable: data, files: onNATS + onS3 + "signing.key", variables: "COPY_KEY"},
+	"cleanup":   {networks: "control", writable: data, files: onNATS + onS3, variables: "BLOBS_KEY"},
 	"door":      {networks: "front public"},
 	"s3":        {networks: "control execution", writable: "/var/lib/s3", files: "cert.pem identities.json key.pem"},
 	"provision": {networks: "control", files: onNATS},
@@ -53,7 +55,12 @@ func checkPrivileges(t *testing.T, s *stack) {
 		assert.False(t, c.HostConfig.Privileged, c.Name)
 		assert.True(t, c.HostConfig.ReadonlyRootfs, c.Name)
 		assert.Equal(t, []string{"ALL"}, c.HostConfig.CapDrop, c.Name)
-		if c.service() != "executor" {
+		assert.Empty(t, c.HostConfig.PidMode, c.Name)
+		assert.Empty(t, c.HostConfig.Devices, c.Name)
+		if c.service() == "executor" {
+			checkExceptions(t, s, c)
+		} else {
+			assert.NotEmpty(t, c.HostConfig.MaskedPaths, c.Name)
 			assert.Empty(t, c.HostConfig.CapAdd, c.Name)
 			assert.Equal(t, []string{"no-new-privileges"}, c.HostConfig.SecurityOpt, c.Name)
 			assert.Regexp(t, `^1000\d:1000\d$`, c.Config.User, c.Name)
@@ -87,6 +94,21 @@ func checkPrivileges(t *testing.T, s *stack) {
 		const script = `cd /sys/fs/cgroup; test -d memory && cd memory; test -w . && ! test -w memory.max && ! test -w memory.limit_in_bytes`
 		run(t, "docker", "exec", executor.Name, "unprivileged", "sh", "-c", script)
 	}
+}
+
+// checkExceptions holds an executor to those that the manual lists.
+func checkExceptions(t *testing.T, s *stack, c container) {
+	var added []string
+	for _, capability := range c.HostConfig.CapAdd {
+		added = append(added, strings.TrimPrefix(capability, "CAP_"))
+	}
+	assert.ElementsMatch(t, []string{"SYS_ADMIN", "CHOWN", "SETUID", "SETGID", "SETPCAP"}, added, c.Name)
+
+	// Compose sends the profile itself, and turns systempaths=unconfined into an empty list of masks.
+	var profile bytes.Buffer
+	require.NoError(t, json.Compact(&profile, []byte(read(t, filepath.Join(s.dir, "executor-seccomp.json")))))
+	assert.ElementsMatch(t, []string{"no-new-privileges", "seccomp=" + profile.String(), "apparmor=unconfined"}, c.HostConfig.SecurityOpt, c.Name)
+	assert.Empty(t, c.HostConfig.MaskedPaths, c.Name)
 }
 
 // checkProcess asks the kernel, rather than Docker.

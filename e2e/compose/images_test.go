@@ -24,7 +24,12 @@ type image struct {
 	files   []string
 	program string
 	env     map[string]string
+	// texts are more files, by their paths from the root.
+	texts map[string]string
 }
+
+// shippedFiler puts the store where SeaweedFS's own image does, which the deployment cannot write.
+const shippedFiler = "[leveldb2]\nenabled = true\ndir = \"/data/filerldb2\"\n"
 
 // importImages makes a stand-in for each of the Dockerfile's base images, and names them to Compose.
 func importImages(t *testing.T, scratch string) {
@@ -44,7 +49,7 @@ func importImages(t *testing.T, scratch string) {
 			},
 		},
 		"NATS_IMAGE":      {program: "nats-server"},
-		"SEAWEEDFS_IMAGE": {program: "weed", files: shell},
+		"SEAWEEDFS_IMAGE": {program: "weed", files: shell, texts: map[string]string{"etc/seaweedfs/filer.toml": shippedFiler}},
 		"HAPROXY_IMAGE":   {program: "haproxy"},
 	} {
 		tag := "stand-in/" + strings.ToLower(variable)
@@ -54,6 +59,10 @@ func importImages(t *testing.T, scratch string) {
 			path := run(t, "sh", "-ec", `realpath "$(command -v $0)"`, standIn.program)
 			standIn.files = slices.Concat(standIn.files, libraries(path))
 			script += fmt.Sprintf(" --transform 's|^%s$|usr/local/bin/%[1]s|' -C '%s' %[1]s", filepath.Base(path), filepath.Dir(path))
+		}
+		for path, text := range standIn.texts {
+			write(t, filepath.Join(scratch, tag, path), text)
+			script += fmt.Sprintf(" -C '%s' %s", filepath.Join(scratch, tag), path)
 		}
 		list := write(t, filepath.Join(scratch, variable), strings.Join(withParents(standIn.files), "\n"))
 		args := []string{"-ec", script + ` | docker import "$@"`, "sh", list}

@@ -88,6 +88,8 @@ func (s *stack) configure(t *testing.T, o *outside) string {
 	}
 	write(t, s.path("secrets/executor.env"), "MODEL_KEY="+modelKey+"\nSHOP_READ="+readerLogin+"\n")
 	write(t, s.path("secrets/scheduler.env"), "ERP_TOKEN="+erpToken+"\nSHOP_WRITE="+writerLogin+"\n")
+	write(t, s.path("secrets/evidence.env"), "COPY_KEY=unused\n")
+	write(t, s.path("secrets/cleanup.env"), "BLOBS_KEY=unused\n")
 	write(t, s.path("config/outside-ca.pem"), o.ca)
 	// The ties end in the section credentials.
 	return filepath.Dir(write(t, s.path("config/triplane.yaml"), fmt.Sprintf(`

@@ -37,6 +37,13 @@ func newStack(t *testing.T, scratch string) *stack {
 	t.Setenv("COMPOSE_FILE", filepath.Join(s.dir, "compose.yaml"))
 	t.Setenv("COMPOSE_DISABLE_ENV_FILE", "true")
 	t.Setenv("TRIPLANE_SECRETS_DIR", s.path("secrets"))
+	for _, name := range []string{
+		"TRIPLANE_API_ADDRESS", "TRIPLANE_NATS_ADDRESS", "TRIPLANE_HOSTS", "TRIPLANE_NATS_TENANTS", "TRIPLANE_SLOTS",
+		"TRIPLANE_CONFIG_DIR", "EXECUTOR_IMAGE", "RELEASE", "COMPOSE_PROJECT_NAME", "COMPOSE_PROFILES", "COMPOSE_ENV_FILES",
+	} {
+		t.Setenv(name, "") // so that it is put back
+		require.NoError(t, os.Unsetenv(name))
+	}
 	t.Cleanup(func() { s.keepLogs(t) })
 	return s
 }
@@ -75,6 +82,9 @@ type container struct {
 	HostConfig struct {
 		Privileged, ReadonlyRootfs   bool
 		CapAdd, CapDrop, SecurityOpt []string
+		MaskedPaths                  []string
+		PidMode                      string
+		Devices                      []struct{ PathOnHost string }
 	}
 	Mounts []struct {
 		Name, Source, Destination string
@@ -131,8 +141,10 @@ func (s *stack) keepLogs(t *testing.T) {
 	}
 }
 
+// get uses no proxy, whatever the environment says.
 func get(url string) (string, error) {
-	response, err := http.Get(url)
+	direct := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := direct.Get(url)
 	if err != nil {
 		return "", err
 	}

@@ -163,8 +163,8 @@ func fillExecutors(t *testing.T, w *harness.World) []string {
 func checkScalingDown(t *testing.T, s *stack, w *harness.World, ids []string) {
 	scaling := w.Program("docker-compose", "--project-directory", s.dir, "up", "--detach", "--wait", "--wait-timeout", "300", "--scale", "executor=2")
 	scaling.Env, w.Patience = os.Environ(), 2*w.Patience
+	operator := s.operator(t, "default") // it inspects the containers, so it comes before any is removed
 	up := w.Launch(scaling)
-	operator := s.operator(t, "default")
 	w.Eventually("an executor drains", func() bool {
 		executors, _ := operator.Executors(t.Context()) // the intakes are scaled down too
 		return len(executors) > 0 && !allReady(executors)

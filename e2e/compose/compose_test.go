@@ -132,7 +132,10 @@ func checkReplicas(t *testing.T, s *stack) {
 			metrics, err := get("http://" + c.address() + ":9700/metrics")
 			require.NoError(t, err)
 			handled := regexp.MustCompile(`(?m)^triplane_handled_total\{.*\} [1-9].*`).FindAllString(metrics, -1)
-			assert.NotEmpty(t, handled, "%s took work", c.Name)
+			// Work counts once it ends, and an executor may have only held jobs. fillExecutors saw that each has one.
+			if service != "executor" {
+				assert.NotEmpty(t, handled, "%s took work", c.Name)
+			}
 			t.Logf("%s: %s", c.Name, strings.ReplaceAll(strings.Join(handled, " "), "triplane_handled_total", ""))
 		}
 	}

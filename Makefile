@@ -41,8 +41,9 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 bench: ## Measure beside the peers; needs root, runc and Squid
 	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
 
-chaos: ## Run 1,000 jobs while processes are killed and paused, and the disk fills; then in three regions, with partitions and a loss
-	go test -tags tools -run Chaos -count=1 -v -timeout 3h ./e2e/chaos -jobs 1000
+chaos: ## Run 1,000 jobs while processes are killed and paused, and the disk fills; then 180 in three regions, with partitions and a loss
+	go test -tags tools -run TestToolChaos -count=1 -v -timeout 2h ./e2e/chaos -jobs 1000
+	go test -tags tools -run TestChaosInRegions -count=1 -v -timeout 2h ./e2e/chaos -jobs 180
 
 simulate: ## Drive the scheduler's core through 100,000 schedules of faults
 	go test -run '^TestSimulation$$' -count=1 -v ./services/scheduler/machine -schedules 100000

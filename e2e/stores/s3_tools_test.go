@@ -121,7 +121,7 @@ stores:
 	assert.Empty(t, objects(eu))
 
 	eu.away.Store(false)
-	evidence.Restart() // which begins with a round
+	evidence = evidence.Restart() // which begins with a round
 	w.Eventually("the copy has caught up", func() bool { return len(under(us, ".behind/")) == 0 })
 	requireLocked(eu, minio.LegalHoldEnabled)
 	w.Run("evidence", "release", id).OK()
@@ -131,7 +131,7 @@ stores:
 	ap.away.Store(true)
 	assert.Equal(t, e.Digest, w.Evidence(id).Digest)
 	stuck := w.Submit("steps: [{run: 'true'}]")
-	w.Eventually("the seal was tried", func() bool { return len(under(eu, "default/"+stuck)) > 0 })
+	evidence.Await("triplane.work.seal.default." + stuck) // it was tried, and put back
 	assert.Empty(t, harness.JSON[events.Status](w.Run("status", stuck, "--json")).EvidenceDigest)
 	ap.away.Store(false)
 	succeeded(t, w.Await(stuck, harness.Final))

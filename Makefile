@@ -1,9 +1,7 @@
 MODULES := . ./e2e
 RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null)
-# `make test RACE=-race` adds the race detector, which needs a C compiler. It makes e2e/ several times slower, so
-# CI has it in the other tests alone, by UNIT_RACE.
+# `make test RACE=-race` adds the race detector, which needs a C compiler and more time than CI has.
 RACE ?=
-UNIT_RACE ?= $(RACE)
 export CGO_ENABLED := 0
 # End-to-end tests often wait for a lease or a timeout, so more of them run at once than there are cores.
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
@@ -23,9 +21,10 @@ build: ## Build bin/triplane
 demo: build ## Fix a failing test in a sandbox, and verify the receipt
 	@TRIPLANE="$(CURDIR)/bin/triplane" examples/fix-test/demo.sh
 
+test: export CGO_ENABLED := $(if $(RACE),1,0)
 test: ## Run the tests that need only Go, git and make
-	CGO_ENABLED=$(if $(UNIT_RACE),1,0) go test $(UNIT_RACE) ./...
-	export CGO_ENABLED=$(if $(RACE),1,0); $(call with_binary,$(RACE)) go test $(RACE) -count=1 -p 3 -parallel $(WORLDS) -timeout 30m ./e2e/...
+	go test $(RACE) ./...
+	$(call with_binary,$(RACE)) go test $(RACE) -count=1 -p 3 -parallel $(WORLDS) -timeout 30m ./e2e/...
 
 test-tools: ## Run the tests that need other programs; .ci/run lists them
 	$(with_binary) go test -tags tools -run '^TestTool' -count=1 -p 3 -timeout 30m $(TOOL_PACKAGES)

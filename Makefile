@@ -8,6 +8,8 @@ WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 # What `.ci/run install` fetched comes first.
 FETCHED := $(or $(XDG_CACHE_HOME),$(or $(HOME),/var/tmp)/.cache)/triplane-ci
 export PATH := $(FETCHED)/tools/bin:$(FETCHED)/go/bin:$(FETCHED)/docker/usr/bin:$(FETCHED)/docker/usr/sbin:$(PATH):/usr/sbin:/sbin
+# The linter's cache holds paths but is keyed by content, so in a shared one a checkout gets another's findings.
+export GOLANGCI_LINT_CACHE := $(FETCHED)/lint$(CURDIR)
 
 # Each package of e2e/ would link its own copy of the program, so they are given one.
 with_binary = GOWORK=off go build $(1) -buildvcs=false -ldflags=-w -o bin/triplane-e2e ./cmd/triplane && TRIPLANE_E2E_BINARY="$(CURDIR)/bin/triplane-e2e"

@@ -16,7 +16,7 @@ import (
 
 // A guest is under the container's filter as well as its own. This needs no Docker, so `make test` has it.
 func TestTheExecutorsSeccompProfileAllowsWhatAGuestMayCall(t *testing.T) {
-	sources, err := filepath.Glob("../../services/executor/native/seccomp/*.go")
+	sources, err := filepath.Glob("../../services/executor/local/seccomp/*.go")
 	require.NoError(t, err)
 	calls := map[string]bool{}
 	for _, source := range sources {

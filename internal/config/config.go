@@ -20,6 +20,8 @@ type Config struct {
 	Credentials  map[string]Credential `json:"credentials"`
 	Repositories map[string]Repository `json:"repositories"`
 	HostImage    HostImage             `json:"host_image"`
+	Images       Images                `json:"images"`
+	Drivers      Drivers               `json:"drivers"`
 	Actions      map[string]Action     `json:"actions"`
 	// Redact lists patterns of customer data to keep out of logs and evidence.
 	Redact []Pattern `json:"redact"`
@@ -79,6 +81,8 @@ func Load(path string) (*Config, error) {
 
 func (c *Config) anchorPaths() {
 	c.anchor(&c.Contracts)
+	c.anchorImages()
+	c.anchorDrivers()
 	c.anchor(&c.Gateway.ExtraCAFile)
 	for i := range c.HostImage.Folders {
 		c.anchor(&c.HostImage.Folders[i])

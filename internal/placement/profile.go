@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 const plane = "agent_compute_contract.execution_plane."
@@ -27,6 +28,7 @@ type Profile struct {
 	// Gaps maps each resource that cannot be capped here (cpu, memory, processes, disk) to the reason
 	// and the remedy.
 	Gaps map[string]string `json:"gaps,omitempty"`
+	events.Capabilities
 }
 
 // Unenforceable lists what a contract asks that this driver cannot hold a job to.

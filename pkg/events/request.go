@@ -58,6 +58,8 @@ type Submission struct {
 	Stores   Stores   `json:"stores,omitzero"`
 	// Objects says, by the name of the input file, where each came from that was named in S3.
 	Objects map[string]Object `json:"objects,omitempty"`
+	// Image is nil for the host image, and for a job that starts no sandbox.
+	Image *Image `json:"image,omitempty"`
 	// Traceparent is the caller's own trace, in the W3C form.
 	Traceparent string `json:"traceparent,omitempty"`
 }

@@ -59,7 +59,7 @@ func (a *assignment) openBox(order *work.Order) error {
 	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
 		Name:   fmt.Sprintf("%s-%d", a.job.ID, order.Turn),
 		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources,
-		HeldUntil: a.term.heldUntil, Gateway: network,
+		Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network,
 	})
 	if err != nil {
 		network.Close()

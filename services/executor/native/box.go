@@ -19,8 +19,8 @@ import (
 
 	"github.com/triplane-run/triplane/services/executor/guest"
 	"github.com/triplane-run/triplane/services/executor/layer"
-	"github.com/triplane-run/triplane/services/executor/native/cgroup"
-	"github.com/triplane-run/triplane/services/executor/native/jail"
+	"github.com/triplane-run/triplane/services/executor/local/cgroup"
+	"github.com/triplane-run/triplane/services/executor/local/jail"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )

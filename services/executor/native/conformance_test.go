@@ -16,8 +16,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/services/executor/local/cgroup"
 	"github.com/triplane-run/triplane/services/executor/native"
-	"github.com/triplane-run/triplane/services/executor/native/cgroup"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/sandboxtest"
 )

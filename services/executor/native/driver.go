@@ -19,9 +19,9 @@ import (
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/services/executor/guest"
-	"github.com/triplane-run/triplane/services/executor/native/cgroup"
-	"github.com/triplane-run/triplane/services/executor/native/image"
-	"github.com/triplane-run/triplane/services/executor/native/jail"
+	"github.com/triplane-run/triplane/services/executor/local/cgroup"
+	"github.com/triplane-run/triplane/services/executor/local/jail"
+	"github.com/triplane-run/triplane/services/executor/local/rootfs"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
@@ -41,7 +41,7 @@ func Init() {
 
 // Driver implements [sandbox.Driver].
 type Driver struct {
-	image    image.Image
+	image    rootfs.Image
 	identity identity
 	cgroups  *cgroup.Tree
 	journal  journal
@@ -63,7 +63,7 @@ func New(options Options) (*Driver, error) {
 	if err := unix.Uname(&system); err != nil {
 		return nil, err
 	}
-	d := &Driver{kernel: unix.ByteSliceToString(system.Release[:]), release: image.Version(), open: map[string]string{}}
+	d := &Driver{kernel: unix.ByteSliceToString(system.Release[:]), release: rootfs.Version(), open: map[string]string{}}
 	var err error
 	if d.identity, err = chooseIdentity(); err != nil {
 		return nil, err
@@ -74,10 +74,10 @@ func New(options Options) (*Driver, error) {
 	if d.journal, err = openJournal(options.Dir); err != nil {
 		return nil, err
 	}
-	if d.image, err = image.Host(options.Folders, append([]string{options.Dir}, options.Hide...)); err != nil {
+	if d.image, err = rootfs.Host(options.Folders, append([]string{options.Dir}, options.Hide...)); err != nil {
 		return nil, err
 	}
-	d.cgroups, d.roots = cgroup.Find(), sync.OnceValue(image.Roots)
+	d.cgroups, d.roots = cgroup.Find(), sync.OnceValue(rootfs.Roots)
 	return d, nil
 }
 

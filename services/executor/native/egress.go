@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/native/trap"
+	"github.com/triplane-run/triplane/services/executor/local/trap"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/native/cgroup"
+	"github.com/triplane-run/triplane/services/executor/local/cgroup"
 )
 
 // journal is a folder with one file for each box, which lists what the box holds on the host. It is

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/native/image"
+	"github.com/triplane-run/triplane/services/executor/local/rootfs"
 )
 
 // identity is who the guest is on the host.
@@ -64,8 +64,8 @@ func outside(idMap string, id int) int {
 func (i identity) namespaces() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{
 		Cloneflags:                 unix.CLONE_NEWUSER,
-		UidMappings:                []syscall.SysProcIDMap{{ContainerID: image.User, HostID: i.uid, Size: 1}},
-		GidMappings:                []syscall.SysProcIDMap{{ContainerID: image.User, HostID: i.gid, Size: 1}},
+		UidMappings:                []syscall.SysProcIDMap{{ContainerID: rootfs.User, HostID: i.uid, Size: 1}},
+		GidMappings:                []syscall.SysProcIDMap{{ContainerID: rootfs.User, HostID: i.gid, Size: 1}},
 		GidMappingsEnableSetgroups: i.leavesRoot,
 	}
 }

@@ -41,6 +41,10 @@ type Driver interface {
 type Spec struct {
 	// Name is unique among the driver's boxes, and is made of letters, digits and hyphens.
 	Name string
+	// Image is nil for the host image.
+	Image *Image
+	// Commands, if there are any, are the only programs that may start: names on the image's PATH, or paths.
+	Commands []string
 	// Layers are applied in order before the first command, even to paths that the guest cannot write.
 	Layers []layer.Layer
 	// Filesystem is what the guest sees and may change, besides its image, Inbox and Outbox.

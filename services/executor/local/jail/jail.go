@@ -16,7 +16,7 @@ import (
 
 	"github.com/triplane-run/triplane/services/executor/guest"
 	"github.com/triplane-run/triplane/services/executor/guest/store"
-	"github.com/triplane-run/triplane/services/executor/native/image"
+	"github.com/triplane-run/triplane/services/executor/local/rootfs"
 )
 
 // How the driver starts the agent.
@@ -50,7 +50,7 @@ var Capabilities = []uintptr{
 
 // Config describes one box.
 type Config struct {
-	Image image.Image
+	Image rootfs.Image
 	// Disk and SharedMemory are the sizes of the store and of /dev/shm.
 	Disk, SharedMemory int64
 	// LeaveRoot is set when the agent starts with root's user id, which its namespace does not map.
@@ -102,8 +102,8 @@ func becomeGuest(leaveRoot bool) error {
 	if leaveRoot {
 		err := errors.Join(
 			syscall.Setgroups(nil),
-			syscall.Setresgid(image.User, image.User, image.User),
-			syscall.Setresuid(image.User, image.User, image.User))
+			syscall.Setresgid(rootfs.User, rootfs.User, rootfs.User),
+			syscall.Setresuid(rootfs.User, rootfs.User, rootfs.User))
 		if err != nil {
 			return fmt.Errorf("give up root: %w", err)
 		}
@@ -121,7 +121,7 @@ func becomeGuest(leaveRoot bool) error {
 		unix.CloseRange(channelFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC),
 		// Commands share the agent's user id, so this is what closes its memory and descriptors to them.
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
-		unix.Sethostname([]byte(image.Hostname)),
+		unix.Sethostname([]byte(rootfs.Hostname)),
 		unix.Setdomainname(nil),
 	)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package image describes the host image: which parts of this machine a guest sees, read-only.
-package image
+// Package rootfs describes the host image: which parts of this machine a guest sees, read-only.
+package rootfs
 
 import (
 	"errors"

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/native/seccomp"
+	"github.com/triplane-run/triplane/services/executor/local/seccomp"
 )
 
 // launcher starts commands from one thread that it has confined. They inherit the confinement, with no

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/native/trap"
+	"github.com/triplane-run/triplane/services/executor/local/trap"
 )
 
 func setUpNetwork(gateway bool) error {

@@ -39,7 +39,7 @@ func (c *Config) check() strictyaml.Problems {
 	for name, action := range c.Actions {
 		k.action(strictyaml.Key("actions", name), action)
 	}
-	for _, section := range []func(){k.nats, k.access, k.webhooks, k.policy, k.pools, k.images, k.drivers, k.stores, k.history, k.telemetry} {
+	for _, section := range []func(){k.nats, k.access, k.webhooks, k.policy, k.pools, k.images, k.stores, k.history, k.telemetry} {
 		section()
 	}
 	return k.problems

@@ -1,8 +1,42 @@
 package config
 
-// Drivers holds the settings of the drivers that have any.
-type Drivers struct{}
+// The drivers that make sandboxes.
+const (
+	NativeDriver  = "native"
+	GVisorDriver  = "gvisor"
+	MicroVMDriver = "microvm"
+)
 
-func (c *checker) drivers() {}
+// DriverNames lists the drivers, weakest class first.
+var DriverNames = []string{NativeDriver, GVisorDriver, MicroVMDriver}
 
-func (c *Config) anchorDrivers() {}
+// Drivers holds the settings of the drivers that have any. None is needed: a driver joins an executor whose
+// machine has what it takes. The paths are those of an executor's machine, so no other service looks at them.
+type Drivers struct {
+	GVisor  GVisor  `json:"gvisor"`
+	MicroVM MicroVM `json:"microvm"`
+}
+
+// GVisor is the settings of the gvisor driver.
+type GVisor struct {
+	// Runsc is the program. By default it is looked for on PATH.
+	Runsc string `json:"runsc"`
+}
+
+// MicroVM is the settings of the microvm driver.
+type MicroVM struct {
+	// QEMU and Virtiofsd are the programs. By default they are looked for on PATH, and where distributions put them.
+	QEMU      string `json:"qemu"`
+	Virtiofsd string `json:"virtiofsd"`
+	// Kernel is the folder that `triplane microvm prepare` fills.
+	Kernel string `json:"kernel"`
+	// KVM runs guests on the processor itself. Without it they are emulated, and /dev/kvm is never opened.
+	KVM bool `json:"kvm"`
+}
+
+func (c *Config) anchorDrivers() {
+	vm := &c.Drivers.MicroVM
+	for _, path := range []*string{&c.Drivers.GVisor.Runsc, &vm.QEMU, &vm.Virtiofsd, &vm.Kernel} {
+		c.anchor(path)
+	}
+}

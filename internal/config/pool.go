@@ -25,7 +25,6 @@ const (
 const NearPrefix = "near_"
 
 const (
-	nativeDriver     = "native"
 	defaultDownAfter = 15 * time.Second
 	// A lease is stored for a minute, so a silence that long could not be measured.
 	minDownAfter, maxDownAfter = 2 * time.Second, 45 * time.Second
@@ -38,7 +37,7 @@ type Pool struct {
 	Region string `json:"region"`
 	// Tags are what a contract's requires may ask for.
 	Tags []string `json:"tags"`
-	// Driver makes the pool's sandboxes. The default is native.
+	// Driver is the only one that makes the pool's sandboxes. By default an executor has all that work on its machine.
 	Driver string `json:"driver"`
 	// DownAfter is how long all of the pool's executors must be silent before its region can count as
 	// down. The default is 15 seconds.
@@ -136,8 +135,8 @@ func (c *checker) pool(field string, pool Pool) {
 			c.report(fmt.Sprintf("%s.tags[%d]", field, i), strictyaml.Quote(tag)+" is not a valid tag", "use up to 63 letters, digits and - _ . : / = + and start with a letter or a digit")
 		}
 	}
-	if pool.Driver != "" && pool.Driver != nativeDriver {
-		c.report(field+".driver", "this release has no driver named "+strictyaml.Quote(pool.Driver), "use "+nativeDriver)
+	if pool.Driver != "" && !slices.Contains(DriverNames, pool.Driver) {
+		c.report(field+".driver", "this release has no driver named "+strictyaml.Quote(pool.Driver), strictyaml.Suggest(pool.Driver, DriverNames))
 	}
 	if pool.Silence() < minDownAfter || pool.Silence() > maxDownAfter {
 		c.report(field+".down_after", fmt.Sprintf("must be from %s to %s", contract.Duration(minDownAfter), contract.Duration(maxDownAfter)), "")

@@ -35,7 +35,7 @@ func TestAFaultInAPoolIsNamed(t *testing.T) {
 		"pools: {a: {region: 'eu west'}}":                                                           "pools.a.region",
 		"pools: {-a: {region: eu}}":                                                                 "pools.-a",
 		"pools: {a: {region: eu, tags: [ok, 'not ok']}}":                                            "pools.a.tags[1]",
-		"pools: {a: {region: eu, driver: gvisor}}":                                                  "pools.a.driver",
+		"pools: {a: {region: eu, driver: docker}}":                                                  "pools.a.driver",
 		"pools: {a: {region: eu, down_after: 1s}}":                                                  "pools.a.down_after",
 		"pools: {a: {region: eu, down_after: 46s}}":                                                 "pools.a.down_after",
 		"pools: {a: {region: eu, rates: {cpu_hour: 1}}}":                                            "pools.a.rates.currency",

@@ -2,6 +2,7 @@
 package datadir
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/pack"
 )
 
@@ -30,6 +32,8 @@ const (
 	Executors = "executors"
 	// Run holds the socket, the locks, the token and the background server's log.
 	Run = "run"
+	// MicroVM holds the microvm driver's kernel, once one is prepared and unless the config names another folder.
+	MicroVM = "microvm"
 )
 
 // Dir is the absolute path of a data directory.
@@ -54,6 +58,11 @@ func Locate(path string) (Dir, error) {
 
 // Path names something in the directory.
 func (d Dir) Path(parts ...string) string { return filepath.Join(string(d), filepath.Join(parts...)) }
+
+// Kernel is the folder of the microvm driver's kernel.
+func (d Dir) Kernel(c *config.Config) string {
+	return cmp.Or(c.Drivers.MicroVM.Kernel, d.Path(MicroVM))
+}
 
 // Prepare makes the directory if it is new, and refuses one that is another user's or another release's.
 func (d Dir) Prepare() error {

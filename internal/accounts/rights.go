@@ -51,8 +51,8 @@ var services = map[string]needs{
 	"intake": {
 		sends: []string{
 			"triplane.inbox.>", "triplane.reply.>", "triplane.claim.>", "triplane.hook.>", "triplane.dead.letter",
-			"triplane.setting.token.>", "triplane.setting.drain.*", "triplane.spent.>",
-			"triplane.alive.*", "triplane.tail.*", "triplane.handback.*", "triplane.fleet.news",
+			"triplane.setting.token.>", "triplane.setting.drain.*", "triplane.setting.image.>", "triplane.spent.>",
+			"triplane.alive.*", "triplane.tail.*", "triplane.handback.*", "triplane.images.*", "triplane.fleet.news",
 			"triplane.evidence.hold", "triplane.evidence.key",
 			// A dead letter is replayed on the subject that it came from.
 			"triplane.report.>", "triplane.work.>", "triplane.timer.due.>", "triplane.submit.*",
@@ -78,7 +78,7 @@ var services = map[string]needs{
 	},
 	"executor": {
 		sends: []string{"triplane.report.executor.*.*", "triplane.lease.*", "triplane.fleet.news", "triplane.lend"},
-		hears: []string{"triplane.alive.executor", "triplane.offer.*", "triplane.stop.*", "triplane.handback.*", "triplane.tail.*", "triplane.sweep.*"},
+		hears: []string{"triplane.alive.executor", "triplane.offer.*", "triplane.stop.*", "triplane.handback.*", "triplane.tail.*", "triplane.sweep.*", "triplane.images.*"},
 	},
 	"evidence": {
 		sends:    []string{"triplane.report.*.*", "triplane.dead.letter"},
@@ -91,7 +91,7 @@ var services = map[string]needs{
 		sends:    []string{"triplane.report.*.*", "triplane.archive.>", "triplane.dead.letter", "triplane.sweep.*", "triplane.evidence.held", mirroredStatuses("INFO"), mirroredStatuses("PURGE")},
 		hears:    []string{"triplane.alive.cleanup"},
 		answers:  []string{"intake"},
-		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Inbox},
+		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Inbox, bus.Settings},
 		purges:   []bus.Stream{bus.JobLog, bus.Statuses},
 		consumes: []queue{{bus.Work, "clean"}},
 		watches:  []queue{{bus.Statuses, "*"}},

@@ -9,21 +9,25 @@ import (
 	"os"
 )
 
-// TLS trusts the system's authorities and, if one is named, those in a PEM file.
-func TLS(caFile string) (*tls.Config, error) {
+// TLS trusts the system's authorities and those in each PEM file that is named.
+func TLS(caFiles ...string) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if caFile == "" {
-		return config, nil
-	}
-	text, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, fmt.Errorf("read the CA file: %w", err)
-	}
-	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-		config.RootCAs = x509.NewCertPool()
-	}
-	if !config.RootCAs.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("the CA file %s holds no certificate in PEM form", caFile)
+	for _, caFile := range caFiles {
+		if caFile == "" {
+			continue
+		}
+		text, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, fmt.Errorf("read the CA file: %w", err)
+		}
+		if config.RootCAs == nil {
+			if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+				config.RootCAs = x509.NewCertPool()
+			}
+		}
+		if !config.RootCAs.AppendCertsFromPEM(text) {
+			return nil, fmt.Errorf("the CA file %s holds no certificate in PEM form", caFile)
+		}
 	}
 	return config, nil
 }

@@ -22,10 +22,14 @@ type Machine struct {
 	Store *store.Store
 	// Env is the image's variables.
 	Env map[string]string
-	// Show mounts the views of the store, whose paths exist, and enters the guest's root.
-	Show func([]View) error
-	// Start starts a confined child of the agent, as [syscall.ForkExec] does.
-	Start func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
+	// Views are the parts of the store that the guest sees, parents first.
+	Views []View
+	// Show mounts the views, whose paths exist by then, and enters the guest's root.
+	Show func() error
+	// Start starts a confined child of the agent, as [syscall.ForkExec] does. shell is [sandbox.Command.Shell].
+	Start func(program string, argv []string, shell bool, attr *syscall.ProcAttr) (pid int, err error)
+	// Measure, if there is one, is called before each command, and what it returns adds to the result.
+	Measure func() (finish func(*sandbox.Result))
 }
 
 type agent struct {
@@ -33,8 +37,7 @@ type agent struct {
 	wire  *wire
 	lease lease
 
-	busy  sync.Mutex
-	views []View
+	busy sync.Mutex
 	// keepLast moves the store's baseline past the last layer of changes.
 	keepLast func()
 }
@@ -107,26 +110,36 @@ func (a *agent) handle(ctx context.Context, req request, data io.Reader) (result
 	switch {
 	case req.Import:
 		err = a.Store.Import(data)
-	case req.Show != nil:
-		err = a.show(req.Show)
+	case req.Show:
+		err = a.show()
 	case req.Run != nil:
 		return a.run(ctx, *req.Run)
 	case req.Read != nil:
 		err = store.CopyFile(out, req.Read.Path, req.Read.Limit)
 	case req.Changes != nil:
-		if req.Changes.KeptLast {
-			a.keepLast()
-		}
-		a.keepLast, err = a.Store.Changes(ctx, out, changeable(a.views, req.Changes.Under))
+		err = a.changes(ctx, out, *req.Changes)
 	default:
 		err = errors.New("unknown request")
 	}
 	return result, err
 }
 
-func (a *agent) show(views []View) error {
-	a.views = views
-	for _, view := range views {
+func (a *agent) changes(ctx context.Context, out io.Writer, req changesRequest) error {
+	if req.KeptLast {
+		a.keepLast()
+	}
+	top, err := a.Store.Top()
+	if err == nil {
+		a.keepLast, err = a.Store.Changes(ctx, out, changeable(a.Views, req.Under, top))
+	}
+	return err
+}
+
+func (a *agent) show() error {
+	if err := a.Store.Ensure(sandbox.Inbox); err != nil {
+		return err
+	}
+	for _, view := range a.Views {
 		if err := a.Store.Ensure(view.Path); err != nil {
 			return err
 		}
@@ -137,7 +150,7 @@ func (a *agent) show(views []View) error {
 			}
 		}
 	}
-	if err := a.Show(views); err != nil {
+	if err := a.Show(); err != nil {
 		return err
 	}
 	return a.Store.Settle()

@@ -70,7 +70,7 @@ func (c *Client) sendLease() (time.Duration, error) {
 }
 
 // Prepare applies the layers and shows the views to the guest. It comes once, before any other call.
-func (c *Client) Prepare(ctx context.Context, layers []layer.Layer, views []View) error {
+func (c *Client) Prepare(ctx context.Context, layers []layer.Layer) error {
 	// A box that is not ready has nothing worth a graceful stop.
 	defer context.AfterFunc(ctx, c.Close)()
 	for i, l := range layers {
@@ -78,7 +78,7 @@ func (c *Client) Prepare(ctx context.Context, layers []layer.Layer, views []View
 			return cmp.Or(ctx.Err(), fmt.Errorf("apply layer %d: %w", i+1, err))
 		}
 	}
-	_, err := c.call(ctx, request{Show: views}, nil, nil)
+	_, err := c.call(ctx, request{Show: true}, nil, nil)
 	return cmp.Or(ctx.Err(), err)
 }
 
@@ -112,7 +112,7 @@ func (c *Client) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, 
 	if _, err := c.sendLease(); err != nil {
 		return sandbox.Result{}, c.lose(err)
 	}
-	return c.call(ctx, request{Run: &runRequest{Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir}}, cmd.Stdout, cmd.Stderr)
+	return c.call(ctx, request{Run: &runRequest{Argv: cmd.Argv, Shell: cmd.Shell, Env: cmd.Env, Dir: cmd.Dir}}, cmd.Stdout, cmd.Stderr)
 }
 
 // ReadFile is [sandbox.Box.ReadFile].

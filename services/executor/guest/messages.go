@@ -16,16 +16,17 @@ type request struct {
 	// Import is followed by a layer.
 	Import bool
 	// Show ends the imports, and builds what the guest sees.
-	Show    []View
+	Show    bool
 	Run     *runRequest
 	Read    *readRequest
 	Changes *changesRequest
 }
 
 type runRequest struct {
-	Argv []string
-	Env  map[string]string
-	Dir  string
+	Argv  []string
+	Shell bool
+	Env   map[string]string
+	Dir   string
 }
 
 type readRequest struct {

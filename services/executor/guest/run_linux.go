@@ -27,15 +27,17 @@ const (
 	exitSignal    = 128
 )
 
-func (a *agent) run(ctx context.Context, req runRequest) (sandbox.Result, error) {
+func (a *agent) run(ctx context.Context, req runRequest) (result sandbox.Result, err error) {
+	if a.Measure != nil {
+		defer a.Measure()(&result)
+	}
 	ctx, release := a.lease.bound(ctx)
 	defer release()
-	result := sandbox.Result{ExitCode: exitSignal + int(unix.SIGKILL), Killed: true}
+	result = sandbox.Result{ExitCode: exitSignal + int(unix.SIGKILL), Killed: true}
 	if ctx.Err() == nil {
 		if err := store.Empty(sandbox.Outbox); err != nil {
 			return sandbox.Result{}, fmt.Errorf("empty %s: %w", sandbox.Outbox, err)
 		}
-		var err error
 		if result, err = a.runWithOutput(ctx, req); err != nil {
 			return result, err
 		}
@@ -88,10 +90,13 @@ func (a *agent) start(req runRequest, files []uintptr) (int, error) {
 		return 0, fmt.Errorf("cannot enter %s: %w", attr.Dir, err)
 	}
 	program, found := lookPath(req.Argv[0], env["PATH"], attr.Dir)
+	if !found && req.Shell {
+		return 0, fmt.Errorf("%s: %w: the image has no shell, so write the command as a list", req.Argv[0], errNoCommand)
+	}
 	if !found {
 		return 0, fmt.Errorf("%s: %w", req.Argv[0], errNoCommand)
 	}
-	pid, err := a.Start(program, req.Argv, attr)
+	pid, err := a.Start(program, req.Argv, req.Shell, attr)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", req.Argv[0], err)
 	}

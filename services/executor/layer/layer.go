@@ -13,6 +13,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"time"
 )
@@ -138,4 +139,20 @@ func (w *Writer) Close() error {
 // Within reports whether the absolute path p is dir or lies under it.
 func Within(p, dir string) bool {
 	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// WithinAny reports whether p is within one of the folders.
+func WithinAny(p string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(p, dir) })
+}
+
+// Outermost sorts paths, and drops each that lies within another.
+func Outermost(paths []string) []string {
+	var kept []string
+	for _, p := range slices.Sorted(slices.Values(paths)) {
+		if !WithinAny(p, kept) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
 }

@@ -15,18 +15,20 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/triplane-run/triplane/services/executor/local"
 	"github.com/triplane-run/triplane/services/executor/native"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/sandboxtest"
 )
 
-func create(t *testing.T, options native.Options) sandbox.Box {
+func create(t *testing.T, options local.Options) sandbox.Box {
 	t.Helper()
 	if options.Dir == "" {
 		options.Dir = t.TempDir()
 	}
-	driver, err := native.New(options)
+	machine, err := local.Open(options)
 	require.NoError(t, err)
+	driver := native.New(machine)
 	box, err := driver.Create(t.Context(), sandboxtest.NewSpec(driver))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, box.Destroy(context.Background())) })
@@ -69,7 +71,7 @@ func inNamespace(t *testing.T) bool {
 	if os.Geteuid() == 0 {
 		attr.UidMappings[0].Size, attr.GidMappings[0].Size, attr.GidMappingsEnableSetgroups = 1<<16, 1<<16, true
 	}
-	rerun(t, "^"+t.Name()+"$", attr, "IN_NAMESPACE=1")
+	sandboxtest.Rerun(t, "^"+t.Name()+"$", attr, "IN_NAMESPACE=1")
 	return false
 }
 
@@ -77,7 +79,7 @@ func TestImageHasTheToolFolders(t *testing.T) {
 	tools := toolFolder(t, map[string]string{"bin/greet": "#!/bin/sh\necho $LANG"})
 	alias := filepath.Join(t.TempDir(), "alias")
 	require.NoError(t, os.Symlink(tools, alias))
-	box := create(t, native.Options{Folders: []string{alias}})
+	box := create(t, local.Options{Folders: []string{alias}})
 
 	assert.Equal(t, alias+"/bin/greet\nC.UTF-8\n", sh(t, box, "command -v greet; greet"))
 	assert.Contains(t, sh(t, box, "touch "+tools+"/bin/new"), "Read-only")
@@ -90,7 +92,7 @@ func TestImageHidesPaths(t *testing.T) {
 	tools := toolFolder(t, map[string]string{"open": "open", "key": "secret", "data/key": "secret", "state/key": "secret"})
 	alias := filepath.Join(t.TempDir(), "alias")
 	require.NoError(t, os.Symlink(tools, alias))
-	box := create(t, native.Options{
+	box := create(t, local.Options{
 		Dir: tools + "/state", Folders: []string{tools},
 		Hide: []string{alias + "/data", tools + "/key", tools + "/absent", "/usr/share"},
 	})
@@ -104,7 +106,7 @@ func TestImageSubmountsAreReadOnly(t *testing.T) {
 	tools := toolFolder(t, map[string]string{"sub/covered": ""})
 	require.NoError(t, unix.Mount("tmpfs", tools+"/sub", "tmpfs", 0, "mode=777"))
 	t.Cleanup(func() { require.NoError(t, unix.Unmount(tools+"/sub", unix.MNT_DETACH)) })
-	box := create(t, native.Options{Folders: []string{tools}})
+	box := create(t, local.Options{Folders: []string{tools}})
 	assert.Contains(t, sh(t, box, "touch "+tools+"/sub/new"), "Read-only")
 	assert.Contains(t, sh(t, box, "cat /proc/mounts"), tools+"/sub tmpfs ro,nosuid,nodev")
 }
@@ -116,7 +118,7 @@ func TestGuestIsNeverTheHostsRoot(t *testing.T) {
 		require.NoError(t, syscall.Setgroups([]int{0}))
 		defer func() { require.NoError(t, syscall.Setgroups(groups)) }()
 	}
-	box := create(t, native.Options{})
+	box := create(t, local.Options{})
 	for _, idMap := range []string{"uid_map", "gid_map"} {
 		fields := strings.Fields(sh(t, box, "cat /proc/self/"+idMap))
 		require.Len(t, fields, 3)
@@ -128,19 +130,19 @@ func TestGuestIsNeverTheHostsRoot(t *testing.T) {
 	}
 }
 
-func TestNewNamesTheSettingThatForbidsUserNamespaces(t *testing.T) {
+func TestOpenNamesTheSettingThatForbidsUserNamespaces(t *testing.T) {
 	if !inNamespace(t) {
 		return
 	}
 	// The setting belongs to the test's own user namespace.
 	require.NoError(t, os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0))
-	_, err := native.New(native.Options{Dir: t.TempDir()})
+	_, err := local.Open(local.Options{Dir: t.TempDir()})
 	assert.ErrorContains(t, err, "sysctl user.max_user_namespaces=")
 }
 
-func TestNewRefusesBadToolFolders(t *testing.T) {
+func TestOpenRefusesBadToolFolders(t *testing.T) {
 	for _, folder := range []string{"relative", "/", "/etc", "/proc/self", "/tmp", "/bin/sh", t.TempDir() + "/absent"} {
-		_, err := native.New(native.Options{Dir: t.TempDir(), Folders: []string{folder}})
+		_, err := local.Open(local.Options{Dir: t.TempDir(), Folders: []string{folder}})
 		assert.ErrorContains(t, err, folder)
 	}
 }

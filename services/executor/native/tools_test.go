@@ -9,8 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/services/executor/native"
-	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/sandboxtest"
 )
 
@@ -24,9 +22,5 @@ func TestToolsWorkInABox(t *testing.T) {
 		require.NoError(t, err)
 		folders = append(folders, filepath.Dir(filepath.Dir(program)))
 	}
-	withTools := subject
-	withTools.Open = func(dir string) (sandbox.Driver, error) {
-		return native.New(native.Options{Dir: dir, Folders: folders})
-	}
-	sandboxtest.RunTools(t, withTools)
+	sandboxtest.RunTools(t, sandboxtest.Local(on, folders...))
 }

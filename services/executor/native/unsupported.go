@@ -3,20 +3,12 @@
 package native
 
 import (
-	"fmt"
-	"runtime"
-
+	"github.com/triplane-run/triplane/services/executor/local"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// Driver cannot be made on this system.
-type Driver struct{ sandbox.Driver }
-
-// New fails on this system.
-func New(Options) (*Driver, error) {
-	return nil, fmt.Errorf("the native sandbox needs Linux on amd64 or arm64, and this is %s on %s: "+
-		"run Triplane in a Linux virtual machine, or name a server with --server", runtime.GOOS, runtime.GOARCH)
-}
+// New is never reached on this system, where there is no Machine.
+func New(*local.Machine) sandbox.Driver { return nil }
 
 // Init does nothing on this system.
 func Init() {}

@@ -20,10 +20,12 @@ const (
 	Workspace = "/workspace"
 	// Home exists wherever /tmp is writable.
 	Home = "/tmp/home"
+	// Mailboxes holds Inbox and Outbox.
+	Mailboxes = "/triplane"
 	// Inbox is filled from layers, and is read-only to the guest.
-	Inbox = "/triplane/in"
+	Inbox = Mailboxes + "/in"
 	// Outbox is always writable, is emptied before each command, and is never among the changes.
-	Outbox = "/triplane/out"
+	Outbox = Mailboxes + "/out"
 )
 
 // Driver makes boxes. It is safe for concurrent use.
@@ -43,7 +45,8 @@ type Spec struct {
 	Name string
 	// Image is nil for the host image.
 	Image *Image
-	// Commands, if there are any, are the only programs that may start: names on the image's PATH, or paths.
+	// Commands, if there are any, are the only programs that may start: names on the image's PATH, and
+	// paths of files or folders, which may be relative to Workspace.
 	Commands []string
 	// Layers are applied in order before the first command, even to paths that the guest cannot write.
 	Layers []layer.Layer
@@ -88,6 +91,8 @@ type Box interface {
 // Errors that the job's own files cause. All others are faults of the platform.
 var (
 	ErrNotRegular = errors.New("not a regular file")
+	// ErrUnenforceable comes from Create, when only the image's content shows that the Spec cannot be kept.
+	ErrUnenforceable = errors.New("cannot be enforced")
 	// ErrTooLarge also comes from Create, when the layers do not fit the disk limit.
 	ErrTooLarge = errors.New("over the size limit")
 )
@@ -97,6 +102,8 @@ type Command struct {
 	// Argv[0] is looked up on the guest's PATH. A program or Dir that is missing ends as a shell would
 	// have it: a line on Stderr, and exit code 127, or 126 if it cannot be executed.
 	Argv []string
+	// Shell says that Argv[0] is only how a script is run, so Spec.Commands need not list it.
+	Shell bool
 	// Env is added to the image's own variables: PATH, HOME, LANG and those that name the Gateway's CA.
 	Env map[string]string
 	// Dir is an absolute path in the guest.

@@ -13,7 +13,9 @@ import (
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/services/executor"
+	"github.com/triplane-run/triplane/services/executor/local"
 	"github.com/triplane-run/triplane/services/executor/native"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
@@ -46,7 +48,7 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (run
 }
 
 // Driver returns the sandbox driver, with its state under dir.
-func Driver(dir string, data datadir.Dir, c *config.Config) (*native.Driver, error) {
+func Driver(dir string, data datadir.Dir, c *config.Config) (sandbox.Driver, error) {
 	hide := append([]string{string(data)}, c.Stores.Paths()...)
 	if c.Path != "" {
 		hide = append(hide, c.Path)
@@ -57,7 +59,11 @@ func Driver(dir string, data datadir.Dir, c *config.Config) (*native.Driver, err
 		}
 	}
 	hide = append(hide, c.NATS.Private()...)
-	return native.New(native.Options{Dir: dir + "/native", Folders: c.HostImage.Folders, Hide: hide})
+	machine, err := local.Open(local.Options{Dir: dir + "/native", Folders: c.HostImage.Folders, Hide: hide})
+	if err != nil {
+		return nil, err
+	}
+	return native.New(machine), nil
 }
 
 // executorDir takes the first of a pool's folders that no executor is using. So one that replaces a dead executor

@@ -52,6 +52,12 @@ func (s *Store) compare(ctx context.Context, out *layer.Writer, p string, before
 	if after == nil {
 		return out.Add(layer.Entry{Path: p, Kind: layer.Deleted}, nil)
 	}
+	if after.opaque && (before == nil || !before.opaque) {
+		if err := out.Add(layer.Entry{Path: p, Kind: layer.Deleted}, nil); err != nil {
+			return err
+		}
+		before = nil
+	}
 	if before == nil {
 		before = &node{}
 	}

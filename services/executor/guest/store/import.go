@@ -72,8 +72,11 @@ func (s *Store) apply(e layer.Entry, content io.Reader) error {
 		n.mode, n.modTime = e.Mode, timespec(e.ModTime)
 		return unix.Fchmodat(s.root, relative(e.Path), uint32(e.Mode), 0)
 	}
-	if err := s.remove(e.Path); err != nil || e.Kind == layer.Deleted {
+	if err := s.remove(e.Path); err != nil {
 		return err
+	}
+	if e.Kind == layer.Deleted {
+		return s.whiteOut(e.Path)
 	}
 	parent, err := s.folder(path.Dir(e.Path))
 	if err != nil {
@@ -108,6 +111,7 @@ func (s *Store) folder(p string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	replaces := s.baseline.find(p) != nil
 	if err := s.remove(p); err != nil {
 		return nil, err
 	}
@@ -116,6 +120,9 @@ func (s *Store) folder(p string) (*node, error) {
 		return nil, err
 	}
 	parent.children[path.Base(p)] = n
+	if replaces {
+		return n, s.makeOpaque(p, n)
+	}
 	return n, nil
 }
 

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +22,21 @@ type scanner struct {
 	// room is how much apparent size is still allowed. Holes and hard links take no disk, but would
 	// take their full size in a layer.
 	room int64
+}
+
+// Top returns the paths of what the root holds, or held at the baseline.
+func (s *Store) Top() ([]string, error) {
+	dir, err := s.open("/.", unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	top, err := dir.Readdirnames(0)
+	top = slices.AppendSeq(top, maps.Keys(s.baseline.children))
+	for i, name := range top {
+		top[i] = "/" + name
+	}
+	return top, err
 }
 
 // scanPath returns the tree at p, or nil if nothing is there or the way to it is not all folders.
@@ -55,6 +72,7 @@ func (s *scanner) scan(ctx context.Context, p string) (*node, error) {
 	if err != nil {
 		return nil, s.explain(p, err)
 	}
+	n.opaque = s.isOpaque(p, int(dir.Fd()))
 	entries, err := dir.Readdirnames(0)
 	dir.Close()
 	if err != nil {
@@ -94,6 +112,9 @@ func (s *Store) stat(p string) (*node, error) {
 		}
 		n.kind, n.target = layer.Symlink, string(s.buffer[:size])
 	default:
+		if s.overlaid(p) {
+			return newWhiteout(), nil // a pipe or a socket is not kept, and neither is what it replaced
+		}
 		return nil, nil
 	}
 	return n, nil

@@ -26,6 +26,8 @@ import (
 type Store struct {
 	root  int
 	limit int64
+	// image is nil unless the store lies over one.
+	image *Image
 	// baseline is the tree that Changes compares with.
 	baseline *node
 	seed     maphash.Seed
@@ -58,6 +60,7 @@ type node struct {
 	// mapping moves none. It need not resist attack, since a guest could hide only its own work.
 	sum      uint64
 	children map[string]*node
+	opaque   bool
 }
 
 func newFolder() *node {

@@ -1,7 +1,7 @@
 //go:build linux && (amd64 || arm64)
 
-// Package jail is the native driver's work inside a box's namespaces: it builds the guest's root,
-// confines its commands, and runs the guest agent.
+// Package jail is the work of a box's first process, inside the box's namespaces. It builds the guest's
+// read-only root, and then either becomes the guest agent or starts a runtime that has one.
 package jail
 
 import (
@@ -14,87 +14,87 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/guest"
-	"github.com/triplane-run/triplane/services/executor/guest/store"
 	"github.com/triplane-run/triplane/services/executor/local/rootfs"
 )
 
-// How the driver starts the agent.
-const (
-	// Name is the agent's argv[0].
-	Name = "triplane-guest"
-	// ConfigVariable holds the Config as JSON.
-	ConfigVariable = "TRIPLANE_GUEST"
-)
+// staging is where roots are put together, in the jail's copy of the host's mounts. Any folder would do,
+// once all that is needed of it has been gathered.
+const staging = "/etc"
 
-// The agent's descriptors. Those between the channel and the cgroups are open only if there is a gateway.
-const (
-	channelFD = 3 + iota
-	// handoverFD is a socket on which the gateway's listeners are passed out.
-	handoverFD
-	// These hold the content of the trust stores.
-	caFD
-	bundleFD
-	javaFD
-	firstCgroupFD
-
-	// GatewayFiles counts those descriptors.
-	GatewayFiles = firstCgroupFD - handoverFD
-)
-
-// Capabilities are those that the agent needs in its own user namespace.
-var Capabilities = []uintptr{
-	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
-	unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP,
+// Jail is the first process's hold on its box.
+type Jail struct {
+	Config
+	outer   *parts
+	network chan error
 }
 
-// Config describes one box.
-type Config struct {
-	Image rootfs.Image
-	// Disk and SharedMemory are the sizes of the store and of /dev/shm.
-	Disk, SharedMemory int64
-	// LeaveRoot is set when the agent starts with root's user id, which its namespace does not map.
-	LeaveRoot bool
-	// Cgroups counts the descriptors that lead into the commands' cgroup: one folder if Unified, and
-	// otherwise the tasks file of each hierarchy.
-	Cgroups int
-	Unified bool
-	// Gateway is set when the guest's traffic is to be caught, and its CA trusted.
-	Gateway bool
+// Main runs a box's first process and exits, if that is what this process was started as. Otherwise it returns.
+func Main(name string, run func(*Jail) error) {
+	if len(os.Args) == 0 || os.Args[0] != name || os.Getpid() != 1 {
+		return
+	}
+	j, err := open()
+	if err == nil {
+		err = run(j)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
 }
 
-// Run is the agent's main function. It returns when the executor is gone.
-func Run() error {
-	var config Config
-	if err := json.Unmarshal([]byte(os.Getenv(ConfigVariable)), &config); err != nil {
-		return fmt.Errorf("read the box's config: %w", err)
+func open() (*Jail, error) {
+	j := &Jail{network: make(chan error, 1)}
+	config := os.NewFile(configFD, "config")
+	if err := errors.Join(json.NewDecoder(config).Decode(&j.Config), config.Close()); err != nil {
+		return nil, fmt.Errorf("read the box's config: %w", err)
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, fmt.Errorf("make the mounts private: %w", err)
 	}
 	// Root's id, though it has no capability left, still opens root's own folders.
-	root, err := gather(config)
+	image, err := gather(j.Image)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := becomeGuest(config.LeaveRoot); err != nil {
-		return err
+	if j.outer, err = gather(j.Outer); err != nil {
+		return nil, err
 	}
-	launcher := newLauncher(config)
-	network := make(chan error, 1)
-	go func() { network <- setUpNetwork(config.Gateway) }()
-	if err := root.makeStore(); err != nil {
-		return fmt.Errorf("make the box's disk: %w", err)
+	if err := becomeGuest(j.LeaveRoot); err != nil {
+		return nil, err
 	}
-	files := store.New(root.store, config.Disk)
+	go func() { j.network <- SetUpNetwork(j.Gateway, handoverFD) }()
+	if err := mountTmpfs(staging, "mode=755"); err != nil {
+		return nil, err
+	}
+	image.trust = j.Gateway
+	return j, image.build(staging+GuestRoot, mountPoints(j.Guest))
+}
+
+// Channel is the stream between the executor and the agent.
+func (j *Jail) Channel() *os.File { return os.NewFile(channelFD, "channel") }
+
+// File returns one of the files that the box was launched with.
+func (j *Jail) File(i int) *os.File { return os.NewFile(uintptr(firstCgroupFD+j.Cgroups+i), "runtime") }
+
+func (j *Jail) cgroup() Cgroup {
+	c := Cgroup{Unified: j.Unified}
+	for i := range j.Cgroups {
+		c.Files = append(c.Files, firstCgroupFD+i)
+	}
+	return c
+}
+
+// Serve makes this process the guest agent. It returns when the executor is gone.
+func (j *Jail) Serve() error {
 	if err := unix.SetNonblock(channelFD, true); err != nil {
 		return err
 	}
-	return guest.Serve(os.NewFile(channelFD, "channel"), guest.Machine{
-		Store: files,
-		Env:   config.Image.Env,
-		Start: launcher.start,
-		Show: func(views []guest.View) error {
-			return errors.Join(root.enter(files, views), <-launcher.ready, <-network)
-		},
-	})
+	return Agent{
+		Guest: j.Guest, Root: staging + GuestRoot, Disk: staging + "/disk", Cgroup: j.cgroup(), InUserNamespace: true,
+		Ready: func() error { return <-j.network },
+	}.Serve(j.Channel())
 }
 
 // becomeGuest takes the guest's identity, and sheds what the agent inherited from the executor.

@@ -3,77 +3,85 @@
 package jail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/triplane-run/triplane/services/executor/local/programs"
 	"github.com/triplane-run/triplane/services/executor/local/seccomp"
 )
 
-// launcher starts commands from one thread that it has confined. They inherit the confinement, with no
-// helper program in between, and the agent's other threads stay free of it.
-type launcher struct {
-	config Config
-	// ready yields the outcome of confining the thread, once.
-	ready chan error
-	work  chan func()
+// Cgroup leads into the cgroup that has the box's limits.
+type Cgroup struct {
+	// Files is its folder if Unified, and otherwise the tasks file of each hierarchy.
+	Files   []int
+	Unified bool
 }
 
-func newLauncher(config Config) *launcher {
-	l := &launcher{config: config, ready: make(chan error, 1), work: make(chan func())}
-	go l.serve()
-	return l
-}
-
-func (l *launcher) serve() {
-	runtime.LockOSThread()
-	if unix.Gettid() == unix.Getpid() {
-		// The first thread's cgroup pays for the whole agent's memory, so it must stay outside. Holding
-		// it here sends the next try to another.
-		go l.serve()
-		select {}
+// join is how a v1 cgroup is entered: by the thread that will start programs.
+func (c Cgroup) join() error {
+	if c.Unified {
+		return nil
 	}
-	err := l.confineThread()
-	l.ready <- err
-	if err != nil {
-		return
-	}
-	for work := range l.work {
-		work()
-	}
-}
-
-func (l *launcher) start(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
-	attr.Sys = &syscall.SysProcAttr{
-		Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP,
-		UseCgroupFD: l.config.Unified, CgroupFD: firstCgroupFD,
-	}
-	done := make(chan struct{})
-	l.work <- func() {
-		defer close(done)
-		pid, err = syscall.ForkExec(program, argv, attr)
-	}
-	<-done
-	return pid, err
-}
-
-func (l *launcher) confineThread() error {
-	if err := dropCapabilities(); err != nil {
-		return fmt.Errorf("drop capabilities: %w", err)
-	}
-	if err := seccomp.Install(l.config.Unified); err != nil || l.config.Unified {
-		return err
-	}
-	for i := range l.config.Cgroups {
+	for _, tasks := range c.Files {
 		// A thread that moves itself skips a lock that costs a process some ten milliseconds.
-		if _, err := unix.Write(firstCgroupFD+i, []byte("0")); err != nil {
+		if _, err := unix.Write(tasks, []byte("0")); err != nil {
 			return fmt.Errorf("join the cgroup: %w", err)
 		}
 	}
 	return nil
+}
+
+// enter is how a v2 cgroup is entered: by each program as it starts.
+func (c Cgroup) enter(attr *syscall.ProcAttr) *syscall.ProcAttr {
+	attr.Sys = cmp.Or(attr.Sys, &syscall.SysProcAttr{})
+	if c.Unified {
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, c.Files[0]
+	}
+	return attr
+}
+
+// launcher starts a guest's commands, confined.
+type launcher struct {
+	Guest
+	cgroup Cgroup
+	thread *thread
+}
+
+func newLauncher(g Guest, cgroup Cgroup) *launcher {
+	return &launcher{Guest: g, cgroup: cgroup, thread: newThread(func() error {
+		return errors.Join(confine(cgroup, len(g.Commands) > 0), cgroup.join())
+	})}
+}
+
+func (l *launcher) ready() error { return l.thread.ready() }
+
+func (l *launcher) start(program string, argv []string, shell bool, attr *syscall.ProcAttr) (int, error) {
+	attr.Sys = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}
+	if len(l.Commands) == 0 {
+		return l.thread.start(program, argv, l.cgroup.enter(attr))
+	}
+	// A thread's rules can only narrow, and an earlier command may have installed a listed program.
+	allowed := programs.Find(l.Commands, l.Env["PATH"], shell)
+	l.thread.end()
+	l.thread = newThread(func() error {
+		return errors.Join(confine(l.cgroup, true), programs.Restrict(allowed), l.cgroup.join())
+	})
+	if err := l.ready(); err != nil {
+		return 0, errors.New(err.Error()) // its errno would pass for the command's own fault
+	}
+	pid, err := l.thread.start(program, argv, l.cgroup.enter(attr))
+	return pid, programs.Explain(err, program)
+}
+
+func confine(cgroup Cgroup, listed bool) error {
+	if err := dropCapabilities(); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	return seccomp.Install(seccomp.Options{Clone3: cgroup.Unified, NoMemfd: listed})
 }
 
 // dropCapabilities leaves nothing that survives an exec. The thread keeps the one capability that

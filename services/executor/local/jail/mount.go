@@ -3,11 +3,13 @@
 package jail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,20 +22,37 @@ type mount struct {
 	tree   int
 }
 
-// cloneTree copies what is at a path, with all that is mounted under it.
-func cloneTree(dir int, source string, attributes uint64) (int, error) {
-	tree, err := unix.OpenTree(dir, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
-	if err != nil {
-		return 0, err
+type mounts []mount
+
+// add copies what is at a path, with all that is mounted under it.
+func (all *mounts) add(source, target string, attributes uint64) error {
+	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	if err == nil {
+		*all = append(*all, mount{target: target, tree: tree})
+		err = restrict(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attributes)
 	}
-	return tree, restrict(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attributes)
+	if err != nil {
+		return fmt.Errorf("show %s to the guest: %w", target, err)
+	}
+	return nil
+}
+
+// attach puts each tree in its place under the working directory, parents first.
+func (all mounts) attach() error {
+	slices.SortStableFunc(all, func(a, b mount) int { return cmp.Compare(a.target, b.target) })
+	for _, m := range all {
+		if err := m.attach(); err != nil {
+			return fmt.Errorf("mount %s: %w", m.target, err)
+		}
+	}
+	return nil
 }
 
 func restrict(dir int, p string, flags uint, attributes uint64) error {
 	return unix.MountSetattr(dir, p, flags, &unix.MountAttr{Attr_set: attributes})
 }
 
-// attach puts the tree in its place under the working directory, making the place if need be.
+// attach makes the place if need be.
 func (m mount) attach() error {
 	defer unix.Close(m.tree)
 	place := "." + m.target
@@ -55,6 +74,25 @@ func (m mount) attach() error {
 
 func mountTmpfs(place, options string) error {
 	return unix.Mount("tmpfs", place, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options)
+}
+
+func mountOverlay(place, options string) error {
+	if err := unix.Mount("overlay", place, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return fmt.Errorf("mount the image: %w; that needs overlayfs, and in a container a volume for the data directory", err)
+	}
+	return nil
+}
+
+// pivot makes the working directory the root, and leaves the old one behind.
+func pivot() error {
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("enter the root: %w", err)
+	}
+	// The old root now lies on top of the new one.
+	if err := errors.Join(unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")); err != nil {
+		return fmt.Errorf("leave the old root: %w", err)
+	}
+	return nil
 }
 
 // cover makes a path of the guest look empty. One that the guest cannot reach needs no cover.

@@ -10,15 +10,17 @@ import (
 	"github.com/triplane-run/triplane/services/executor/local/trap"
 )
 
-func setUpNetwork(gateway bool) error {
+// SetUpNetwork brings up the caller's network namespace. With a gateway it also lays the trap, sends its
+// sockets on handover, and closes that.
+func SetUpNetwork(gateway bool, handover int) error {
 	if err := raiseLoopback(); err != nil {
 		return fmt.Errorf("bring up loopback: %w", err)
 	}
 	if !gateway {
 		return nil
 	}
-	defer unix.Close(handoverFD)
-	return trap.Set(handoverFD)
+	defer unix.Close(handover)
+	return trap.Set(handover)
 }
 
 // raiseLoopback brings up the only interface of the box's network namespace.

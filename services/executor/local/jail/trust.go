@@ -4,37 +4,47 @@ package jail
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
 
-// installTrust writes the trust stores into the root, and lays them over the image's own.
-func installTrust(replace map[string]string) error {
+// writeTrust writes the trust stores into the root.
+func writeTrust() error {
 	for name, fd := range map[string]uintptr{trust.CA: caFD, trust.Bundle: bundleFD, trust.Java: javaFD} {
 		if err := copyIn(name, os.NewFile(fd, name)); err != nil {
-			return err
+			return fmt.Errorf("trust the gateway's CA: %w", err)
 		}
 	}
+	return nil
+}
+
+// mountStores lays the trust stores over the host's own.
+func mountStores(replace map[string]string) error {
+	var all mounts
 	for place, store := range replace {
 		// The host may have lost the file since the image was planned, or keep it from the guest.
 		if _, err := os.Stat("." + place); errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			continue
 		}
-		tree, err := cloneTree(unix.AT_FDCWD, "."+store, readOnly)
-		if err != nil {
+		if err := all.add("."+store, place, readOnly); err != nil {
 			return err
 		}
-		if err := (mount{target: place, tree: tree}).attach(); err != nil {
-			return &fs.PathError{Op: "replace", Path: place, Err: err}
-		}
 	}
-	return nil
+	return all.attach()
+}
+
+// linkStores puts the trust stores where they will hide an image's own. That fails only for a store that is
+// under a made-up file, and so is hidden anyway.
+func linkStores(replace map[string]string) {
+	for place, store := range replace {
+		_ = os.MkdirAll("."+path.Dir(place), 0o755)
+		_ = os.Link("."+store, "."+place)
+	}
 }
 
 func copyIn(name string, content *os.File) error {

@@ -19,12 +19,15 @@ const (
 	resolver = "192.0.2.53"
 )
 
+var (
+	userEntry  = fmt.Sprintf("sandbox:x:%d:%d:Sandbox:%s:/bin/sh\n", User, User, sandbox.Home)
+	groupEntry = fmt.Sprintf("sandbox:x:%d:\n", User)
+)
+
 func madeUpFiles() map[string]string {
 	return map[string]string{
-		"/etc/passwd": "root:x:0:0:root:/root:/usr/sbin/nologin\n" +
-			fmt.Sprintf("sandbox:x:%d:%d:Sandbox:%s:/bin/sh\n", User, User, sandbox.Home) +
-			"nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
-		"/etc/group":         fmt.Sprintf("root:x:0:\nsandbox:x:%d:\nnogroup:x:65534:\n", User),
+		"/etc/passwd":        "root:x:0:0:root:/root:/usr/sbin/nologin\n" + userEntry + "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
+		"/etc/group":         "root:x:0:\n" + groupEntry + "nogroup:x:65534:\n",
 		"/etc/hostname":      Hostname + "\n",
 		"/etc/hosts":         "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n",
 		"/etc/resolv.conf":   "nameserver " + resolver + "\n",

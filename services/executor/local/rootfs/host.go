@@ -1,4 +1,3 @@
-// Package rootfs describes the host image: which parts of this machine a guest sees, read-only.
 package rootfs
 
 import (
@@ -13,26 +12,6 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// Image is a plan of the guest's root.
-type Image struct {
-	// Binds are the host's files and folders in it.
-	Binds []Bind
-	// Links maps each symbolic link to its target, and Files each made-up file to its content.
-	Links, Files map[string]string
-	// Hidden are paths under Binds that are covered, if they exist.
-	Hidden []string
-	// Stores maps each of the host's trust stores, at its path in the guest, to the file that replaces it
-	// in a box with a gateway.
-	Stores map[string]string
-	// Env is the variables that every command starts with.
-	Env map[string]string
-	// Paths are the top folders, where nothing can be made writable.
-	Paths []string
-}
-
-// Bind shows the host's Source, which has no link in it, at the guest's Target.
-type Bind struct{ Source, Target string }
-
 var (
 	systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
 	// madeUpFolders are built for each box.
@@ -43,9 +22,10 @@ var (
 // Host plans the image of this machine, with the operator's tool folders and without what hide lists.
 func Host(folders, hide []string) (Image, error) {
 	im := Image{
-		Links: map[string]string{"/etc/mtab": "/proc/self/mounts"},
-		Files: madeUpFiles(),
-		Paths: slices.Concat(systemFolders, madeUpFolders),
+		Links:  map[string]string{"/etc/mtab": "/proc/self/mounts"},
+		Files:  madeUpFiles(),
+		Paths:  slices.Concat(systemFolders, madeUpFolders),
+		Stores: map[string]string{},
 	}
 	for _, dir := range systemFolders {
 		if target, err := os.Readlink(dir); err == nil {
@@ -68,7 +48,11 @@ func Host(folders, hide []string) (Image, error) {
 		im.Hidden = append(im.Hidden, im.shownAt(resolve(p))...)
 	}
 	im.Env = map[string]string{"PATH": im.searchPath(bins), "HOME": sandbox.Home, "LANG": "C.UTF-8"}
-	im.Stores = im.findStores(folders)
+	for file, replacement := range hostTree.stores(im.Env, folders) {
+		for _, place := range im.shownAt(file) {
+			im.Stores[place] = replacement
+		}
+	}
 	slices.Sort(im.Paths)
 	return im, nil
 }
@@ -92,10 +76,10 @@ func (im *Image) addFolder(dir string) error {
 		return errors.New("it is not a folder")
 	}
 	for _, target := range []string{source, dir} {
-		if within(target, madeUpFolders) || layer.Within(target, sandbox.Workspace) || layer.Within(sandbox.Home, target) {
+		if layer.WithinAny(target, madeUpFolders) || layer.Within(target, sandbox.Workspace) || layer.Within(sandbox.Home, target) {
 			return fmt.Errorf("the sandbox needs %s for itself: keep the tools elsewhere, such as under /opt", target)
 		}
-		if !within(target, im.Paths) {
+		if !layer.WithinAny(target, im.Paths) {
 			im.Binds = append(im.Binds, Bind{Source: source, Target: target})
 			im.Paths = append(im.Paths, target)
 		}
@@ -107,7 +91,7 @@ func (im *Image) addFolder(dir string) error {
 // folder of programs for a home, and that must stay.
 func exposedHome() []string {
 	home, err := os.UserHomeDir()
-	if err != nil || !within(resolve(home), systemFolders) {
+	if err != nil || !layer.WithinAny(resolve(home), systemFolders) {
 		return nil
 	}
 	if slices.ContainsFunc(usualPath, func(bin string) bool { return layer.Within(bin, home) }) {
@@ -132,7 +116,7 @@ func (im *Image) searchPath(bins []string) string {
 	var dirs []string
 	for _, dir := range slices.Concat(bins, filepath.SplitList(os.Getenv("PATH")), usualPath) {
 		dir = filepath.Clean(dir)
-		if within(dir, im.Paths) && !within(dir, madeUpFolders) && !within(dir, im.Hidden) && !slices.Contains(dirs, dir) {
+		if layer.WithinAny(dir, im.Paths) && !layer.WithinAny(dir, madeUpFolders) && !layer.WithinAny(dir, im.Hidden) && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -151,8 +135,4 @@ func resolve(p string) string {
 		return filepath.Join(resolve(parent), filepath.Base(p))
 	}
 	return p
-}
-
-func within(p string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return layer.Within(p, dir) })
 }

@@ -31,15 +31,21 @@ const (
 
 type program = []unix.SockFilter
 
+// Options are the calls that differ from one box to another.
+type Options struct {
+	// Clone3 opens that call for a thread that needs it. A filter cannot read its flags, so the caller must
+	// forbid new user namespaces in another way.
+	Clone3 bool
+	// NoMemfd denies files in memory, which have no path by which to keep them from being executed.
+	NoMemfd bool
+}
+
 // Install binds the calling thread, and every process that it starts, for good.
-//
-// A filter cannot read the flags of clone3, so that call is closed unless the thread itself needs it.
-// A caller that opens it must forbid new user namespaces in another way.
-func Install(withClone3 bool) error {
+func Install(o Options) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
-	code := filter(withClone3)
+	code := filter(o)
 	header := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&header))); errno != 0 {
 		return fmt.Errorf("install the seccomp filter: %w", errno)
@@ -47,15 +53,19 @@ func Install(withClone3 bool) error {
 	return nil
 }
 
-func filter(withClone3 bool) program {
-	clone3 := unknown
-	if withClone3 {
+func filter(o Options) program {
+	clone3, memfd := unknown, uint32(allow)
+	if o.Clone3 {
 		clone3 = allow
+	}
+	if o.NoMemfd {
+		memfd = deny
 	}
 	return slices.Concat(
 		load(abi), unless(nativeABI, verdict(unix.SECCOMP_RET_KILL_PROCESS)),
 		load(number),
 		when(unix.SYS_CLONE3, verdict(clone3)),
+		when(unix.SYS_MEMFD_CREATE, verdict(memfd)),
 		argumentRules(),
 		allowOnly(slices.Concat(calls, archCalls)),
 		// Newer than the list, or of the x32 ABI.

@@ -87,13 +87,16 @@ func receive(socket, count int) ([]*os.File, error) {
 
 // Settle follows the death of the guest's processes. When it returns, the gateway has answered every
 // lookup and has every connection. It has also finished with each, or had time to read and record it.
-func (t *Trap) Settle() {
+func (t *Trap) Settle() { t.SettleWithin(lastWords) }
+
+// SettleWithin is Settle where the gateway needs longer with each connection.
+func (t *Trap) SettleWithin(patience time.Duration) {
 	t.lookups.empty()
 	t.connections.empty()
 	for _, v := range t.visits() {
 		select {
 		case <-v.ended:
-		case <-time.After(time.Until(v.began.Add(lastWords))):
+		case <-time.After(time.Until(v.began.Add(patience))):
 		}
 	}
 }

@@ -4,7 +4,6 @@ package sandboxtest
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"strings"
 
@@ -13,14 +12,6 @@ import (
 
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
-
-// linger is a script that waits for ten minutes, with a marker by which the host can find it.
-func linger(marker string) string { return "sh -c 'sleep 600; true' " + marker }
-
-// detach leaves such a process behind in a session of its own, and goes on once it runs.
-func detach(marker string) string {
-	return "(setsid sh -c 'echo; sleep 600; true' " + marker + " &) | head -n 1 >/dev/null\n"
-}
 
 var commandCases = []testCase{
 	{"streams and exit code", func(f *fixture) {
@@ -52,12 +43,6 @@ var commandCases = []testCase{
 		}
 		assert.Equal(f, 126, b.run(sandbox.Command{Argv: []string{"true", strings.Repeat("x", 1<<20)}, Dir: "/"}).ExitCode)
 	}},
-	{"the environment is the image's and the command's", func(f *fixture) {
-		f.Setenv("HOST_SECRET", "1")
-		out := f.box().run(sandbox.Command{Argv: []string{"env"}, Dir: "/", Env: map[string]string{"A": "b=\xff", "LANG": "C"}})
-		assert.Regexp(f, "^A=b=.\nHOME=/tmp/home\nLANG=C\nPATH=[^\n]+\n$", out.stdout)
-		assert.Contains(f, out.stdout, "\xff")
-	}},
 	{"a program is found on the command's PATH, and runs in its folder", func(f *fixture) {
 		b := f.box(layerOf(file("/workspace/bin/where", "#!/bin/sh\npwd").mode(0o755)))
 		out := b.run(sandbox.Command{Argv: []string{"where"}, Dir: "/tmp", Env: map[string]string{"PATH": "/absent:/workspace/bin"}})
@@ -67,17 +52,17 @@ var commandCases = []testCase{
 		assert.Equal(f, "end\n", f.box().sh("cat; cat /dev/stdin; echo end"))
 	}},
 	{"children end with the command", func(f *fixture) {
-		marker := rand.Text()
-		assert.Equal(f, "ok\n", f.box().sh(detach(marker)+"sleep 600 & echo ok"))
-		assert.False(f, f.subject.Running(marker))
+		b := f.watched(f.spec())
+		assert.Equal(f, "ok\n", b.sh(detach+"sleep 600 & echo ok"))
+		b.assertEmpty()
 	}},
 	{"cancelling kills a detached child, and keeps the box", func(f *fixture) {
-		b, marker := f.box(), rand.Text()
+		b := f.watched(f.spec())
 		ctx, cancel := context.WithCancel(f.ctx)
 		defer cancel()
-		cmd := shell(detach(marker) + "trap '' TERM; echo kept >file; echo ready; sleep 600")
+		cmd := shell(detach + "trap '' TERM; echo kept >file; echo ready; sleep 600")
 		cmd.Stdout = writerFunc(func([]byte) error {
-			assert.True(f, f.subject.Running(marker))
+			assert.True(f, b.lingers())
 			cancel()
 			return nil
 		})
@@ -86,20 +71,20 @@ var commandCases = []testCase{
 		assert.True(f, result.Killed)
 		assert.False(f, result.OutOfMemory)
 		assert.Equal(f, 137, result.ExitCode)
-		assert.False(f, f.subject.Running(marker))
+		b.assertEmpty()
 		assert.Equal(f, "kept\n", b.sh("cat file"))
 	}},
 	{"cancelling does not wait for a slow reader", func(f *fixture) {
-		marker := rand.Text()
+		b := f.watched(f.spec())
 		ctx, cancel := context.WithCancel(f.ctx)
 		defer cancel()
-		cmd := shell(detach(marker) + "head -c 100M /dev/zero; sleep 600")
+		cmd := shell(detach + "head -c 100M /dev/zero; sleep 600")
 		cmd.Stdout = writerFunc(func([]byte) error {
 			cancel()
-			f.eventually("the command is killed", func() bool { return !f.subject.Running(marker) })
+			b.awaitDeath()
 			return nil
 		})
-		result, err := f.box().Run(ctx, cmd)
+		result, err := b.Run(ctx, cmd)
 		require.NoError(f, err)
 		assert.True(f, result.Killed)
 	}},

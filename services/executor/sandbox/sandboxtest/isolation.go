@@ -58,15 +58,14 @@ var isolationCases = []testCase{
 		assert.Equal(f, "0\n", b.sh("cat /proc/sys/user/max_user_namespaces"))
 	}},
 	{"another box is not visible", func(f *fixture) {
-		marker := rand.Text()
-		other := f.box()
+		other := f.watched(f.spec())
 		other.sh("touch a /tmp/a /dev/shm/a")
-		other.background(linger(marker), marker)
+		other.background()
 		b := f.box()
 		assert.Equal(f, "home\n", b.sh("ls -A; ls -A /tmp; ls -A /dev/shm"))
 		processes := b.sh("cat /proc/[0-9]*/cmdline")
 		assert.Contains(f, processes, "cmdline")
-		assert.NotContains(f, processes, marker)
+		assert.NotContains(f, processes, "lingering")
 	}},
 	{"loopback works, and is the only interface", func(f *fixture) {
 		assert.Equal(f, "lo\n", f.probeBox().sh(probePath+" loopback"))

@@ -2,7 +2,7 @@
 
 // Package sandboxtest is the conformance suite that every sandbox driver passes.
 //
-// The guest's image must have a shell, coreutils and git. For what a shell cannot do, the suite copies
+// The guest's image must have sh, bash, coreutils and git. For what a shell cannot do, the suite copies
 // the test binary into the box, so a driver's TestMain must call [Init].
 package sandboxtest
 
@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
@@ -27,8 +28,6 @@ import (
 type Subject struct {
 	// Open returns a driver that keeps its state in dir.
 	Open func(dir string) (sandbox.Driver, error)
-	// Running reports, without the driver's help, whether a guest process has marker among its arguments.
-	Running func(marker string) bool
 	// Remains lists, without the driver's help, what exists outside the guest for the named box.
 	Remains func(dir, name string) []string
 }
@@ -46,14 +45,15 @@ func Init(subject Subject) {
 
 // Run runs the suite.
 func Run(t *testing.T, subject Subject) {
+	t.Run("alone", func(t *testing.T) { runCases(t, subject, soleCases, false) })
 	for _, group := range []struct {
 		name  string
 		cases []testCase
 	}{
-		{"commands", commandCases}, {"files", fileCases}, {"changes", changeCases},
-		{"isolation", isolationCases}, {"network", networkCases}, {"limits", limitCases}, {"lifetime", lifetimeCases},
+		{"commands", commandCases}, {"files", fileCases}, {"changes", changeCases}, {"isolation", isolationCases},
+		{"network", networkCases}, {"limits", limitCases}, {"lifetime", lifetimeCases}, {"crashes", crashCases},
 	} {
-		t.Run(group.name, func(t *testing.T) { runCases(t, subject, group.cases) })
+		t.Run(group.name, func(t *testing.T) { runCases(t, subject, group.cases, true) })
 	}
 }
 
@@ -62,9 +62,12 @@ type testCase struct {
 	run  func(*fixture)
 }
 
-func runCases(t *testing.T, subject Subject, cases []testCase) {
+func runCases(t *testing.T, subject Subject, cases []testCase, together bool) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
+			if together {
+				t.Parallel()
+			}
 			f := &fixture{T: t, subject: subject, dir: t.TempDir()}
 			var err error
 			f.driver, err = subject.Open(f.dir)
@@ -118,6 +121,14 @@ func (f *fixture) spec(layers ...layer.Layer) sandbox.Spec { return NewSpec(f.dr
 func (f *fixture) needs(resource string) {
 	if reason := f.driver.Profile().Gaps[resource]; reason != "" {
 		f.Skipf("the profile declares a gap for %s: %s", resource, reason)
+	}
+}
+
+// uses skips a case that rests on a feature which the profile declares missing.
+func (f *fixture) uses(feature events.Feature) {
+	if p := f.driver.Profile(); !p.Has(feature) {
+		require.NotEmpty(f, p.Missing[feature], "the profile gives no reason for the lack of %s", feature)
+		f.Skipf("the profile declares a gap for %s: %s", feature, p.Missing[feature])
 	}
 }
 

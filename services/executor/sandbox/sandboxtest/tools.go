@@ -19,7 +19,7 @@ func RunTools(t *testing.T, subject Subject) {
 			assert.Equal(f, "42\n", b.sh(tool.script))
 		}})
 	}
-	runCases(t, subject, cases)
+	runCases(t, subject, cases, true)
 }
 
 // tools each print 42.

@@ -9,12 +9,13 @@ import (
 
 // Where a guest finds the stores.
 const (
+	Folder = "/etc/triplane"
 	// CA holds the gateway's certificate alone, for programs that add to roots of their own.
-	CA = "/etc/triplane/ca.pem"
+	CA = Folder + "/ca.pem"
 	// Bundle holds the gateway's certificate and the public roots, which passed-through TLS needs.
-	Bundle = "/etc/triplane/bundle.pem"
+	Bundle = Folder + "/bundle.pem"
 	// Java holds the same as Bundle, in the form of a JVM's cacerts.
-	Java = "/etc/triplane/cacerts"
+	Java = Folder + "/cacerts"
 )
 
 var variables = map[string]string{
@@ -34,10 +35,10 @@ var variables = map[string]string{
 	"NODE_EXTRA_CA_CERTS":              CA, // npm, yarn, pnpm and Bun too
 }
 
-// Env returns a copy of an image's variables, with those that name the stores.
+// Env returns a copy of an image's variables, with those that name the stores in place of any of its own.
 func Env(image map[string]string) map[string]string {
-	env := maps.Clone(variables)
-	maps.Copy(env, image)
+	env := maps.Clone(image)
+	maps.Copy(env, variables)
 	return env
 }
 
@@ -49,6 +50,9 @@ type Roots struct {
 
 // ParseRoots reads a PEM bundle, which may be empty.
 func ParseRoots(bundle []byte) Roots { return Roots{bundle: bundle, certs: certificates(bundle)} }
+
+// None reports whether there are no roots.
+func (r Roots) None() bool { return len(r.certs) == 0 }
 
 // Stores returns the content of Bundle and of Java.
 func (r Roots) Stores(ca []byte) (bundle, java []byte) {

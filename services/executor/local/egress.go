@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package native
+package local
 
 import (
 	"errors"
@@ -42,11 +42,11 @@ func newEgress(gateway sandbox.Gateway, roots trust.Roots) (*egress, []*os.File,
 }
 
 func fileInMemory(content []byte) (*os.File, error) {
-	fd, err := unix.MemfdCreate("trust", unix.MFD_CLOEXEC)
+	fd, err := unix.MemfdCreate("triplane", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
-	file := os.NewFile(uintptr(fd), "trust")
+	file := os.NewFile(uintptr(fd), "memory")
 	if _, err := file.WriteAt(content, 0); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

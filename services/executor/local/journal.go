@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package native
+package local
 
 import (
 	"bytes"
@@ -28,12 +28,14 @@ type entry struct {
 	Agent   *process `json:"agent,omitempty"`
 }
 
+func journalIn(dir string) journal { return journal(filepath.Join(dir, "boxes")) }
+
 func openJournal(dir string) (journal, error) {
-	dir, err := filepath.Abs(filepath.Join(dir, "boxes"))
+	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err
 	}
-	return journal(dir), os.MkdirAll(dir, 0o700)
+	return journalIn(dir), os.MkdirAll(string(journalIn(dir)), 0o700)
 }
 
 func (j journal) file(id string) string { return filepath.Join(string(j), id) }
@@ -53,13 +55,14 @@ func (j journal) forget(id string) error {
 	return nil
 }
 
-func (j journal) list() ([]string, error) {
-	dir, err := os.Open(string(j))
-	if err != nil {
-		return nil, err
+func (j journal) sweepAll(ctx context.Context, spare func(id string) bool) error {
+	boxes, err := os.ReadDir(string(j))
+	for _, box := range boxes {
+		if !spare(box.Name()) {
+			err = errors.Join(err, j.sweep(ctx, box.Name()))
+		}
 	}
-	defer dir.Close()
-	return dir.Readdirnames(0)
+	return err
 }
 
 // sweep removes what a box's file lists, and then the file.

@@ -1,9 +1,8 @@
 //go:build linux && (amd64 || arm64)
 
-package native
+package local
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,29 +22,33 @@ import (
 	"github.com/triplane-run/triplane/services/executor/local/cgroup"
 	"github.com/triplane-run/triplane/services/executor/local/jail"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
-	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
 
-// box is an agent and its cgroups. The namespaces, mounts and files all end with the agent.
+// box is a jail and its cgroups. The namespaces, mounts and files all end with the jail's first process,
+// which is the agent or stands in its place.
 type box struct {
-	driver *Driver
-	id     string
-	group  *cgroup.Group
-	agent  *exec.Cmd
-	client *guest.Client
+	machine *Machine
+	root    root
+	launch  Launch
+	id      string
+	group   *cgroup.Group
+	agent   *exec.Cmd
+	client  *guest.Client
 	// egress is nil in a box without a gateway.
 	egress *egress
 	// dead is closed once the agent is reaped, which the kernel allows only after every other process
 	// of the box has gone. lastWords may be read from then on.
 	dead      chan struct{}
-	lastWords bytes.Buffer
+	lastWords lastWords
+	ending    sync.Once
 }
 
-func (b *box) start(spec sandbox.Spec) error {
-	if err := b.driver.journal.record(b.id, entry{Cgroups: b.group.Folders}); err != nil {
+func (b *box) start(spec sandbox.Spec, config jail.Config) error {
+	defer closeAll(b.launch.Files)
+	if err := b.machine.journal.record(b.id, entry{Cgroups: b.group.Folders}); err != nil {
 		return err
 	}
-	if err := b.group.Create(spec.Resources, b.driver.identity.uid); err != nil {
+	if err := b.group.Create(b.launch.Limits, b.machine.identity.uid); err != nil {
 		return fmt.Errorf("set its limits: %w", err)
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
@@ -53,7 +57,7 @@ func (b *box) start(spec sandbox.Spec) error {
 	}
 	ours, theirs := os.NewFile(uintptr(pair[0]), "channel"), os.NewFile(uintptr(pair[1]), "channel")
 	defer theirs.Close()
-	if err := b.startAgent(spec, theirs); err != nil {
+	if err := b.startAgent(spec.Gateway, config, theirs); err != nil {
 		ours.Close()
 		return fmt.Errorf("start its agent: %w", err)
 	}
@@ -68,43 +72,44 @@ func (b *box) start(spec sandbox.Spec) error {
 	if err != nil {
 		return err
 	}
-	return b.driver.journal.record(b.id, entry{Agent: &agent})
+	return b.machine.journal.record(b.id, entry{Agent: &agent})
 }
 
-func (b *box) startAgent(spec sandbox.Spec, channel *os.File) error {
+func (b *box) startAgent(gateway sandbox.Gateway, config jail.Config, channel *os.File) error {
 	home, cgroups, err := b.group.Open()
 	if err != nil {
 		return err
 	}
 	defer closeAll(cgroups)
-	attr := b.driver.identity.namespaces()
+	attr := b.machine.identity.namespaces()
 	attr.Cloneflags |= unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
-	attr.AmbientCaps = jail.Capabilities
+	attr.AmbientCaps = slices.Concat(jail.Capabilities, b.launch.Capabilities)
 	attr.Setsid = true // out of reach of the executor's terminal
 	if home != nil {
 		defer home.Close()
 		attr.UseCgroupFD, attr.CgroupFD = true, int(home.Fd())
 	}
-	root, forGateway := b.driver.image, make([]*os.File, jail.GatewayFiles)
-	if spec.Gateway != nil {
-		root.Env = trust.Env(root.Env)
-		if b.egress, forGateway, err = newEgress(spec.Gateway, b.driver.roots()); err != nil {
+	forGateway := make([]*os.File, jail.GatewayFiles)
+	if gateway != nil {
+		if b.egress, forGateway, err = newEgress(gateway, b.root.roots()); err != nil {
 			return err
 		}
 		defer closeAll(forGateway)
 	}
-	config, err := json.Marshal(jail.Config{
-		Image: root, Gateway: spec.Gateway != nil, LeaveRoot: b.driver.identity.leavesRoot,
-		Disk: int64(spec.Resources.Disk), SharedMemory: int64(cmp.Or(spec.Resources.Memory, spec.Resources.Disk)),
-		Cgroups: len(cgroups), Unified: b.group.Unified,
-	})
+	config.Cgroups, config.Unified = len(cgroups), b.group.Unified
+	text, err := json.Marshal(config)
 	if err != nil {
 		return err
 	}
+	settings, err := fileInMemory(text)
+	if err != nil {
+		return err
+	}
+	defer settings.Close()
 	b.agent = &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{jail.Name},
-		Env:    []string{jail.ConfigVariable + "=" + string(config), "GOMAXPROCS=2", "GOTRACEBACK=none"},
-		Stderr: &b.lastWords, ExtraFiles: slices.Concat([]*os.File{channel}, forGateway, cgroups), SysProcAttr: attr,
+		Path: "/proc/self/exe", Args: []string{b.launch.Name}, Env: []string{"GOMAXPROCS=2", "GOTRACEBACK=none"},
+		ExtraFiles: slices.Concat([]*os.File{channel, settings}, forGateway, cgroups, b.launch.Files),
+		Stderr:     &b.lastWords, SysProcAttr: attr,
 	}
 	return b.agent.Start()
 }
@@ -115,8 +120,8 @@ func closeAll(files []*os.File) {
 	}
 }
 
-func (b *box) prepare(ctx context.Context, layers []layer.Layer, views []guest.View) error {
-	if err := b.client.Prepare(ctx, layers, views); err != nil || b.egress == nil {
+func (b *box) prepare(ctx context.Context, layers []layer.Layer) error {
+	if err := b.client.Prepare(ctx, layers); err != nil || b.egress == nil {
 		return b.explain(err)
 	}
 	return b.egress.start()
@@ -125,7 +130,13 @@ func (b *box) prepare(ctx context.Context, layers []layer.Layer, views []guest.V
 func (b *box) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, error) {
 	finish := b.group.Measure()
 	result, err := b.client.Run(ctx, cmd)
-	finish(&result)
+	if b.launch.Account == nil {
+		finish(&result)
+	} else {
+		var host sandbox.Result
+		finish(&host)
+		result, err = b.launch.Account(result, err, host)
+	}
 	if b.egress != nil && err == nil {
 		b.egress.trap.Settle()
 	}
@@ -149,7 +160,7 @@ func (b *box) explain(err error) error {
 	_ = b.agent.Process.Kill() // it may be dead already
 	select {
 	case <-b.dead:
-		return fmt.Errorf("%w (%.1000s)", err, cmp.Or(string(bytes.TrimSpace(b.lastWords.Bytes())), b.agent.ProcessState.String()))
+		return fmt.Errorf("%w (%s)", err, cmp.Or(b.lastWords.String(), b.agent.ProcessState.String()))
 	case <-time.After(5 * time.Second):
 		return err
 	}
@@ -157,7 +168,7 @@ func (b *box) explain(err error) error {
 
 func (b *box) Destroy(ctx context.Context) error {
 	// Whatever cannot be removed now is left to Sweep.
-	defer b.driver.letGo(b.id)
+	defer b.machine.letGo(b.id)
 	if b.egress != nil {
 		defer b.egress.close()
 	}
@@ -170,8 +181,14 @@ func (b *box) Destroy(ctx context.Context) error {
 			return fmt.Errorf("wait for the sandbox's processes to end: %w", ctx.Err())
 		}
 	}
+	b.ending.Do(func() {
+		b.root.release()
+		if b.launch.Close != nil {
+			b.launch.Close()
+		}
+	})
 	if err := cgroup.Remove(ctx, b.group.Folders); err != nil {
 		return err
 	}
-	return b.driver.journal.forget(b.id)
+	return b.machine.journal.forget(b.id)
 }

@@ -1,0 +1,142 @@
+//go:build linux && (amd64 || arm64)
+
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/guest"
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/local/jail"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
+)
+
+type driver struct {
+	*Machine
+	runtime Runtime
+	profile fleet.Profile
+}
+
+// Driver returns the driver whose boxes run under a runtime.
+func (m *Machine) Driver(r Runtime) sandbox.Driver {
+	p := fleet.Profile{
+		OS: runtime.GOOS, Arch: runtime.GOARCH, ImageVersion: m.release, ImagePaths: slices.Clone(m.host.Paths), Gaps: maps.Clone(m.cgroups.Gaps),
+		Capabilities: events.Capabilities{
+			Features:     []events.Feature{events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports, events.FeatureBrokering},
+			Missing:      map[events.Feature]string{},
+			NetworkModes: []events.NetworkMode{events.NetworkNone, events.NetworkAllowList, events.NetworkOpen},
+			Billing:      "by nobody: it uses the executor's own machine",
+		},
+	}
+	if m.Images != nil {
+		p.Features = append(p.Features, events.FeatureOCIImages)
+	} else {
+		p.Missing[events.FeatureOCIImages] = "there is no folder to unpack them in"
+	}
+	return &driver{Machine: m, runtime: r, profile: r.Profile(p)}
+}
+
+func (d *driver) Profile() fleet.Profile { return d.profile }
+
+func (d *driver) Sweep(ctx context.Context) error { return d.journal.sweepAll(ctx, d.holds) }
+
+func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
+	if err := errors.Join(ctx.Err(), d.check(spec)); err != nil {
+		return nil, err
+	}
+	image, err := d.root(ctx, spec.Image)
+	if err != nil {
+		return nil, err
+	}
+	// Executors share the cgroup tree, and a dead one may have used the same name.
+	id := spec.Name + "-" + rand.Text()[:8]
+	b := &box{machine: d.Machine, id: id, group: d.cgroups.Plan(id), root: image}
+	if err := d.start(ctx, b, spec); err != nil {
+		return nil, errors.Join(err, b.Destroy(context.WithoutCancel(ctx)))
+	}
+	return b, nil
+}
+
+func (d *driver) start(ctx context.Context, b *box, spec sandbox.Spec) error {
+	config, err := d.configure(spec, b.root)
+	if err != nil {
+		return err
+	}
+	if err := d.hold(b.id, spec.Name); err != nil {
+		return err
+	}
+	if b.launch, err = d.runtime.Launch(spec, &config); err == nil {
+		err = b.start(spec, config)
+	}
+	if err == nil {
+		err = b.prepare(ctx, spec.Layers)
+	}
+	if err != nil {
+		return fmt.Errorf("create the sandbox: %w", err)
+	}
+	return nil
+}
+
+func (d *driver) configure(spec sandbox.Spec, image root) (jail.Config, error) {
+	views, err := image.Views(spec.Filesystem)
+	if err != nil {
+		return jail.Config{}, err
+	}
+	if slices.ContainsFunc(views, func(v guest.View) bool { return v.Overlay }) {
+		if err := d.needs(events.FeatureWritableImage); err != nil {
+			return jail.Config{}, err
+		}
+	}
+	g := jail.Guest{Env: image.Env, Views: views, Commands: spec.Commands, Resources: spec.Resources}
+	if spec.Gateway != nil {
+		g.Env = trust.Env(g.Env)
+	}
+	for _, p := range image.Paths {
+		if p != sandbox.Mailboxes && slices.ContainsFunc(views, func(v guest.View) bool { return layer.Within(p, v.Path) }) {
+			g.Kept = append(g.Kept, p)
+		}
+	}
+	return jail.Config{Guest: g, Image: image.Image, LeaveRoot: d.identity.leavesRoot, Gateway: spec.Gateway != nil}, nil
+}
+
+func (d *driver) needs(feature events.Feature) error {
+	if d.profile.Has(feature) {
+		return nil
+	}
+	return fmt.Errorf("%s %w on the %s driver: %s", feature, sandbox.ErrUnenforceable, d.profile.Driver, d.profile.Missing[feature])
+}
+
+func (d *driver) check(spec sandbox.Spec) error {
+	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+	if spec.Name == "" || len(spec.Name) > 200 || strings.Trim(spec.Name, alphabet) != "" {
+		return fmt.Errorf("the sandbox name %q must be 1 to 200 letters, digits and hyphens", spec.Name)
+	}
+	if spec.HeldUntil == nil {
+		return errors.New("a sandbox needs a lease")
+	}
+	r := spec.Resources
+	for resource, set := range map[string]bool{"cpu": r.CPU > 0, "memory": r.Memory > 0, "processes": r.Processes > 0, "disk": r.Disk > 0} {
+		switch reason, gap := d.profile.Gaps[resource]; {
+		case set && gap:
+			return fmt.Errorf("cannot limit %s: %s", resource, reason)
+		case !set && !gap:
+			return fmt.Errorf("a sandbox needs a limit on %s", resource)
+		}
+	}
+	for feature, used := range map[events.Feature]bool{events.FeatureCommands: len(spec.Commands) > 0, events.FeatureOCIImages: spec.Image != nil} {
+		if err := d.needs(feature); used && err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+//go:build linux && (amd64 || arm64)
+
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/local/rootfs"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+)
+
+// parts is a plan of a root, with all that it needs from the host's filesystem.
+type parts struct {
+	rootfs.Image
+	mounts mounts
+	trust  bool
+}
+
+// treePlace is where an unpacked image is attached, beside the root that will lie over it.
+const treePlace = "/tree"
+
+func gather(image rootfs.Image) (*parts, error) {
+	p := &parts{Image: image}
+	if image.Tree != "" {
+		return p, p.mounts.add(image.Tree, treePlace, readOnly)
+	}
+	for _, bind := range image.Binds {
+		if err := p.mounts.add(bind.Source, bind.Target, readOnly); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// mountPoints lists the folders that the guest's root needs. Whether a path in the workspace is a file is
+// not known until the layers come, so the agent makes those places.
+func mountPoints(g Guest) []string {
+	points := slices.Clone(g.Kept)
+	for _, view := range g.Views {
+		if layer.Within(view.Path, sandbox.Workspace) {
+			points = append(points, sandbox.Workspace)
+		} else if !view.Overlay {
+			points = append(points, view.Path)
+		}
+	}
+	return points
+}
+
+// build makes a read-only root at a new folder in staging.
+func (p *parts) build(root string, points []string) error {
+	err := errors.Join(os.Mkdir(root, 0o755), mountTmpfs(root, "mode=755"), unix.Chdir(root))
+	if err == nil {
+		err = errors.Join(p.makeFiles(points), makeDev())
+	}
+	if err == nil && p.trust {
+		err = writeTrust()
+	}
+	switch {
+	case err != nil:
+	case p.Tree != "":
+		err = p.overlayTree(root)
+	default:
+		err = p.attachHost()
+	}
+	if err != nil {
+		return fmt.Errorf("make the root: %w", err)
+	}
+	return restrict(unix.AT_FDCWD, root, unix.AT_RECURSIVE, readOnly)
+}
+
+func (p *parts) makeFiles(points []string) error {
+	for name, content := range p.Files {
+		if err := errors.Join(os.MkdirAll("."+path.Dir(name), 0o755), os.WriteFile("."+name, []byte(content), 0o644)); err != nil {
+			return err
+		}
+	}
+	for _, point := range append(points, "/proc") {
+		if err := os.MkdirAll("."+point, 0o755); err != nil {
+			return err
+		}
+	}
+	for name, target := range p.Links {
+		if err := os.Symlink(target, "."+name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parts) attachHost() error {
+	if err := p.mounts.attach(); err != nil {
+		return err
+	}
+	if p.trust {
+		if err := mountStores(p.Stores); err != nil {
+			return err
+		}
+	}
+	for _, hidden := range p.Hidden {
+		if err := cover(hidden); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// overlayTree lays what has been made over the image. Every mount point is then a folder of our own making,
+// so nothing is ever mounted through one of the image's links.
+func (p *parts) overlayTree(root string) error {
+	if p.trust {
+		linkStores(p.Stores)
+	}
+	if err := errors.Join(unix.Chdir(staging), p.mounts.attach()); err != nil {
+		return err
+	}
+	return mountOverlay(root, "lowerdir="+root+":"+staging+treePlace)
+}

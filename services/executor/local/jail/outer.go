@@ -1,0 +1,46 @@
+//go:build linux && (amd64 || arm64)
+
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// GuestRoot is where a runtime finds the guest's root: read-only, with a folder at each place that a view needs.
+const GuestRoot = "/guest"
+
+// Enter leaves the host's root for the Outer one, in which a runtime can be started. That also has GuestRoot,
+// the usual devices, /proc, and a small /tmp.
+func (j *Jail) Enter() error {
+	const root = staging + "/outer"
+	if err := j.outer.build(root, []string{GuestRoot, "/tmp"}); err != nil {
+		return err
+	}
+	var mounts mounts
+	if err := errors.Join(mounts.add(staging+GuestRoot, GuestRoot, readOnly), mounts.addDevices(), unix.Chdir(root)); err != nil {
+		return err
+	}
+	if err := errors.Join(mounts.attach(), mountTmpfs("tmp", "mode=1777,size=16m"), mountProc("")); err != nil {
+		return fmt.Errorf("make the runtime's root: %w", err)
+	}
+	return errors.Join(pivot(), <-j.network)
+}
+
+// Start starts a runtime's program under the box's limits. If it is to be confined, it gets no capability,
+// and only the system calls that a native guest has.
+func (j *Jail) Start(program string, argv []string, attr *syscall.ProcAttr, confined bool) (pid int, err error) {
+	cgroup := j.cgroup()
+	thread := newThread(func() error {
+		if confined {
+			if err := confine(cgroup, false); err != nil {
+				return err
+			}
+		}
+		return cgroup.join()
+	})
+	return thread.start(program, argv, cgroup.enter(attr))
+}

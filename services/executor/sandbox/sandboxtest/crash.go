@@ -1,0 +1,118 @@
+//go:build linux
+
+package sandboxtest
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	// executorName is the argv[0] under which the test binary plays an executor.
+	executorName = "sandboxtest-executor"
+	shortLease   = 3 * time.Second
+)
+
+// playExecutor runs one long command, under a lease that it renews for as long as it runs itself. It prints a
+// line when the command has started, and exits if that ends.
+func playExecutor(subject Subject, dir, name string) {
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // ends if the suite itself dies
+		os.Exit(1)
+	}()
+	err := func() error {
+		driver, err := subject.Open(dir)
+		if err != nil {
+			return err
+		}
+		spec := NewSpec(driver)
+		spec.Name, spec.HeldUntil = name, func() time.Time { return time.Now().Add(shortLease) }
+		box, err := driver.Create(context.Background(), spec)
+		if err != nil {
+			return err
+		}
+		cmd := shell("echo started; sleep 600")
+		cmd.Stdout = os.Stdout
+		_, err = box.Run(context.Background(), cmd)
+		return err
+	}()
+	fmt.Println("ended:", err)
+	os.Exit(1)
+}
+
+// executor is such a process in the middle of its command.
+type executor struct {
+	*os.Process
+	// said yields its next line.
+	said <-chan string
+}
+
+// abandon lets harm come to an executor, after which all the processes of its box must end by themselves, and a
+// sweep must leave nothing.
+func (f *fixture) abandon(harm func(executor)) {
+	name := f.spec().Name
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{executorName, f.dir, name}, Stderr: os.Stderr}
+	_, err := cmd.StdinPipe()
+	require.NoError(f, err)
+	output, err := cmd.StdoutPipe()
+	require.NoError(f, err)
+	require.NoError(f, cmd.Start())
+	defer cmd.Process.Kill() //nolint:errcheck // only matters if the case fails early
+	said := make(chan string, 2)
+	go func() {
+		defer close(said)
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			said <- lines.Text()
+		}
+	}()
+	require.Equal(f, "started", <-said)
+	box := descendants(cmd.Process.Pid)
+	require.NotEmpty(f, box)
+
+	harm(executor{cmd.Process, said})
+	require.Error(f, cmd.Wait())
+	f.eventually("the box's processes end", func() bool {
+		return !slices.ContainsFunc(processes(), func(p process) bool {
+			return slices.ContainsFunc(box, func(was process) bool { return p.id == was.id && p.started == was.started })
+		})
+	})
+	require.NotEmpty(f, f.subject.Remains(f.dir, name))
+	next, err := f.subject.Open(f.dir)
+	require.NoError(f, err)
+	require.NoError(f, next.Sweep(f.ctx))
+	assert.Empty(f, f.subject.Remains(f.dir, name))
+}
+
+var crashCases = []testCase{
+	{"a killed executor's box dies, and is swept", func(f *fixture) {
+		f.abandon(func(e executor) { require.NoError(f, e.Kill()) })
+	}},
+	{"a frozen executor's box ends its command", func(f *fixture) {
+		// An executor that thaws renews its lease, so only the box itself can have ended the command. One that is
+		// starved of processor time may be late to, and is given longer.
+		f.abandon(func(e executor) {
+			for frozen := shortLease + time.Second; f.ctx.Err() == nil; frozen *= 2 {
+				require.NoError(f, e.Signal(syscall.SIGSTOP))
+				time.Sleep(frozen)
+				require.NoError(f, e.Signal(syscall.SIGCONT))
+				select {
+				case line := <-e.said:
+					assert.Regexp(f, "^ended: .*lease", line)
+					return
+				case <-time.After(frozen):
+				}
+			}
+			require.Fail(f, "the command ran on")
+		})
+	}},
+}

@@ -1,9 +1,7 @@
 package sandbox
 
 import (
-	"context"
-	"io"
-
+	"github.com/triplane-run/triplane/internal/oci"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -11,18 +9,8 @@ import (
 // the error from Create wraps an *events.Failure.
 type Image struct {
 	events.Image
-	// Tenant is who asks. What was cached for another is of no use to it, until Source has shown the same content.
+	// Tenant is who asks for it.
 	Tenant string
-	Source ImageSource
-	// Progress, if it is set, hears how a pull goes. It must not block, and is not called for a cached image.
-	Progress func(events.Pull)
-}
-
-// ImageSource gives the parts of an image by digest. Nothing that it gives is trusted. Its errors are
-// fs.ErrNotExist or fs.ErrPermission where asking again would not help.
-type ImageSource interface {
-	// Manifest opens a manifest, or an index of them.
-	Manifest(ctx context.Context, digest string) (io.ReadCloser, error)
-	// Blob opens a config or a layer.
-	Blob(ctx context.Context, digest string) (io.ReadCloser, error)
+	// Source is read only if the image is not cached. Nothing that it gives is trusted.
+	Source oci.Source
 }

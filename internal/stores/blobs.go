@@ -2,6 +2,7 @@ package stores
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -18,6 +19,12 @@ const (
 	checkpoints = "checkpoints"
 )
 
+// In this folder of a tenant each image has a bucket, named as a blob is: by its digest, without the prefix.
+const (
+	images       = "images"
+	digestPrefix = "sha256:"
+)
+
 // Uploads is that of Set, in this store.
 func (b Blobs) Uploads(tenant string) blob.Bucket { return b.Top.In(tenant, "uploads").Expiring() }
 
@@ -31,6 +38,23 @@ func (b Blobs) Checkpoints(job events.Ref) blob.Bucket {
 
 // History is that of Set, in this store.
 func (b Blobs) History(tenant string) blob.Bucket { return b.Top.In(tenant, "history") }
+
+// Image holds the files of one image that a tenant imported, by their digests.
+func (b Blobs) Image(tenant, digest string) blob.Bucket {
+	if !events.ValidDigest(digest) {
+		return blob.Failing(fmt.Errorf("%q is not an image's digest", digest))
+	}
+	return b.Top.In(tenant, images, strings.TrimPrefix(digest, digestPrefix))
+}
+
+// Images lists the digests of a tenant's images that have files here.
+func (b Blobs) Images(tenant string) ([]string, error) {
+	names, err := b.Top.In(tenant, images).Names("")
+	for i, name := range names {
+		names[i] = digestPrefix + name
+	}
+	return slices.DeleteFunc(names, func(digest string) bool { return !events.ValidDigest(digest) }), err
+}
 
 // Tenants lists those that have files here.
 func (b Blobs) Tenants() ([]string, error) { return tenants(b.Top) }
@@ -67,6 +91,15 @@ func Owner(key string) (events.Ref, bool) {
 		return events.Ref{}, false
 	}
 	return events.Ref{Tenant: parts[0], ID: parts[2]}, events.ValidTenant(parts[0]) && events.ValidID(parts[2])
+}
+
+// OfImage reports whether a key of a blob store is a file of a tenant's imported image.
+func OfImage(key, tenant string, image *events.Image) bool {
+	if image == nil || !image.Imported {
+		return false
+	}
+	name, within := strings.CutPrefix(key, tenant+"/"+images+"/"+strings.TrimPrefix(image.Digest, digestPrefix)+"/")
+	return within && events.ValidDigest(digestPrefix+name)
 }
 
 // plainName leaves out all that a server might take for a path.

@@ -31,6 +31,8 @@ const lendPatience = time.Minute
 type Application struct {
 	Request   s3.Request `json:"request"`
 	PublicKey []byte     `json:"public_key"`
+	// Job is the one that needs a file of an imported image. Any other file's key says whose it is.
+	Job events.Ref `json:"job,omitzero"`
 }
 
 // Loan answers an Application. With a Problem it may be made again, and with a Refusal there is no point.
@@ -45,6 +47,7 @@ var kem, kdf, aead = hpke.DHKEM(ecdh.X25519()), hpke.HKDFSHA256(), hpke.AES128GC
 // Borrowing returns the blob stores of an executor, which holds no credential for S3 and reaches no evidence.
 func Borrowing(c *config.Config, blobs string, b *bus.Bus) (*Set, error) {
 	s := newSet(blobs)
+	s.borrowed = map[string]func(events.Ref) blob.Bucket{}
 	for name, store := range c.Stores.Blobs {
 		if store.S3 != nil && s.key == nil {
 			var err error
@@ -52,11 +55,27 @@ func Borrowing(c *config.Config, blobs string, b *bus.Bus) (*Set, error) {
 				return nil, err
 			}
 		}
-		s.blobs[name] = blob.New(s.scratch, place(store, func(at config.S3) (*s3.Store, error) {
-			return s3.Borrow(at, func(r s3.Request) (s3.Signature, error) { return s.borrow(b, r) })
-		}))
+		open := func(job events.Ref) blob.Bucket {
+			return blob.New(s.scratch, place(store, func(at config.S3) (*s3.Store, error) {
+				return s3.Borrow(at, func(r s3.Request) (s3.Signature, error) { return s.borrow(b, r, job) })
+			}))
+		}
+		if s.blobs[name] = open(events.Ref{}); store.S3 != nil {
+			s.borrowed[name] = open
+		}
 	}
 	return s, nil
+}
+
+// Borrows reports whether the Set reaches the named blob store only for the jobs that its executor holds.
+func (s *Set) Borrows(store string) bool { return s.borrowed[store] != nil }
+
+// ImageFor is Image for an executor that holds the job. It may make a client for S3, so call it only to read.
+func (s *Set) ImageFor(job events.Ref, image events.Image) blob.Bucket {
+	if open := s.borrowed[image.Store]; open != nil {
+		return Blobs{open(job)}.Image(job.Tenant, image.Digest)
+	}
+	return s.Image(job.Tenant, image)
 }
 
 // Mark ends an executor's name. It is the fingerprint of the Set's key or, if it needs none, random.
@@ -77,12 +96,12 @@ func (a Application) From(executor string) bool {
 	return strings.HasSuffix(executor, "-"+mark(a.PublicKey))
 }
 
-func (s *Set) borrow(b *bus.Bus, r s3.Request) (s3.Signature, error) {
+func (s *Set) borrow(b *bus.Bus, r s3.Request, job events.Ref) (s3.Signature, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lendPatience)
 	defer cancel()
 	for {
 		call, hangUp := context.WithTimeout(ctx, 3*time.Second)
-		loan, err := bus.Call[Loan](call, b, LendSubject, Application{Request: r, PublicKey: s.key.PublicKey().Bytes()})
+		loan, err := bus.Call[Loan](call, b, LendSubject, Application{Request: r, PublicKey: s.key.PublicKey().Bytes(), Job: job})
 		hangUp()
 		switch {
 		case err != nil:

@@ -24,6 +24,8 @@ type Set struct {
 	// lenders are the blob stores in S3. key is that of a Set which borrows from them.
 	lenders map[string]*s3.Store
 	key     hpke.PrivateKey
+	// borrowed opens each store that it borrows from again, on behalf of one job.
+	borrowed map[string]func(events.Ref) blob.Bucket
 }
 
 // Local returns the stores of a data directory.
@@ -101,6 +103,11 @@ func (s *Set) Job(job events.Ref, at events.Stores) blob.Bucket { return s.Blobs
 // Checkpoints holds a job's layers. They are not redacted, and never become evidence.
 func (s *Set) Checkpoints(job events.Ref, at events.Stores) blob.Bucket {
 	return s.Blobs(at.Blobs).Checkpoints(job)
+}
+
+// Image holds the files of an image that a tenant imported, for as long as it has a name or a job needs it.
+func (s *Set) Image(tenant string, image events.Image) blob.Bucket {
+	return s.Blobs(image.Store).Image(tenant, image.Digest)
 }
 
 // History holds, by name, what is kept of a tenant's finished jobs in the named blob store.

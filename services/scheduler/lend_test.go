@@ -51,10 +51,11 @@ func TestOnlyTheExecutorThatHoldsAJobIsLentItsBuckets(t *testing.T) {
 		require.NoError(t, err)
 	}
 	read := func(bucket blob.Bucket) error { return bucket.Verify(events.BlobOf([]byte("abc")).Digest) }
-	const notYours, noFile = "not this executor's", "no file of a job"
+	const notYours, noFile, noRead = "not this executor's", "no file of a job", "no read of the job's image"
 
 	require.ErrorContains(t, read(holder.Job(job, at)), notYours)
-	log(events.Entry{Request: &events.Request{Submit: &events.Submission{Job: contract.Job{}.WithDefaults(), Stores: at}}})
+	image := events.Image{Digest: events.BlobOf([]byte("manifest")).Digest, Imported: true, Store: "eu"}
+	log(events.Entry{Request: &events.Request{Submit: &events.Submission{Job: contract.Job{}.WithDefaults(), Stores: at, Image: &image}}})
 	log(events.Entry{Position: events.Position{Assignment: &events.Assignment{Executor: "host-" + holder.Mark()}}})
 	require.ErrorIs(t, read(holder.Job(job, at)), fs.ErrNotExist)
 	require.ErrorIs(t, read(holder.Checkpoints(job, at)), fs.ErrNotExist)
@@ -70,6 +71,17 @@ func TestOnlyTheExecutorThatHoldsAJobIsLentItsBuckets(t *testing.T) {
 		assert.False(t, ok, name)
 	}
 
+	require.ErrorIs(t, read(holder.ImageFor(job, image)), fs.ErrNotExist)
+	require.ErrorContains(t, read(other.ImageFor(job, image)), notYours)
+	require.ErrorContains(t, read(holder.Image("acme", image)), noFile)
+	another := image
+	another.Digest = events.BlobOf([]byte("another")).Digest
+	require.ErrorContains(t, read(holder.ImageFor(job, another)), noRead)
+	require.ErrorContains(t, read(holder.ImageFor(job, image).In("deeper")), noRead)
+	_, err = holder.ImageFor(job, image).PutBytes([]byte("planted"))
+	require.ErrorContains(t, err, noRead)
+
 	log(events.Entry{Release: &events.Release{}})
+	require.ErrorContains(t, read(holder.ImageFor(job, image)), notYours)
 	require.ErrorContains(t, read(holder.Job(job, at)), notYours)
 }

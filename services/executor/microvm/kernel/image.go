@@ -40,9 +40,10 @@ func fastest(image []byte) (_ []byte, pvh bool, err error) {
 	return image, false, nil
 }
 
-// hasPVHEntry looks for the note XEN_ELFNOTE_PHYS32_ENTRY.
+// entryNote is XEN_ELFNOTE_PHYS32_ENTRY, the type of the note that gives the PVH entry.
+const entryNote = 18
+
 func hasPVHEntry(image []byte) bool {
-	const entryNote = 18
 	file, err := elf.NewFile(bytes.NewReader(image))
 	if err != nil || file.Machine != elf.EM_X86_64 {
 		return false

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -60,10 +61,11 @@ type Kernel struct {
 
 // Open returns the kernel in a folder. It reads only the manifest: the files are checked as they are used.
 func Open(dir string) (*Kernel, error) {
-	k, err := open(dir)
-	if errors.Is(err, fs.ErrNotExist) { // it may have been prepared again since the manifest was read
-		k, err = open(dir)
+	// Prepare must remove no file between the reading of the manifest and the opening of what that names.
+	if folder, err := lock(dir, syscall.LOCK_SH); err == nil {
+		defer folder.Close()
 	}
+	k, err := open(dir)
 	switch {
 	case errors.Is(err, ErrNotPrepared):
 		return nil, fmt.Errorf("%w in %s: %s", err, dir, remedy)

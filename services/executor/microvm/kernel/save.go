@@ -20,7 +20,10 @@ func (p *prepared) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	folder, err := lock(dir)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	folder, err := lock(dir, syscall.LOCK_EX)
 	if err != nil {
 		return err
 	}
@@ -47,16 +50,13 @@ func (p *prepared) save(dir string) error {
 	return err
 }
 
-// lock makes a folder and has it to itself, until the file is closed.
-func lock(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
+// lock holds a folder, alone or with other readers, until the file is closed.
+func lock(dir string, how int) (*os.File, error) {
 	folder, err := os.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
+	if err := syscall.Flock(int(folder.Fd()), how); err != nil {
 		return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, folder.Close())
 	}
 	return folder, nil

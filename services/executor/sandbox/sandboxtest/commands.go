@@ -3,9 +3,11 @@
 package sandboxtest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -73,6 +75,26 @@ var commandCases = []testCase{
 		assert.Equal(f, 137, result.ExitCode)
 		b.assertEmpty()
 		assert.Equal(f, "kept\n", b.sh("cat file"))
+	}},
+	{"a timeout kills a busy command, and keeps its output", func(f *fixture) {
+		b := f.watched(f.spec())
+		ctx, cancel := context.WithCancelCause(f.ctx)
+		defer cancel(nil)
+		var output bytes.Buffer
+		cmd := shell(detach + "echo before; while :; do :; done")
+		cmd.Stdout = writerFunc(func(p []byte) error {
+			output.Write(p)
+			time.AfterFunc(200*time.Millisecond, func() { cancel(context.DeadlineExceeded) })
+			return nil
+		})
+		result, err := b.Run(ctx, cmd)
+		require.NoError(f, err)
+		assert.Equal(f, sandbox.Result{ExitCode: 137, Killed: true, CPU: result.CPU, PeakMemory: result.PeakMemory}, result)
+		assert.Equal(f, "before\n", output.String())
+		b.assertEmpty()
+	}},
+	{"a command's processes can signal each other", func(f *fixture) {
+		assert.Equal(f, "caught\n143\n", f.box().sh(`trap 'echo caught' USR1; kill -USR1 $$; sleep 600 & kill $!; wait $! || echo $?`))
 	}},
 	{"cancelling does not wait for a slow reader", func(f *fixture) {
 		b := f.watched(f.spec())

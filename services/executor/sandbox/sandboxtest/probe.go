@@ -56,6 +56,12 @@ func probe(action string, args []string) int {
 		err = addRoute()
 	case "https":
 		err = fetch(args[0])
+	case "request":
+		err = request(args)
+	case "memfd":
+		_, err = unix.MemfdCreate("program", 0)
+	case "rename":
+		err = os.Rename(args[0], args[1])
 	case "terminal":
 		err = useTerminal()
 	case "calls":

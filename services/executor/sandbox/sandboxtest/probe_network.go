@@ -4,6 +4,7 @@ package sandboxtest
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -176,4 +178,28 @@ func fetch(url string) error {
 	defer response.Body.Close()
 	_, err = io.Copy(os.Stdout, response.Body)
 	return err
+}
+
+// request sends its input with each pair of a method and a URL, and prints each answer after its status.
+func request(pairs []string) error {
+	input, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		req, err := http.NewRequestWithContext(context.Background(), pair[0], pair[1], bytes.NewReader(input))
+		if err != nil {
+			return err
+		}
+		response, err := http.DefaultClient.Do(req)
+		if err != nil {
+			return err
+		}
+		body, err := io.ReadAll(response.Body)
+		if err := errors.Join(err, response.Body.Close()); err != nil {
+			return err
+		}
+		fmt.Printf("%d %s\n", response.StatusCode, body)
+	}
+	return nil
 }

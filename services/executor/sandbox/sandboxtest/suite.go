@@ -51,7 +51,8 @@ func Run(t *testing.T, subject Subject) {
 		cases []testCase
 	}{
 		{"commands", commandCases}, {"files", fileCases}, {"changes", changeCases}, {"isolation", isolationCases},
-		{"network", networkCases}, {"limits", limitCases}, {"lifetime", lifetimeCases}, {"crashes", crashCases},
+		{"programs", programCases}, {"images", imageCases}, {"network", networkCases}, {"rules", ruleCases},
+		{"limits", limitCases}, {"lifetime", lifetimeCases}, {"crashes", crashCases},
 	} {
 		t.Run(group.name, func(t *testing.T) { runCases(t, subject, group.cases, true) })
 	}
@@ -184,7 +185,7 @@ func (b testBox) run(cmd sandbox.Command) outcome {
 
 // shell runs a script that stops at its first failure, in the workspace if there is one.
 func shell(script string) sandbox.Command {
-	return sandbox.Command{Argv: []string{"sh", "-ec", "cd /workspace 2>/dev/null || true\n" + script}, Dir: "/"}
+	return sandbox.Command{Argv: []string{"sh", "-ec", "cd /workspace 2>/dev/null || true\n" + script}, Shell: true, Dir: "/"}
 }
 
 func (b testBox) try(script string) outcome {

@@ -1,5 +1,7 @@
 package config
 
+import "github.com/triplane-run/triplane/pkg/contract"
+
 // The drivers that make sandboxes.
 const (
 	NativeDriver  = "native"
@@ -9,6 +11,11 @@ const (
 
 // DriverNames lists the drivers, weakest class first.
 var DriverNames = []string{NativeDriver, GVisorDriver, MicroVMDriver}
+
+// ClassOf is the isolation class that a driver gives.
+func ClassOf(driver string) contract.Isolation {
+	return map[string]contract.Isolation{NativeDriver: contract.Namespace, GVisorDriver: contract.GVisor, MicroVMDriver: contract.MicroVM}[driver]
+}
 
 // Drivers holds the settings of the drivers that have any. None is needed: a driver joins an executor whose
 // machine has what it takes. The paths are those of an executor's machine, so no other service looks at them.

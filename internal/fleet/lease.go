@@ -28,14 +28,16 @@ type Profile = placement.Profile
 // Lease is one executor's announcement.
 type Lease struct {
 	// Executor names the process, and Host what outlives it.
-	Executor string    `json:"executor"`
-	Host     string    `json:"host"`
-	Pool     string    `json:"pool"`
-	Region   string    `json:"region"`
-	Tags     []string  `json:"tags,omitempty"`
-	Drivers  []Profile `json:"drivers"`
-	Slots    int       `json:"slots"`
-	Room     Room      `json:"room"`
+	Executor string   `json:"executor"`
+	Host     string   `json:"host"`
+	Pool     string   `json:"pool"`
+	Region   string   `json:"region"`
+	Tags     []string `json:"tags,omitempty"`
+	// Drivers has the weakest class first.
+	Drivers []Profile             `json:"drivers"`
+	Absent  []events.AbsentDriver `json:"absent,omitempty"`
+	Slots   int                   `json:"slots"`
+	Room    Room                  `json:"room"`
 	// Clustered asks for ClusterLeaseTime.
 	Clustered bool `json:"clustered,omitempty"`
 	// Sent is the time of this renewal, and every one since Steady has got through in good time. That shows
@@ -53,8 +55,21 @@ type Lease struct {
 // Room is how many slots of an executor are free. Word of it travels several ways, and that with the
 // greatest Serial is the latest.
 type Room struct {
-	Free   int    `json:"free"`
-	Serial uint64 `json:"serial"`
+	Free int `json:"free"`
+	// Drivers says how many more jobs each driver can take, of those that have a bound of their own.
+	Drivers map[string]int `json:"drivers,omitempty"`
+	Serial  uint64         `json:"serial"`
+}
+
+// Has reports whether a driver is below its own bound.
+func (r Room) Has(driver string) bool {
+	left, bounded := r.Drivers[driver]
+	return !bounded || left > 0
+}
+
+// Placed is the executor as placement needs it, but for what the config and the drains say of it.
+func (l Lease) Placed() placement.Executor {
+	return placement.Executor{Name: l.Executor, Pool: l.Pool, Region: l.Region, Tags: l.Tags, Drivers: l.Drivers, Absent: l.Absent, Draining: l.Leaving}
 }
 
 // Lasts is how long each renewal holds.
@@ -120,6 +135,22 @@ func read(msg *jetstream.RawStreamMsg) Lease {
 	if err != nil {
 		lease = Lease{Ended: true}
 	}
+	for i, p := range lease.Drivers {
+		if p.Driver == config.NativeDriver && len(p.Features)+len(p.NetworkModes) == 0 {
+			lease.Drivers[i].Capabilities = unstated()
+		}
+	}
 	lease.Executor, lease.Renewed = msg.Subject[len(leasePrefix):], msg.Time
 	return lease
+}
+
+// unstated is what the native driver could do in the releases whose leases did not say. Such an executor would
+// ignore an image or a list of commands, so it gets no job that has one.
+func unstated() events.Capabilities {
+	const old = "its executor is of an earlier release: upgrade it"
+	return events.Capabilities{
+		Features:     []events.Feature{events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports, events.FeatureBrokering},
+		Missing:      map[events.Feature]string{events.FeatureOCIImages: old, events.FeatureWritableImage: old, events.FeatureCommands: old},
+		NetworkModes: []events.NetworkMode{events.NetworkNone, events.NetworkAllowList, events.NetworkOpen},
+	}
 }

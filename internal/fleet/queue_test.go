@@ -49,7 +49,7 @@ func TestDepthsCountAJobForEachPoolThatCouldRunIt(t *testing.T) {
 func TestDepthsFollowAFailover(t *testing.T) {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
-	ticket := enqueue(t, b, "a", placement.Needs{Region: "eu", Failover: []string{"us"}, Terms: contract.ExecutionPlane{Isolation: contract.Namespace}})
+	ticket := enqueue(t, b, "a", placement.Needs{Region: "eu", Failover: []string{"us"}, Terms: placement.Terms{Isolation: contract.Namespace}})
 	pools := func(f placement.Fleet) (names []string) {
 		depths, err := Depths(t.Context(), b, twoRegions, f)
 		require.NoError(t, err)
@@ -66,6 +66,38 @@ func TestDepthsFollowAFailover(t *testing.T) {
 	_, err := bus.Publish(t.Context(), b, ticket.Job.LogSubject(), events.Entry{Position: events.Position{Failover: &events.Failover{From: "eu", To: "us"}}})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"us"}, pools(placement.Fleet{Executors: us}), "it has failed over, and eu is still silent")
+}
+
+func TestWhatEarlierReleasesStoredIsStillPlaced(t *testing.T) {
+	t.Parallel()
+	b := bustest.Start(t).Connect()
+	type needs struct {
+		Terms contract.ExecutionPlane `json:"terms"`
+	}
+	lane := Lane(lanePrefix + "a.0123")
+	_, err := bus.Publish(t.Context(), b, string(lane), struct {
+		Job   events.Ref `json:"job"`
+		Needs needs      `json:"needs"`
+	}{events.Ref{Tenant: "a", ID: events.NewID()}, needs{contract.ExecutionPlane{
+		Isolation: contract.Namespace, Image: contract.HostImage, Resources: contract.Resources{Memory: 1}, Filesystem: contract.Filesystem{Write: []string{"/tmp"}},
+	}}})
+	require.NoError(t, err)
+	require.NoError(t, Renew(t.Context(), b, Lease{Executor: "old", Pool: "eu", Region: "eu", Drivers: []Profile{{Driver: "native", Isolation: contract.Namespace}}}))
+
+	ticket, err := lane.Next(t.Context(), b, 0)
+	require.NotNil(t, ticket, err)
+	assert.Equal(t, placement.Terms{
+		Isolation: contract.Namespace, Resources: contract.Resources{Memory: 1}, Filesystem: contract.Filesystem{Write: []string{"/tmp"}},
+	}, ticket.Needs.Terms)
+	roll, err := Call(t.Context(), b)
+	require.NoError(t, err)
+	f := roll.Fleet(twoRegions)
+	assert.Len(t, f.Route(ticket.Needs).Executors, 1)
+
+	job := contract.Job{}.WithDefaults()
+	assert.Len(t, f.Route(placement.NeedsOf(&events.Submission{Job: job})).Executors, 1)
+	job.Contract.Execution.Commands = []string{"git"}
+	assert.Contains(t, f.Route(placement.NeedsOf(&events.Submission{Job: job})).Message, "its executor is of an earlier release")
 }
 
 // BenchmarkQueue is all that the queue does for one job, behind so many others.

@@ -40,10 +40,9 @@ func (r Roll) Fleet(c *config.Config) placement.Fleet {
 	for _, l := range r.Leases {
 		if l.holds(r.Time) && l.fits(c) {
 			_, drained := r.Drained[l.Host]
-			f.Executors = append(f.Executors, placement.Executor{
-				Name: l.Executor, Pool: l.Pool, Region: l.Region, Tags: l.Tags, Drivers: l.Drivers,
-				Rates: c.AllPools()[l.Pool].Rates, Draining: drained || l.Leaving,
-			})
+			e := l.Placed()
+			e.Rates, e.Draining = c.AllPools()[l.Pool].Rates, e.Draining || drained
+			f.Executors = append(f.Executors, e)
 		}
 	}
 	for _, region := range c.Regions() {
@@ -119,10 +118,10 @@ func (r Roll) state(c *config.Config, l Lease) events.ExecutorState {
 func describe(l Lease, state events.ExecutorState) events.Executor {
 	e := events.Executor{
 		Name: cmp.Or(l.Host, l.Executor), Process: l.Executor, State: state, Pool: l.Pool, Region: l.Region, Tags: append([]string{}, l.Tags...),
-		Drivers: []events.Driver{}, Slots: l.Slots, FreeSlots: l.Room.Free, SeenAt: l.Renewed.UTC(),
+		Drivers: []events.Driver{}, Absent: l.Absent, Slots: l.Slots, FreeSlots: l.Room.Free, SeenAt: l.Renewed.UTC(),
 	}
 	for _, p := range l.Drivers {
-		e.Drivers = append(e.Drivers, events.Driver{Name: p.Driver, Isolation: p.Isolation, Runtime: p.Runtime, OS: p.OS, Arch: p.Arch, Gaps: p.Gaps})
+		e.Drivers = append(e.Drivers, p.Describe())
 	}
 	return e
 }

@@ -18,10 +18,10 @@ func (j Job) Status() events.Status {
 		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
 		SubmittedBy: j.Log[0].Request.By, State: j.state(), Phase: j.Phase, Wait: j.Wait,
 		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(), Warnings: j.warnings(),
-		Setup:    j.stepStatuses(spec.Setup, j.Step),
-		Steps:    j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
-		Checks:   j.stepStatuses(spec.Checks, j.Check),
-		Failover: j.Failover, Cost: j.cost(),
+		Setup:  j.stepStatuses(spec.Setup, j.Step),
+		Steps:  j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
+		Checks: j.stepStatuses(spec.Checks, j.Check),
+		Image:  j.Submission.Image, Failover: j.Failover, Cost: j.cost(),
 		CreatedAt: j.Created().UTC(), UpdatedAt: j.Updated().UTC(),
 	}
 	if j.Outcome != nil {
@@ -35,6 +35,7 @@ func (j Job) Status() events.Status {
 	}
 	if j.Attempt != nil {
 		s.Pool, s.Region, s.Driver = j.Attempt.Pool, j.Attempt.Region, j.Attempt.Driver
+		s.Isolation, s.Runtime = j.Attempt.Isolation, j.Attempt.Runtime
 		s.Attempt = j.attempts()
 	}
 	if j.Result != nil && j.Result == j.Collected() && j.Result.Patch.Digest != "" {

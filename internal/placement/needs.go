@@ -20,28 +20,15 @@ type Needs struct {
 	Failover []string `json:"failover,omitempty"`
 	Within   []string `json:"within,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
-	// Terms holds only what a Profile judges.
-	Terms contract.ExecutionPlane `json:"terms"`
+	Terms    Terms    `json:"terms"`
 	// away is the region that the job has failed over to, if it has.
 	away string
 }
 
 // NeedsOf returns a job's needs.
 func NeedsOf(s *events.Submission) Needs {
-	terms := s.Job.Contract.Execution
-	n := Needs{Region: s.Region, Failover: s.Failover, Within: s.Within, Tags: slices.Compact(slices.Sorted(slices.Values(terms.Requires)))}
-	n.Terms.Isolation, n.Terms.Image, n.Terms.Filesystem.Write = terms.Isolation, terms.Image, terms.Filesystem.Write
-	// It matters that a resource is capped, and not at what.
-	asked := terms.Resources
-	n.Terms.Resources = contract.Resources{CPU: anyOf(asked.CPU), Memory: anyOf(asked.Memory), Disk: anyOf(asked.Disk), Processes: anyOf(asked.Processes)}
-	return n
-}
-
-func anyOf[T ~int | ~int64 | ~float64](amount T) T {
-	if amount > 0 {
-		return 1
-	}
-	return 0
+	tags := slices.Compact(slices.Sorted(slices.Values(s.Job.Contract.Execution.Requires)))
+	return Needs{Region: s.Region, Failover: s.Failover, Within: s.Within, Tags: tags, Terms: TermsOf(s)}
 }
 
 // After returns the needs of a job whose log has this failover, which may be none.
@@ -52,9 +39,9 @@ func (n Needs) After(failover *events.Failover) Needs {
 	return n
 }
 
-// Shared leaves out the writable paths, which a submitter can vary without end. Whoever suits a job suits these needs.
+// Shared leaves out the paths and amounts, which a submitter can vary without end. Whoever suits a job suits these needs.
 func (n Needs) Shared() Needs {
-	n.Terms.Image, n.Terms.Filesystem.Write = "", nil // the image only words a refusal of one
+	n.Terms = n.Terms.shared()
 	return n
 }
 

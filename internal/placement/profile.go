@@ -11,8 +11,6 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-const plane = "agent_compute_contract.execution_plane."
-
 // Profile is what a driver can enforce on this machine. A job that asks for more is refused.
 type Profile struct {
 	Driver    string             `json:"driver"`
@@ -23,7 +21,7 @@ type Profile struct {
 	Arch    string `json:"arch"`
 	// ImageVersion describes the host image, which has no digest: the distribution and its release.
 	ImageVersion string `json:"image_version"`
-	// ImagePaths are the top folders of the read-only image, where nothing can be made writable.
+	// ImagePaths are the top folders of the host image, where nothing can be made writable.
 	ImagePaths []string `json:"image_paths"`
 	// Gaps maps each resource that cannot be capped here (cpu, memory, processes, disk) to the reason
 	// and the remedy.
@@ -31,42 +29,23 @@ type Profile struct {
 	events.Capabilities
 }
 
-// Unenforceable lists what a contract asks that this driver cannot hold a job to.
-func (p Profile) Unenforceable(terms contract.ExecutionPlane) contract.Problems {
-	var problems contract.Problems
-	if !p.Isolation.AtLeast(terms.Isolation) {
-		problems.Add(contract.Problem{
-			Field:   plane + "isolation",
-			Message: fmt.Sprintf("%s is not available: the %s driver gives %s", terms.Isolation, p.Driver, p.Isolation),
-		})
+// Platform is what its images must be built for, such as linux/amd64.
+func (p Profile) Platform() string { return p.OS + "/" + p.Arch }
+
+// Describe is the profile as callers see it.
+func (p Profile) Describe() events.Driver {
+	return events.Driver{
+		Name: p.Driver, Isolation: p.Isolation, Runtime: p.Runtime, OS: p.OS, Arch: p.Arch, Gaps: p.Gaps, Capabilities: p.Capabilities,
 	}
-	asked := terms.Resources
-	for name, set := range map[string]bool{"cpu": asked.CPU > 0, "memory": asked.Memory > 0, "disk": asked.Disk > 0, "processes": asked.Processes > 0} {
-		if gap := p.Gaps[name]; set && gap != "" {
-			problems.Add(contract.Problem{Field: plane + "resources." + name, Message: "cannot be enforced here: " + gap})
-		}
-	}
-	for i, path := range terms.Filesystem.Write {
-		inImage := func(dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
-		if path == "/" || slices.ContainsFunc(p.ImagePaths, inImage) {
-			problems.Add(contract.Problem{
-				Field:   fmt.Sprintf("%sfilesystem.write[%d]", plane, i),
-				Message: fmt.Sprintf("%s cannot be written: the %s image is read-only", path, terms.Image),
-				Fix:     "write under /workspace, /tmp or a new folder",
-			})
-		}
-	}
-	slices.SortFunc(problems, func(a, b contract.Problem) int { return strings.Compare(a.Field, b.Field) })
-	return problems
 }
 
 // Envelope returns the limits that a job gets: those it asked for, and defaults that fit an ordinary
-// build. It also says which of the defaults cannot be enforced.
+// build and the driver. It also says which of the defaults cannot be enforced.
 func (p Profile) Envelope(asked contract.Resources) (contract.Resources, []string) {
-	usual := contract.DefaultResources()
+	usual, most := contract.DefaultResources(), p.Largest
 	r := contract.Resources{
-		CPU: cmp.Or(asked.CPU, usual.CPU), Memory: cmp.Or(asked.Memory, usual.Memory),
-		Disk: cmp.Or(asked.Disk, usual.Disk), Processes: cmp.Or(asked.Processes, usual.Processes),
+		CPU: limit(asked.CPU, usual.CPU, most.CPU), Memory: limit(asked.Memory, usual.Memory, most.Memory),
+		Disk: limit(asked.Disk, usual.Disk, most.Disk), Processes: limit(asked.Processes, usual.Processes, most.Processes),
 	}
 	lift := map[string]func(){
 		"cpu": func() { r.CPU = 0 }, "memory": func() { r.Memory = 0 }, "disk": func() { r.Disk = 0 }, "processes": func() { r.Processes = 0 },
@@ -81,4 +60,8 @@ func (p Profile) Envelope(asked contract.Resources) (contract.Resources, []strin
 		gaps = append(gaps, fmt.Sprintf("no limit on %s: %s", strings.Join(byReason[reason], ", "), reason))
 	}
 	return r, gaps
+}
+
+func limit[T cmp.Ordered](asked, usual, largest T) T {
+	return cmp.Or(asked, min(usual, cmp.Or(largest, usual)))
 }

@@ -14,8 +14,10 @@ type Executor struct {
 	Name         string
 	Pool, Region string
 	Tags         []string
-	Drivers      []Profile
-	Rates        *events.Rates
+	// Drivers has the weakest class first.
+	Drivers []Profile
+	Absent  []events.AbsentDriver
+	Rates   *events.Rates
 	// Draining is set if it is drained or shutting down.
 	Draining bool
 }
@@ -103,31 +105,37 @@ func (f Fleet) among(n Needs, in func(region string) bool, where string) Route {
 	if len(tagged) == 0 {
 		return none(events.ReasonNoMatchingExecutor, "no executor that is running%s offers %s", where, strings.Join(n.Tags, " and "))
 	}
-	var (
-		able []Executor
-		gaps []string
-	)
+	var able []Executor
 	for _, e := range tagged {
-		e.Drivers = only(e.Drivers, func(p Profile) bool {
-			problems := p.Unenforceable(n.Terms)
-			for _, problem := range problems {
-				gaps = append(gaps, strings.TrimPrefix(problem.Field, plane)+": "+problem.Message)
-			}
-			return len(problems) == 0
-		})
+		e.Drivers = only(e.Drivers, func(p Profile) bool { return len(p.Unenforceable(n.Terms, e.Region)) == 0 })
 		if len(e.Drivers) > 0 {
 			able = append(able, e)
 		}
 	}
 	if len(able) == 0 {
-		slices.Sort(gaps) // so that the message does not change with the order of the leases
-		return none(events.ReasonNoMatchingExecutor, "no executor that is running%s can enforce the contract: %s", where, strings.Join(slices.Compact(gaps), "; "))
+		return none(events.ReasonNoMatchingExecutor, "no executor that is running%s can enforce the contract: %s", where, shortfall(n.Terms, tagged))
 	}
 	taking := only(able, func(e Executor) bool { return !e.Draining })
 	if len(taking) == 0 {
 		return none(events.ReasonExecutorsDraining, "every executor%s that could run the job is draining", where)
 	}
 	return Route{Executors: taking}
+}
+
+// shortfall is each executor's refusal, in an order that does not change with that of the leases.
+func shortfall(t Terms, executors []Executor) string {
+	var gaps []string
+	for _, e := range executors {
+		for _, problem := range Refusal(t, e) {
+			gap := strings.TrimPrefix(problem.Field, plane) + ": " + problem.Message
+			if problem.Fix != "" {
+				gap += " (" + problem.Fix + ")"
+			}
+			gaps = append(gaps, gap)
+		}
+	}
+	slices.Sort(gaps)
+	return strings.Join(slices.Compact(gaps), "; ")
 }
 
 func only[T any](all []T, keep func(T) bool) []T {

@@ -11,9 +11,9 @@ import (
 )
 
 var (
-	shared   = Profile{Driver: "native", Isolation: contract.Namespace}
-	uncapped = Profile{Driver: "native", Isolation: contract.Namespace, Gaps: map[string]string{"memory": "no cgroup"}}
-	virtual  = Profile{Driver: "microvm", Isolation: contract.MicroVM}
+	shared   = able("native", contract.Namespace)
+	uncapped = able("native", contract.Namespace, func(p *Profile) { p.Gaps = map[string]string{"memory": "no cgroup"} })
+	virtual  = able("microvm", contract.MicroVM)
 )
 
 func needs(s events.Submission, terms contract.ExecutionPlane) Needs {
@@ -97,4 +97,21 @@ func TestWritablePathsMakeNoMoreThanTwoKeys(t *testing.T) {
 	assert.Equal(t, key(), key("/workspace/a", "/tmp/b"))
 	assert.Equal(t, key("/cache"), key("/workspace", "/tmpfiles/a"))
 	assert.NotEqual(t, key(), key("/cache"))
+}
+
+func TestAKeyHasWhatADriverMayLackAndNothingThatVariesWithoutEnd(t *testing.T) {
+	key := func(fields string, platforms ...string) string {
+		s := submitted(t, inPlane(fields))
+		if platforms != nil {
+			s.Image.Platforms = platforms
+		}
+		return NeedsOf(s).Key()
+	}
+	assert.Equal(t, key("image: a, commands: [a], session_timeout_seconds: 5, resources: {cpu: 0.5}, network: {allow: [a.test]}", "linux/amd64", "plan9/386"),
+		key("image: b, commands: [b, c], resources: {cpu: 7}, network: {allow: [b.test]}", "linux/amd64/v3"))
+	keys := map[string]bool{key("image: a", "linux/arm64"): true, key("image: a", "plan9/386"): true, key("image: a", "linux/amd64", "linux/arm64"): true}
+	for _, fields := range []string{"", "image: a", "commands: [a]", "isolation: gvisor", "network: {allow: [a.test]}", "authority: {model: read}"} {
+		keys[key(fields)] = true
+	}
+	assert.Len(t, keys, 9)
 }

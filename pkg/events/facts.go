@@ -20,6 +20,10 @@ type Attempt struct {
 	Runtime   string             `json:"runtime"`
 	// ImageVersion is the image's digest or, for the host image, a description.
 	ImageVersion string `json:"image_version"`
+	// Platform, such as linux/amd64, says which part of an image for several was run.
+	Platform string `json:"platform,omitempty"`
+	// Caveats are the ways in which the driver was weaker than its class suggests.
+	Caveats []string `json:"caveats,omitempty"`
 	// Resources are the limits in force, and Gaps says which could not be, and why.
 	Resources contract.Resources `json:"resources"`
 	Gaps      []string           `json:"gaps,omitempty"`

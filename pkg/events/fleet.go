@@ -15,7 +15,9 @@ type Executor struct {
 	Pool    string        `json:"pool"`
 	Region  string        `json:"region"`
 	Tags    []string      `json:"tags"`
-	Drivers []Driver      `json:"drivers"`
+	// Drivers has the weakest class first.
+	Drivers []Driver       `json:"drivers"`
+	Absent  []AbsentDriver `json:"absent_drivers,omitempty"`
 	// Slots is how many jobs it can hold at once, and FreeSlots how many of those are not in use.
 	Slots     int `json:"slots"`
 	FreeSlots int `json:"free_slots"`
@@ -49,6 +51,15 @@ type Driver struct {
 	Arch      string             `json:"arch"`
 	// Gaps maps each resource that it cannot cap to the reason.
 	Gaps map[string]string `json:"gaps,omitempty"`
+	Capabilities
+}
+
+// AbsentDriver is a kind of sandbox that an executor cannot make.
+type AbsentDriver struct {
+	Name      string             `json:"name"`
+	Isolation contract.Isolation `json:"isolation"`
+	// Reason gives the cause and the remedy.
+	Reason string `json:"reason"`
 }
 
 // Drain keeps new jobs from an executor.

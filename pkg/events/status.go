@@ -3,6 +3,8 @@ package events
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/triplane-run/triplane/pkg/contract"
 )
 
 // Status is the document that callers and dashboards read.
@@ -42,9 +44,13 @@ type Status struct {
 
 	// SubmittedBy is the caller who submitted the job.
 	SubmittedBy string `json:"submitted_by,omitempty"`
-	// Pool is that of the latest attempt, as Region and Driver are.
-	Pool     string    `json:"pool,omitempty"`
-	Failover *Failover `json:"failover,omitempty"`
+	// Image is absent for the host image.
+	Image *Image `json:"image,omitempty"`
+	// Pool, Isolation and Runtime are those of the latest attempt, as Region and Driver are.
+	Pool      string             `json:"pool,omitempty"`
+	Isolation contract.Isolation `json:"isolation,omitempty"`
+	Runtime   string             `json:"runtime,omitempty"`
+	Failover  *Failover          `json:"failover,omitempty"`
 	// Cost is absent until the job has run in a pool that has rates.
 	Cost *Cost `json:"cost,omitempty"`
 

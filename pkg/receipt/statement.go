@@ -80,10 +80,13 @@ type Run struct {
 	// Ceiling is the rule of the policy that admitted the job.
 	Ceiling *events.Ceiling `json:"ceiling,omitempty"`
 	// Stores says where the job's logs, checkpoints and evidence lay.
-	Stores      events.Stores     `json:"stores,omitzero"`
-	Image       string            `json:"image"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	Identifiers map[string]string `json:"identifiers,omitempty"`
+	Stores events.Stores `json:"stores,omitzero"`
+	// Image is as the contract names it. ImageReference is an OCI image's name in full, and ImageDigest what that stood for.
+	Image          string            `json:"image"`
+	ImageReference string            `json:"image_reference,omitempty"`
+	ImageDigest    string            `json:"image_digest,omitempty"`
+	Labels         map[string]string `json:"labels,omitempty"`
+	Identifiers    map[string]string `json:"identifiers,omitempty"`
 	// Grants names the credentials that the gateway could use for the job.
 	Grants []string `json:"grants,omitempty"`
 

@@ -15,6 +15,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/gateway"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/spool"
 	"github.com/triplane-run/triplane/services/executor/workspace"
 )
@@ -23,7 +24,9 @@ import (
 // the scheduler has logged the last, so a cancellation is seen before each new effect.
 type assignment struct {
 	*Executor
-	term *term
+	// Driver makes all its boxes.
+	Driver sandbox.Driver
+	term   *term
 	// ctx ends when the work is no longer wanted, and its cause says why.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -54,9 +57,9 @@ type assignment struct {
 	littered bool
 }
 
-func newAssignment(e *Executor, t *term, item work.Item) *assignment {
+func newAssignment(e *Executor, driver sandbox.Driver, t *term, item work.Item) *assignment {
 	a := &assignment{
-		Executor: e, term: t, done: make(chan struct{}), claimed: make(chan struct{}),
+		Executor: e, Driver: driver, term: t, done: make(chan struct{}), claimed: make(chan struct{}),
 		job: item.Job, turn: item.Turn, submission: item.Submission, terms: item.Submission.Job.Contract.Execution,
 		files: e.Stores.Job(item.Job, item.Submission.Stores), layers: e.Stores.Checkpoints(item.Job, item.Submission.Stores),
 	}
@@ -85,13 +88,7 @@ func (a *assignment) close() {
 func (a *assignment) serve() error {
 	decided := sync.OnceFunc(func() { close(a.claimed) })
 	defer decided()
-	profile := a.Driver.Profile()
-	claim := &events.Attempt{
-		Executor: a.name, Host: a.host,
-		Driver: profile.Driver, Isolation: profile.Isolation, Runtime: profile.Runtime, ImageVersion: profile.ImageVersion,
-	}
-	a.resources, claim.Gaps = profile.Envelope(a.terms.Resources)
-	claim.Resources = a.resources
+	claim := a.claim()
 	a.unread = a.readSecrets()
 	if len(a.grants) > 0 {
 		claim.Redacted = scrub.Spec(a.submission.Job, a.redactor)
@@ -120,10 +117,10 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 	p := &work.Progress{Executor: a.name}
 	err := a.unread
 	end := telemetry.Span("executor", strings.TrimSpace(string(order.Assignment.Task.Kind)+" "+order.Assignment.Task.Name), a.job)
-	switch problems := a.Driver.Profile().Unenforceable(a.terms); {
+	switch refusal := a.unenforceable(); {
 	case err != nil || a.stopped():
-	case len(problems) > 0:
-		err = &events.Failure{Reason: events.ReasonUnenforceable, Message: problems.Error()}
+	case refusal != nil:
+		err = refusal
 	case order.Assignment.Task.Kind == events.TaskRun:
 		p.Run, err = a.run(order)
 	case order.Assignment.Task.Kind == events.TaskCollect:

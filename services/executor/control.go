@@ -59,7 +59,7 @@ func (e *Executor) sweep(job events.Ref) work.Swept {
 			return work.Swept{Problem: "its sandbox is still being removed"}
 		}
 	}
-	if err := e.Driver.Sweep(ctx); err != nil {
+	if err := e.sweepDrivers(ctx); err != nil {
 		return work.Swept{Problem: err.Error()}
 	}
 	return work.Swept{}

@@ -21,13 +21,18 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/gateway"
+	"github.com/triplane-run/triplane/services/executor/images"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/workspace"
 )
 
 // Options is what an executor needs.
 type Options struct {
-	Driver sandbox.Driver
+	// Drivers has the weakest class first. Absent says why it has no others.
+	Drivers []sandbox.Driver
+	Absent  []events.AbsentDriver
+	// Images is the one cache that all the drivers use.
+	Images *images.Cache
 	// Pool is one of the config's.
 	Pool   string
 	Config *config.Config
@@ -56,8 +61,8 @@ type Executor struct {
 
 	mu     sync.Mutex
 	active map[*assignment]struct{}
-	// busy counts the slots in use, and serial the times that the executor has said how many are.
-	busy    int
+	// busy counts the slots in use, by driver, and serial the times that the executor has said how many are.
+	busy    map[string]int
 	serial  uint64
 	serving sync.WaitGroup
 }
@@ -68,14 +73,14 @@ func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Executor{Options: o, bus: b, host: host, name: host + "-" + o.Stores.Mark(), active: map[*assignment]struct{}{}}
+	e := &Executor{Options: o, bus: b, host: host, name: host + "-" + o.Stores.Mark(), active: map[*assignment]struct{}{}, busy: map[string]int{}}
 	if e.bases, err = workspace.NewCache(filepath.Join(o.Dir, "bases")); err != nil {
 		return nil, err
 	}
 	if e.gateway, err = newGateway(o); err != nil {
 		return nil, err
 	}
-	if err := o.Driver.Sweep(ctx); err != nil {
+	if err := e.sweepDrivers(ctx); err != nil {
 		// Cleanup asks again for each job concerned, and its receipt tells.
 		b.Log.Warn().Err(err).Msg("could not remove all that an earlier executor left")
 	}
@@ -93,7 +98,7 @@ func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 func (e *Executor) announcement() fleet.Lease {
 	pool := e.Config.AllPools()[e.Pool]
 	return fleet.Lease{
-		Executor: e.name, Host: e.host, Pool: e.Pool, Region: pool.Region, Tags: pool.Tags, Drivers: []fleet.Profile{e.Driver.Profile()},
+		Executor: e.name, Host: e.host, Pool: e.Pool, Region: pool.Region, Tags: pool.Tags, Drivers: e.profiles(), Absent: e.Absent,
 		Clustered: e.bus.Clustered(), Slots: e.Slots, Room: e.room(), Leaving: e.shift.taking.Err() != nil,
 	}
 }

@@ -17,7 +17,10 @@ const afterRefusal = 100 * time.Millisecond
 // consider claims a job that a scheduler offers, if there is a slot for it.
 func (e *Executor) consider(item work.Item) fleet.Reply {
 	// A refusal is dated from before it, so that it does not hide the news of a slot that has come free since.
-	none := fleet.Room{Serial: e.room().Serial}
+	none := e.room()
+	if none.Has(item.Driver) {
+		none.Free = 0 // whatever the cause, it is not one that leaves room for another driver's jobs
+	}
 	a := e.accept(item)
 	if a == nil {
 		return fleet.Reply{Room: none}
@@ -29,7 +32,8 @@ func (e *Executor) consider(item work.Item) fleet.Reply {
 // accept returns the assignment for an item, which is one already begun if it was offered twice, or nil.
 func (e *Executor) accept(item work.Item) *assignment {
 	term, held := e.lease.term()
-	if !held || item.Submission == nil || item.Submission.Job.Contract == nil || item.Driver != e.Driver.Profile().Driver {
+	driver := e.driverNamed(item.Driver)
+	if !held || item.Submission == nil || item.Submission.Job.Contract == nil || driver == nil {
 		return nil
 	}
 	e.mu.Lock()
@@ -39,11 +43,12 @@ func (e *Executor) accept(item work.Item) *assignment {
 			return other
 		}
 	}
-	if e.busy == e.Slots || e.shift.taking.Err() != nil {
+	if room := e.vacancies(); room.Free == 0 || !room.Has(item.Driver) || e.shift.taking.Err() != nil {
 		return nil
 	}
-	a := newAssignment(e, term, item)
-	e.active[a], e.busy = struct{}{}, e.busy+1
+	a := newAssignment(e, driver, term, item)
+	e.active[a] = struct{}{}
+	e.busy[item.Driver]++
 	e.serving.Go(func() { e.occupy(a) })
 	return a
 }
@@ -58,7 +63,7 @@ func (e *Executor) occupy(a *assignment) {
 	e.mu.Unlock()
 	a.close()
 	e.mu.Lock()
-	e.busy--
+	e.busy[a.Driver.Profile().Driver]--
 	e.mu.Unlock()
 
 	if a.taken {
@@ -85,5 +90,17 @@ func (e *Executor) room() fleet.Room {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.serial++
-	return fleet.Room{Free: e.Slots - e.busy, Serial: e.serial}
+	return e.vacancies()
+}
+
+// vacancies is for one who holds mu.
+func (e *Executor) vacancies() fleet.Room {
+	room := fleet.Room{Free: e.Slots, Drivers: map[string]int{}, Serial: e.serial}
+	for _, p := range e.profiles() {
+		room.Free -= e.busy[p.Driver]
+		if p.Concurrency > 0 {
+			room.Drivers[p.Driver] = p.Concurrency - e.busy[p.Driver]
+		}
+	}
+	return room
 }

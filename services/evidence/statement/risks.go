@@ -5,6 +5,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -41,18 +42,38 @@ func risks(j job.Job, found Found) []events.Risk {
 	return list
 }
 
+// ofSandbox lists the risks of each attempt. One that not all of them ran says which did.
 func (l *riskList) ofSandbox(j job.Job) {
-	for _, t := range j.Tenures() {
-		if t.Attempt.Isolation == contract.Namespace {
-			l.add("shared_kernel", "the sandbox shared the host's kernel, which is no boundary against a determined attacker")
-		}
-		if j.Contract().Execution.Image == contract.HostImage {
-			l.add("unpinned_image", "the image was the executor's own system folders, which no digest pins")
-		}
-		for _, gap := range t.Attempt.Gaps {
-			l.add("unenforced_limit", "%s", gap)
+	var all riskList
+	epochs, tenures := map[events.Risk][]string{}, j.Tenures()
+	for _, t := range tenures {
+		for _, risk := range ofAttempt(j, t.Attempt) {
+			all.add(risk.Code, "%s", risk.Message)
+			epochs[risk] = append(epochs[risk], strconv.Itoa(t.Attempt.Epoch))
 		}
 	}
+	for _, risk := range all {
+		if ran := epochs[risk]; len(ran) < len(tenures) {
+			risk.Message = fmt.Sprintf("in epoch %s: %s", strings.Join(ran, ", "), risk.Message)
+		}
+		*l = append(*l, risk)
+	}
+}
+
+func ofAttempt(j job.Job, a *events.Attempt) (l riskList) {
+	if a.Isolation == contract.Namespace {
+		l.add("shared_kernel", "the sandbox shared the host's kernel, which is no boundary against a determined attacker")
+	}
+	if !pinned(j, a) {
+		l.add("unpinned_image", "the image was the executor's own system folders, which no digest pins")
+	}
+	for _, gap := range a.Gaps {
+		l.add("unenforced_limit", "%s", gap)
+	}
+	for _, caveat := range a.Caveats {
+		l.add("driver_caveat", "%s: %s", a.Driver, caveat)
+	}
+	return l
 }
 
 func (l *riskList) ofNetwork(j job.Job) {

@@ -4,6 +4,7 @@ package statement
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/triplane-run/triplane/internal/job"
@@ -35,6 +36,9 @@ func Run(j job.Job, found Found) receipt.Run {
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
 		Blocked:    append([]events.Blocked{}, status.Blocked...),
 		Conditions: conditions(j), Risks: risks(j, found), Missing: missing(j, found),
+	}
+	if image := j.Submission.Image; image != nil {
+		run.ImageReference, run.ImageDigest = image.Reference, image.Digest
 	}
 	for _, t := range j.Tenures() {
 		run.Attempts = append(run.Attempts, receipt.Attempt{Attempt: *t.Attempt, Fault: t.Release.Fault})
@@ -72,6 +76,11 @@ func Command(j job.Job, r *events.Run) receipt.Command {
 		Argv: step.Run.Argv(), Env: step.Env, Cwd: step.Cwd, Optional: step.Optional(),
 		Started: r.Started.UTC(), ExitCode: r.ExitCode, Failure: r.Failure, Usage: r.Usage,
 	}
+}
+
+// pinned goes by what an attempt says that it ran, and not by what the job asked for.
+func pinned(j job.Job, a *events.Attempt) bool {
+	return j.Submission.Image != nil && a.ImageVersion == j.Submission.Image.Digest
 }
 
 func hasPatch(j job.Job) bool { return j.Collected() != nil && j.Collected().Patch.Digest != "" }
@@ -119,6 +128,11 @@ func unobserved(j job.Job, item contract.Item, found Found) string {
 	case contract.ImageAndPolicyVersion:
 		if j.Attempt == nil && slices.ContainsFunc(j.Spec().Steps, contract.Step.Sandboxed) {
 			return "no image was started"
+		}
+		for _, t := range j.Tenures() {
+			if image := j.Submission.Image; image != nil && !pinned(j, t.Attempt) {
+				return fmt.Sprintf("the attempt of epoch %d did not run %s", t.Attempt.Epoch, image.Digest)
+			}
 		}
 	case contract.GitDiff:
 		if !hasPatch(j) || slices.Contains(found.Manifest.Withheld, receipt.PatchFile) {

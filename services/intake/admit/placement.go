@@ -11,6 +11,7 @@ import (
 	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // regions settles where the job runs. A name that no pool has is refused, since waiting would not help.
@@ -48,6 +49,14 @@ func (a *admission) region(field, name string) string {
 	return name
 }
 
+// Placeable judges an admitted job's placement again, for what has been learnt of its image since. The error is
+// contract.Problems.
+func Placeable(s *events.Submission, c *config.Config, executors []fleet.Lease) error {
+	a := &admission{Submission: *s, config: c}
+	a.placement(executors)
+	return a.problems.Err()
+}
+
 // placement refuses a job that no pool could run, where the job belongs or in one of its failover regions.
 func (a *admission) placement(executors []fleet.Lease) {
 	needs := placement.NeedsOf(&a.Submission)
@@ -56,7 +65,7 @@ func (a *admission) placement(executors []fleet.Lease) {
 		a.poolsFor(needs, executionField+"failover_regions", func(other string) bool { return other == region })
 	}
 	if len(a.problems) == 0 && slices.ContainsFunc(slices.Concat(a.Job.Setup, a.Job.Steps, a.Job.Checks), contract.Step.Sandboxed) {
-		a.problems = unenforceable(a.Job.Contract.Execution, pools, executors)
+		a.problems = a.unenforceable(needs.Terms, pools, executors)
 	}
 }
 
@@ -88,21 +97,27 @@ func (a *admission) poolsFor(needs placement.Needs, field string, in func(region
 }
 
 // unenforceable says why none of the pools can hold a job to its terms. A pool with no live executor may
-// yet, so then the job queues.
-func unenforceable(terms contract.ExecutionPlane, pools []string, executors []fleet.Lease) (problems contract.Problems) {
-	drivers := map[string][]fleet.Profile{}
-	for _, e := range executors {
-		drivers[e.Pool] = append(drivers[e.Pool], e.Drivers...)
-	}
-	for _, pool := range pools {
-		if len(drivers[pool]) == 0 {
-			return nil
-		}
-		for _, driver := range drivers[pool] {
-			if problems = driver.Unenforceable(terms); len(problems) == 0 {
-				return nil
+// yet, so then the job queues, unless the config gives that pool a driver of too weak a class.
+func (a *admission) unenforceable(terms placement.Terms, pools []string, executors []fleet.Lease) contract.Problems {
+	var live []placement.Executor
+	for _, name := range pools {
+		before := len(live)
+		for _, e := range executors {
+			if e.Pool == name {
+				live = append(live, e.Placed())
 			}
 		}
+		driver := a.config.AllPools()[name].Driver
+		if len(live) == before && (driver == "" || config.ClassOf(driver).AtLeast(terms.Isolation)) {
+			return nil
+		}
 	}
-	return problems
+	if len(live) == 0 {
+		return contract.Problems{{
+			Field:   executionField + "isolation",
+			Message: fmt.Sprintf("%s is not available: the config gives a weaker driver to each pool that could run the job (%s)", terms.Isolation, strings.Join(pools, ", ")),
+			Fix:     "ask the operator for a pool that has it",
+		}}
+	}
+	return placement.Refusal(terms, live...)
 }

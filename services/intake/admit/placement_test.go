@@ -16,7 +16,7 @@ var threePools = &config.Config{
 	Pools: map[string]config.Pool{
 		"node": {Region: "eu-west", Tags: []string{"node"}},
 		"gpu":  {Region: "eu-west", Tags: []string{"gpu"}},
-		"far":  {Region: "us-east", Tags: []string{"node"}},
+		"far":  {Region: "us-east", Driver: "gvisor", Tags: []string{"node"}},
 	},
 	Dependencies: map[string]string{"mirror": "eu-west"},
 }
@@ -56,7 +56,9 @@ func TestWhatNoPoolHasIsRefused(t *testing.T) {
 
 func TestAJobIsUnenforceableOnlyIfEachOfItsPoolsShowsSo(t *testing.T) {
 	in := func(pool string, gaps map[string]string) fleet.Lease {
-		return fleet.Lease{Pool: pool, Drivers: []fleet.Profile{{Isolation: contract.Namespace, Gaps: gaps}}}
+		return fleet.Lease{Pool: pool, Drivers: []fleet.Profile{{Isolation: contract.Namespace, Gaps: gaps, Capabilities: events.Capabilities{
+			Features: []events.Feature{events.FeatureHostImage}, NetworkModes: []events.NetworkMode{events.NetworkNone},
+		}}}}
 	}
 	const plane = "region: eu-west, resources: {memory: 1GiB}"
 	gap := map[string]string{"memory": "no cgroup"}
@@ -66,4 +68,13 @@ func TestAJobIsUnenforceableOnlyIfEachOfItsPoolsShowsSo(t *testing.T) {
 	require.NoError(t, err, "the other pool may yet start")
 	_, err = place(t, plane, in("node", gap), in("gpu", gap), in("node", nil))
 	require.NoError(t, err)
+}
+
+func TestAPoolThatIsLimitedToAWeakerDriverIsNotWaitedFor(t *testing.T) {
+	_, err := place(t, "region: us-east, isolation: microvm")
+	require.ErrorContains(t, err, "isolation: microvm is not available: the config gives a weaker driver to each pool that could run the job (far)")
+	for _, plane := range []string{"region: us-east, isolation: gvisor", "isolation: microvm"} {
+		_, err = place(t, plane)
+		require.NoError(t, err, plane)
+	}
 }

@@ -48,7 +48,8 @@ type Dispatcher struct {
 	full map[string]bool
 
 	// These belong to the rounds, which run one at a time.
-	turns  placement.Turns
+	turns placement.Turns
+	// firsts has the ticket at which the next round begins each lane.
 	firsts map[fleet.Lane]*fleet.Ticket
 }
 
@@ -157,16 +158,16 @@ func (d *Dispatcher) startAtOnce(ctx context.Context, j job.Job) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	executor, found := choose(suitable(f, j), d.free())
+	executor, found := choose(d.suitable(f, j), d.free())
 	if !found {
 		return false, nil
 	}
-	d.reserve(executor.Name)
+	d.reserve(executor)
 	return d.offer(ctx, j, executor).Taken, nil
 }
 
-func suitable(f placement.Fleet, j job.Job) []placement.Executor {
-	return f.Route(placement.NeedsOf(j.Submission).After(j.Failover)).Executors
+func (d *Dispatcher) suitable(f placement.Fleet, j job.Job) []placement.Executor {
+	return d.withRoom(f.Route(placement.NeedsOf(j.Submission).After(j.Failover)).Executors)
 }
 
 // choose finds an executor for one job, with no regard to turns.

@@ -94,6 +94,46 @@ func TestAJobThatWritesInTheImageHoldsUpNoneOfItsLane(t *testing.T) {
 	assert.Equal(t, ref, b.nextOffer())
 }
 
+func TestALongRunOfMisfitsHoldsUpNoJobBehindIt(t *testing.T) {
+	b := newBench(t)
+	for range maxMisfits + 1 {
+		b.queue("a", nil, "/opt/tool/cache")
+	}
+	ref := b.queue("a", nil, "/opt/cache")
+	require.NoError(t, b.round(t.Context()))
+	require.Empty(t, b.offered)
+	require.Len(t, b.kicks, 1, "the next round is not left to the heartbeat")
+	assert.Equal(t, ref, b.nextOffer())
+}
+
+func TestAJobGetsTheWeakestDriverThatHasRoom(t *testing.T) {
+	b := newBench(t)
+	bounded := func(name string, class contract.Isolation) fleet.Profile {
+		return fleet.Profile{Driver: name, Isolation: class, Capabilities: events.Capabilities{
+			Features: []events.Feature{events.FeatureHostImage}, NetworkModes: []events.NetworkMode{events.NetworkNone}, Concurrency: 1,
+		}}
+	}
+	require.NoError(t, fleet.Renew(t.Context(), b.bus, fleet.Lease{Executor: "e", Ended: true}))
+	require.NoError(t, fleet.Renew(t.Context(), b.bus, fleet.Lease{
+		Executor: "f", Pool: "us", Region: "us", Clustered: true, Drivers: []fleet.Profile{bounded("gvisor", contract.GVisor), bounded("microvm", contract.MicroVM)},
+		Room: fleet.Room{Free: 9, Drivers: map[string]int{"gvisor": 1, "microvm": 1}, Serial: 1},
+	}))
+	offers := make(chan work.Item, 3)
+	require.NoError(t, bus.Serve(b.bus, fleet.OfferSubject("f"), func(item work.Item) fleet.Reply {
+		offers <- item
+		return fleet.Reply{Claimed: true, Taken: true}
+	}))
+	first, second := b.queue("a", nil), b.queue("a", nil)
+	b.queue("a", nil)
+	require.NoError(t, b.round(t.Context()))
+	close(offers)
+	got := map[events.Ref]string{}
+	for item := range offers {
+		got[item.Job] = item.Driver
+	}
+	assert.Equal(t, map[events.Ref]string{first: "gvisor", second: "microvm"}, got)
+}
+
 func TestNoRoundWaitsForAnAudit(t *testing.T) {
 	b := newBench(t)
 	seated := events.Ref{Tenant: "one", ID: events.NewID()}

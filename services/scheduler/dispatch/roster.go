@@ -102,8 +102,29 @@ func (r *roster) hear(news fleet.News) {
 	r.update(news.Executor, func(known *room) { *known = room{Room: known.after(news.Room).Room} })
 }
 
-// reserve counts on a slot being taken, until the executor says how many it has.
-func (r *roster) reserve(executor string) { r.update(executor, func(known *room) { known.Free-- }) }
+// reserve counts on a slot being taken by an executor's first driver, until the executor says how many it has.
+func (r *roster) reserve(e placement.Executor) {
+	r.update(e.Name, func(known *room) {
+		known.Free--
+		if left, bounded := known.Drivers[e.Drivers[0].Driver]; bounded {
+			known.Drivers = maps.Clone(known.Drivers) // it may be the roll's
+			known.Drivers[e.Drivers[0].Driver] = left - 1
+		}
+	})
+}
+
+// withRoom leaves out the drivers that hold all the jobs that they can, and the executors that have no other.
+func (r *roster) withRoom(executors []placement.Executor) (left []placement.Executor) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range executors {
+		e.Drivers = slices.DeleteFunc(slices.Clone(e.Drivers), func(p placement.Profile) bool { return !r.rooms[e.Name].Has(p.Driver) })
+		if len(e.Drivers) > 0 {
+			left = append(left, e)
+		}
+	}
+	return left
+}
 
 // shun keeps offers from an executor for a while, and beyond that until it is heard from again.
 func (r *roster) shun(executor string) {

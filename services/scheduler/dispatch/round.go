@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/triplane-run/triplane/internal/fleet"
-	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/placement"
 )
 
@@ -28,7 +27,7 @@ type cursor struct {
 	misfits int
 }
 
-// maxMisfits keeps one lane from making a round long.
+// maxMisfits keeps one lane from making a round long. The next round goes on where that one stopped.
 const maxMisfits = 32
 
 type offer struct {
@@ -93,7 +92,7 @@ func (d *Dispatcher) lineUp(ctx context.Context, p *plan, lane fleet.Lane, backl
 	if err != nil {
 		return err
 	}
-	executors := p.fleet.Route(needs).Executors
+	executors := d.withRoom(p.fleet.Route(needs).Executors)
 	if !slices.ContainsFunc(executors, func(e placement.Executor) bool { return p.free[e.Name] > 0 }) {
 		return nil
 	}
@@ -122,7 +121,7 @@ func (d *Dispatcher) makeOffers(ctx context.Context, p *plan) (offers []*offer, 
 		case err != nil:
 			d.complain(ctx, err, "passed over a queued job")
 		case waits(j, ticket.Turn):
-			executor, found := p.executorFor(j, executor)
+			executor, found := p.among(d.suitable(p.fleet, j), executor)
 			if !found {
 				p.lines[line].misfits++
 				break
@@ -130,7 +129,7 @@ func (d *Dispatcher) makeOffers(ctx context.Context, p *plan) (offers []*offer, 
 			p.turns.Serve(executor.Pool, line.Tenant)
 			p.free[executor.Name]--
 			p.seats[line.Tenant]--
-			d.reserve(executor.Name)
+			d.reserve(executor)
 			o := &offer{ticket: ticket, executor: executor}
 			offers = append(offers, o)
 			replies.Go(func() { o.reply = d.offer(ctx, j, executor) })
@@ -142,10 +141,9 @@ func (d *Dispatcher) makeOffers(ctx context.Context, p *plan) (offers []*offer, 
 	return offers, err
 }
 
-// executorFor returns the executor whose turn it is if that suits the job, or else another that does. A job may differ from
-// its lane in its writable paths, and in whether it has failed over.
-func (p *plan) executorFor(j job.Job, next placement.Executor) (placement.Executor, bool) {
-	executors := suitable(p.fleet, j)
+// among returns the executor whose turn it is if that is one of those that suit a job, or else another of them. A job may
+// differ from its lane in its writable paths, in its amounts, and in whether it has failed over.
+func (p *plan) among(executors []placement.Executor, next placement.Executor) (placement.Executor, bool) {
 	if i := slices.IndexFunc(executors, func(e placement.Executor) bool { return e.Name == next.Name }); i >= 0 {
 		return executors[i], true
 	}
@@ -159,6 +157,10 @@ func (d *Dispatcher) moveUp(ctx context.Context, p *plan, line *placement.Line) 
 	delete(d.firsts, c.lane)
 	if c.ticket, err = c.lane.Next(ctx, d.bus, c.ticket.Number); c.ticket != nil {
 		line.First = c.ticket.Number
+		if c.misfits == maxMisfits {
+			d.firsts[c.lane] = c.ticket
+			d.Kick()
+		}
 	}
 	maps.DeleteFunc(p.lines, func(l *placement.Line, c *cursor) bool {
 		return c.ticket == nil || c.misfits == maxMisfits || p.seats[l.Tenant] == 0

@@ -12,8 +12,11 @@ import (
 
 var (
 	regions = []string{"eu", "us", "ap"}
-	native  = placement.Profile{Driver: "native", Isolation: contract.Namespace}
-	rates   = &events.Rates{Currency: "EUR", SandboxHour: 1}
+	native  = placement.Profile{Driver: "native", Isolation: contract.Namespace, Capabilities: events.Capabilities{
+		Features:     []events.Feature{events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports},
+		NetworkModes: []events.NetworkMode{events.NetworkNone, events.NetworkAllowList},
+	}}
+	rates = &events.Rates{Currency: "EUR", SandboxHour: 1}
 )
 
 func submissionOf(spec contract.Job) *events.Submission {

@@ -54,12 +54,10 @@ func TestPromiseAContractIsEnforcedOrTheJobIsRefused(t *testing.T) {
 		return "agent_compute_contract:\n  execution_plane:\n    " + terms + "\nsteps:\n  - run: " + script
 	}
 	for terms, field := range map[string]string{
-		"image: example.test/tools:1":   "image",
 		"image_digest: pinned":          "image_digest",
 		"isolation: microvm":            "isolation",
 		"region: eu-west":               "region",
 		"requires: [gpu]":               "requires",
-		"commands: [sh]":                "commands",
 		"filesystem: {write: [/usr/x]}": "filesystem.write",
 		"no_such_rule: true":            "no_such_rule",
 	} {

@@ -64,5 +64,5 @@ agent_compute_contract:
 `)
 	result := w.Run("validate", "contract.yaml")
 	assert.Contains(t, result.OK(), "valid contract")
-	assert.Regexp(t, `contract.yaml:15: .*image_digest: this release does not support`, result.Stderr)
+	assert.Empty(t, result.Stderr)
 }

@@ -75,10 +75,15 @@ func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 	}
 	c.session = &local.Session{Data: data, Config: settings, Submits: c.submits}
 	api, err := c.session.Connect(ctx)
-	if err == nil {
-		api.Tenant = c.tenant
+	if err != nil {
+		return nil, err
 	}
-	return api, err
+	if c.session.Outdated {
+		c.screen.Warn("runsc, QEMU or the microVM kernel has changed since the background server started, which is busy: " +
+			"it keeps the drivers that it has until its jobs and commands have ended")
+	}
+	api.Tenant = c.tenant
+	return api, nil
 }
 
 // deployment returns a client of --server.

@@ -3,26 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
-	"github.com/triplane-run/triplane/cmd/triplane/internal/host"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/drivers"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
-	"github.com/triplane-run/triplane/internal/config"
-	"github.com/triplane-run/triplane/internal/fleet"
-	"github.com/triplane-run/triplane/pkg/contract"
-	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // finding is one line of the doctor's report.
@@ -40,11 +32,16 @@ func found(name, detail string, err error) finding {
 	return finding{Name: name, State: "ok", Detail: detail}
 }
 
+func warning(name, detail string) finding {
+	return finding{Name: name, State: "warning", Detail: detail}
+}
+
 func (c *cli) doctor() *cobra.Command {
-	return &cobra.Command{
-		Use: "doctor", Short: "Check that this machine can run jobs", Args: cobra.NoArgs,
+	var pool string
+	command := &cobra.Command{
+		Use: "doctor", Short: "Check that this machine can run jobs, and under which drivers", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			findings := c.examine(command.Context())
+			findings := c.examine(command.Context(), pool)
 			healthy := !slices.ContainsFunc(findings, func(f finding) bool { return f.State == "failed" })
 			err := c.print(struct {
 				OK     bool      `json:"ok"`
@@ -52,7 +49,11 @@ func (c *cli) doctor() *cobra.Command {
 			}{healthy, findings}, func(s *view.Screen) {
 				for _, f := range findings {
 					colour := map[string]view.Colour{"ok": view.Green, "warning": view.Yellow, "failed": view.Red}[f.State]
-					s.Say(colour, "%-8s %-15s %s", f.State, f.Name, strings.ReplaceAll(f.Detail, "\n", "; "))
+					first, rest, _ := strings.Cut(f.Detail, "\n")
+					s.Say(colour, "%-8s %-15s %s", f.State, f.Name, first)
+					for line := range strings.Lines(rest) {
+						s.Say(colour, "%24s %s", "", strings.TrimSpace(line))
+					}
 				}
 			})
 			if err == nil && !healthy {
@@ -61,19 +62,27 @@ func (c *cli) doctor() *cobra.Command {
 			return err
 		},
 	}
+	command.Flags().StringVar(&pool, "pool", os.Getenv("TRIPLANE_POOL"), "the `pool` that this machine's executor joins, whose driver must work (TRIPLANE_POOL)")
+	return command
 }
 
-func (c *cli) examine(ctx context.Context) []finding {
+func (c *cli) examine(ctx context.Context, pool string) []finding {
 	version, err := exec.CommandContext(ctx, "git", "version").Output()
 	findings := []finding{found("git", strings.TrimSpace(string(version)), err)}
 
 	settings, err := c.config()
+	if err == nil {
+		// With several pools and none named, this machine may be for any of them, or for no executor at all.
+		if named, unknown := settings.PoolName(pool); pool != "" || unknown == nil {
+			pool, err = named, unknown
+		}
+	}
 	if findings = append(findings, found("config", cmp.Or(c.configPath, "none, and none is needed"), err)); err != nil {
 		return findings
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings.Credentials)) {
 		if _, err := settings.Secret(name); err != nil {
-			findings = append(findings, finding{Name: "credential", State: "warning", Detail: err.Error()})
+			findings = append(findings, warning("credential", err.Error()))
 		}
 	}
 
@@ -84,46 +93,18 @@ func (c *cli) examine(ctx context.Context) []finding {
 	if findings = append(findings, found("data directory", string(data), err)); err != nil {
 		return findings
 	}
-	server := "none is running; a command that needs one starts it"
-	if info, err := local.Ask(ctx, data); err == nil {
-		server = "running, with the config: " + cmp.Or(info.Config, "none")
-	}
-	findings = append(findings, found("server", server, nil))
-
-	profile, err := trySandbox(ctx, data, settings)
-	findings = append(findings, found("sandbox", fmt.Sprintf("%s, isolation class %s, on %s", profile.Driver, profile.Isolation, profile.Runtime), err))
-	_, gaps := profile.Envelope(contract.Resources{})
-	for _, gap := range gaps {
-		findings = append(findings, finding{Name: "limits", State: "warning", Detail: gap})
-	}
-	if err == nil && len(gaps) == 0 {
-		findings = append(findings, found("limits", "cpu, memory, processes and disk are enforced", nil))
-	}
-	return findings
+	site := drivers.Site{Data: data, Config: settings}
+	return slices.Concat(findings, []finding{examineServer(ctx, site)}, examineDrivers(ctx, site, pool))
 }
 
-// trySandbox really runs a command in one.
-func trySandbox(ctx context.Context, data datadir.Dir, settings *config.Config) (fleet.Profile, error) {
-	dir, err := os.MkdirTemp(data.Path(datadir.Run), "doctor-")
+func examineServer(ctx context.Context, site drivers.Site) finding {
+	info, err := local.Ask(ctx, site.Data)
 	if err != nil {
-		return fleet.Profile{}, err
+		return found("server", "none is running; a command that needs one starts it", nil)
 	}
-	defer os.RemoveAll(dir)
-	driver, err := host.Driver(dir, data, settings)
-	if err != nil {
-		return fleet.Profile{}, err
+	running := "running, with the config: " + cmp.Or(info.Config, "none")
+	if info.Config == site.Config.Path && info.Drivers != "" && info.Drivers != site.Stamp() {
+		return warning("server", running+"\nit found other programs or another kernel for its drivers than there are now: restart it to use these")
 	}
-	resources, _ := driver.Profile().Envelope(contract.Resources{})
-	box, err := driver.Create(ctx, sandbox.Spec{
-		Name: "doctor", Resources: resources, HeldUntil: func() time.Time { return time.Now().Add(time.Minute) },
-	})
-	if err != nil {
-		return driver.Profile(), err
-	}
-	var said strings.Builder
-	result, err := box.Run(ctx, sandbox.Command{Argv: []string{"sh", "-c", "true"}, Dir: "/", Stdout: io.Discard, Stderr: &said})
-	if err == nil && result.ExitCode != 0 {
-		err = fmt.Errorf("sh exited with %d: %s", result.ExitCode, said.String())
-	}
-	return driver.Profile(), errors.Join(err, box.Destroy(ctx))
+	return found("server", running, nil)
 }

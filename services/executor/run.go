@@ -61,7 +61,7 @@ func (a *assignment) execute(order *work.Order, run *events.Run) error {
 	stdout, stderr := a.streams.get(run.Name, run.Try, "stdout"), a.streams.get(run.Name, run.Try, "stderr")
 	redactedOut, redactedErr := a.redactor.Writer(stdout), a.redactor.Writer(stderr)
 	result, err := a.box.Run(ctx, sandbox.Command{
-		Argv: step.Run.Argv(), Env: a.environment(step), Dir: a.workingDir(step), Stdout: redactedOut, Stderr: redactedErr,
+		Argv: step.Run.Argv(), Shell: step.Run.Shell != "", Env: a.environment(step), Dir: a.workingDir(step), Stdout: redactedOut, Stderr: redactedErr,
 	})
 	run.Usage = events.Usage{ElapsedMS: time.Since(run.Started).Milliseconds(), CPUMS: result.CPU.Milliseconds(), PeakMemoryBytes: result.PeakMemory}
 	for limit, reached := range map[string]bool{"memory": result.OutOfMemory, "disk": result.OutOfDisk, "processes": result.OutOfProcesses} {

@@ -69,7 +69,7 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runne
 
 func (h *Host) localRoutes(api http.Handler) http.Handler {
 	info := local.Describe(h.Config)
-	info.Background = h.Background
+	info.Background, info.Drivers = h.Background, h.stamp
 	if h.noSandbox != nil {
 		info.NoSandbox = h.noSandbox.Error()
 	}

@@ -9,13 +9,11 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/drivers"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/services/executor"
-	"github.com/triplane-run/triplane/services/executor/local"
-	"github.com/triplane-run/triplane/services/executor/native"
-	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
@@ -27,13 +25,14 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (run
 	if err != nil {
 		return nil, err
 	}
-	driver, err := Driver(dir, h.Data, h.Config)
+	set, err := h.drivers(dir, pool, b)
 	if err != nil {
 		unlock()
 		return nil, err
 	}
 	service, err := executor.New(ctx, b, executor.Options{
-		Driver: driver, Pool: pool, Config: h.Config, Stores: files, Dir: dir, Slots: h.Slots, Drain: h.Drain,
+		Drivers: set.Present, Absent: set.Absent, Images: set.Images,
+		Pool: pool, Config: h.Config, Stores: files, Dir: dir, Slots: h.Slots, Drain: h.Drain,
 		Own: func() []netip.AddrPort { return append(h.Data.Occupied(), b.Servers()...) },
 	})
 	if err != nil {
@@ -47,23 +46,18 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (run
 	}, nil
 }
 
-// Driver returns the sandbox driver, with its state under dir.
-func Driver(dir string, data datadir.Dir, c *config.Config) (sandbox.Driver, error) {
-	hide := append([]string{string(data)}, c.Stores.Paths()...)
-	if c.Path != "" {
-		hide = append(hide, c.Path)
-	}
-	for _, credential := range c.Credentials {
-		if credential.FromFile != "" {
-			hide = append(hide, credential.FromFile)
+// drivers also notes what it found them by. It looks first, so that a change meanwhile shows as one.
+func (h *Host) drivers(dir, pool string, b *bus.Bus) (drivers.Set, error) {
+	site := drivers.Site{Data: h.Data, Config: h.Config}
+	h.stamp = site.Stamp()
+	set, err := site.Open(dir, pool)
+	for i, absent := range set.Absent {
+		b.Log.Info().Str("driver", absent.Name).Str("reason", absent.Reason).Msg("a driver is absent")
+		if !h.Background { // the next command replaces a background server by itself
+			set.Absent[i].Reason += " (an executor looks only as it starts)"
 		}
 	}
-	hide = append(hide, c.NATS.Private()...)
-	machine, err := local.Open(local.Options{Dir: dir + "/native", Folders: c.HostImage.Folders, Hide: hide})
-	if err != nil {
-		return nil, err
-	}
-	return native.New(machine), nil
+	return set, err
 }
 
 // executorDir takes the first of a pool's folders that no executor is using. So one that replaces a dead executor
@@ -108,8 +102,8 @@ func (h *Host) sweepUnused(ctx context.Context) error {
 
 func (h *Host) sweepFolder(ctx context.Context, folder string) error {
 	dir := h.Data.Path(datadir.Executors, folder)
-	if boxes, _ := os.ReadDir(dir + "/native/boxes"); len(boxes) == 0 {
-		return nil // and start-up is spared the making of a driver
+	if !drivers.Littered(dir) {
+		return nil
 	}
 	unlock, err := h.lockExecutor(folder)
 	if errors.Is(err, datadir.ErrHeld) {
@@ -119,9 +113,5 @@ func (h *Host) sweepFolder(ctx context.Context, folder string) error {
 		return err
 	}
 	defer unlock()
-	driver, err := Driver(dir, h.Data, h.Config)
-	if err != nil {
-		return err
-	}
-	return driver.Sweep(ctx)
+	return drivers.Sweep(ctx, dir)
 }

@@ -51,7 +51,9 @@ type Host struct {
 	nats      *natsd.Server
 	watch     watch
 	noSandbox error
-	idler     *idler
+	// stamp is that of the drivers of this process's executor.
+	stamp string
+	idler *idler
 	// borrower is this process's executor, for `run --secret` alone.
 	borrower *executor.Executor
 }

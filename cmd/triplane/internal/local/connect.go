@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/drivers"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -26,6 +27,8 @@ type Session struct {
 	// Submits is set for a command that submits a job, which must run under the command's own config.
 	// Any other command that is given none goes on with the directory's last.
 	Submits bool
+	// Outdated is set by Connect if the background server is too busy to give way to one with the drivers that there are now.
+	Outdated bool
 
 	leave func()
 }
@@ -37,7 +40,7 @@ func (s *Session) Connect(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	c := &client.Client{Server: URL, HTTP: httpClient(s.dial)}
-	for range 3 {
+	for try := range 4 {
 		var err error
 		if s.leave, err = s.Data.Lock(datadir.Clients, datadir.Shared); err != nil {
 			return nil, err
@@ -47,7 +50,12 @@ func (s *Session) Connect(ctx context.Context) (*client.Client, error) {
 			return nil, err
 		}
 		difference := server.differs(Describe(s.Config), s.Submits && server.Background)
+		s.Outdated = s.Submits && server.Background && server.Drivers != drivers.Site{Data: s.Data, Config: s.Config}.Stamp()
 		switch {
+		case difference == "" && s.Outdated && try == 0:
+			s.Close()
+			Yield(ctx, s.Data, false) // most jobs can do without a new driver, so one that is busy is used all the same
+			continue
 		case difference == "" && s.Submits && server.NoSandbox != "":
 			return nil, errors.New(server.NoSandbox)
 		case difference == "":

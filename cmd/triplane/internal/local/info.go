@@ -24,6 +24,8 @@ type Info struct {
 	Version    string `json:"version"`
 	// Secrets has a digest of each secret that is set in the environment.
 	Secrets map[string]string `json:"secrets"`
+	// Drivers is the stamp of what its executor's drivers were made from, if it has an executor.
+	Drivers string `json:"drivers,omitempty"`
 	// NoSandbox says why the server has no executor.
 	NoSandbox string `json:"no_sandbox,omitempty"`
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Executors prints a table of executors.
+// Executors prints a table of executors, and then the profiles of their drivers.
 func Executors(w io.Writer, executors []events.Executor) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSTATE\tREGION\tPOOL\tDRIVERS\tFREE\tTAGS")
@@ -28,19 +28,35 @@ func Executors(w io.Writer, executors []events.Executor) error {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	return table.Flush()
+	err := table.Flush()
+	profiles(w, executors)
+	return err
 }
 
-// placement says where a job runs and what it costs.
+// placement says where and on what a job runs, and what it costs.
 func (s *Screen) placement(status events.Status, full bool) {
 	if status.Region != "" && (full || status.Region != config.LocalRegion) {
 		s.Say(Plain, "  region    %s, in the pool %s", status.Region, cmp.Or(status.Pool, config.DefaultPool))
 	}
+	s.sandbox(status, full)
 	if f := status.Failover; f != nil {
 		s.Say(Yellow, "  failover  from %s, which was down, to %s", f.From, f.To)
 	}
 	if c := status.Cost; c != nil {
 		s.Say(Plain, "  cost      %s %s (%.1f sandbox, %.1f CPU and %.1f GiB seconds)", amount(c.Amount), c.Currency, c.SandboxSeconds, c.CPUSeconds, c.GiBSeconds)
+	}
+}
+
+func (s *Screen) sandbox(status events.Status, full bool) {
+	if status.Driver != "" && (full || status.Driver != config.NativeDriver) {
+		line := status.Driver
+		if status.Isolation != "" { // an earlier release's server does not say
+			line += fmt.Sprintf(", class %s, on %s", status.Isolation, status.Runtime)
+		}
+		s.Say(Plain, "  sandbox   %s", line)
+	}
+	if image := status.Image; image != nil {
+		s.Say(Plain, "  image     %s@%s", strings.TrimSuffix(image.Reference, "@"+image.Digest), image.Digest)
 	}
 }
 

@@ -42,6 +42,7 @@ func (s *Screen) Review(status events.Status, run receipt.Run) {
 	for _, name := range slices.Sorted(maps.Keys(run.Actions)) {
 		s.Say(Plain, "  action    %s: %s", name, run.Actions[name].Target)
 	}
+	s.sandbox(status, false)
 	for _, check := range status.Checks {
 		colour, _ := markOf(check)
 		s.Say(colour, "  check     %s", outcomeOf(check))

@@ -8,11 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/services/executor/microvm"
 	"github.com/triplane-run/triplane/services/executor/native"
 )
 
 func main() {
 	native.Init()
+	microvm.Init()
 	c := &cli{stdout: os.Stdout, stderr: os.Stderr, screen: view.NewScreen(os.Stderr)}
 	_, err := c.root().ExecuteContextC(context.Background())
 	os.Exit(c.finish(err))

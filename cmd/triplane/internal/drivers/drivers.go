@@ -14,6 +14,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/images"
 	"github.com/triplane-run/triplane/services/executor/local"
+	"github.com/triplane-run/triplane/services/executor/microvm"
 	"github.com/triplane-run/triplane/services/executor/native"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
@@ -81,9 +82,16 @@ func (s Site) open(machine *local.Machine, name string) (sandbox.Driver, error) 
 	switch name {
 	case config.NativeDriver:
 		return native.New(machine), nil
+	case config.MicroVMDriver:
+		return microvm.New(machine, s.microVM())
 	default:
 		return nil, errors.ErrUnsupported
 	}
+}
+
+func (s Site) microVM() microvm.Options {
+	vm := s.Config.Drivers.MicroVM
+	return microvm.Options{Kernel: s.Data.Kernel(s.Config), QEMU: vm.QEMU, Virtiofsd: vm.Virtiofsd, KVM: vm.KVM}
 }
 
 // private lists what no guest may see, even if it lies in a system folder.
@@ -112,7 +120,7 @@ func (s Site) Stamp() string {
 	return events.BlobOf(stamp).Digest
 }
 
-func (s Site) files() []string { return nil }
+func (s Site) files() []string { return microvm.Files(s.microVM()) }
 
 // Littered reports whether the journal in an executor's folder lists any sandbox.
 func Littered(dir string) bool {

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"os"
@@ -37,6 +39,15 @@ type Credential struct {
 
 // DefaultHeader is how a secret is sent unless its credential says otherwise.
 const DefaultHeader = "Authorization: Bearer {secret}"
+
+// Send returns the header that carries a credential's secret.
+func (c Credential) Send(secret string) (name, value string) {
+	if c.BasicUser != "" {
+		return "Authorization", "Basic " + base64.StdEncoding.EncodeToString([]byte(c.BasicUser+":"+secret))
+	}
+	name, value, _ = strings.Cut(cmp.Or(c.Header, DefaultHeader), ":")
+	return name, strings.ReplaceAll(strings.TrimSpace(value), "{secret}", secret)
+}
 
 // Rate is written like 60/m: so many requests a second, minute, hour or day. Zero is no bound.
 type Rate struct {

@@ -60,8 +60,8 @@ func newExporter(ctx context.Context, c *config.Config) (sdk.SpanExporter, error
 	}
 	headers := map[string]string{}
 	if secret != "" {
-		name, value, _ := strings.Cut(cmp.Or(c.Credentials[t.Credential].Header, config.DefaultHeader), ":")
-		headers[name] = strings.ReplaceAll(strings.TrimSpace(value), "{secret}", secret)
+		name, value := c.Credentials[t.Credential].Send(secret)
+		headers[name] = value
 	}
 	client := &http.Client{
 		Transport: transport, Timeout: 10 * time.Second,

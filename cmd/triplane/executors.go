@@ -12,6 +12,7 @@ import (
 
 func (c *cli) executors() *cobra.Command {
 	command := &cobra.Command{Use: "executors", Short: "List the executors, or drain one", Args: cobra.NoArgs}
+	profiles := command.Flags().Bool("profiles", false, "also say what each driver can enforce, and why any is absent; --json always does")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
 		executors, err := api.Executors(ctx)
 		switch {
@@ -19,9 +20,12 @@ func (c *cli) executors() *cobra.Command {
 			return err
 		case c.json:
 			return c.print(executors, nil)
-		default:
-			return view.Executors(c.stdout, executors)
 		}
+		err = view.Executors(c.stdout, executors)
+		if *profiles {
+			view.Profiles(c.stdout, executors)
+		}
+		return err
 	})
 
 	var how events.Drain

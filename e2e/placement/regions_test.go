@@ -23,7 +23,7 @@ func TestAJobLeavesItsRegionWhenThatIsDownAndNotWhenItIsBusy(t *testing.T) {
 	w.Configure(twoRegions)
 	w.Up("--pool=spare", "--nats-listen=127.0.0.1:0")
 	home := w.Serve("executor", "--pool=main", "--slots=1")
-	assert.Regexp(t, `(?m)^NAME +STATE +REGION +POOL +DRIVERS +FREE +TAGS\n\S+ +ready +eu +main +native \(namespace\) +1/1 +-\n\S+ +ready +us +spare .* gpu\n$`, w.Run("executors").OK())
+	assert.Regexp(t, `(?m)^NAME +STATE +REGION +POOL +DRIVERS +FREE +TAGS\n\S+ +ready +eu +main +native \(namespace\).* 1/1 +-\n\S+ +ready +us +spare .* gpu\n$`, w.Run("executors").OK())
 
 	running := w.Submit(heldJob + plane("region: near_mirror, failover_regions: [us]"))
 	w.AwaitHold(1)

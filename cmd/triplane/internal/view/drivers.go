@@ -11,8 +11,8 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// profiles prints what each driver can do, and why any is absent. Executors that are alike in that share a paragraph.
-func profiles(w io.Writer, executors []events.Executor) {
+// Profiles prints what each driver can do, and why any is absent. Executors that are alike in that share a paragraph.
+func Profiles(w io.Writer, executors []events.Executor) {
 	var order []string
 	alike := map[string][]string{}
 	for _, e := range executors {

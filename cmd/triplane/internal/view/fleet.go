@@ -13,7 +13,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Executors prints a table of executors, and then the profiles of their drivers.
+// Executors prints a table of executors.
 func Executors(w io.Writer, executors []events.Executor) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSTATE\tREGION\tPOOL\tDRIVERS\tFREE\tTAGS")
@@ -28,9 +28,7 @@ func Executors(w io.Writer, executors []events.Executor) error {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	err := table.Flush()
-	profiles(w, executors)
-	return err
+	return table.Flush()
 }
 
 // placement says where and on what a job runs, and what it costs.

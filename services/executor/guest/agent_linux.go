@@ -28,6 +28,9 @@ type Machine struct {
 	Show func() error
 	// Start starts a confined child of the agent, as [syscall.ForkExec] does. shell is [sandbox.Command.Shell].
 	Start func(program string, argv []string, shell bool, attr *syscall.ProcAttr) (pid int, err error)
+	// Finish, if there is one, follows the end of what Start started, where that only stood for the command. It
+	// puts the result right. An error with an errno in it is one that Start would have given, had it known.
+	Finish func(*sandbox.Result) error
 	// Measure, if there is one, is called before each command, and what it returns adds to the result.
 	Measure func() (finish func(*sandbox.Result))
 }

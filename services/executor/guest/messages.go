@@ -11,6 +11,9 @@ import (
 // ErrLeaseEnded comes from Run when the executor's lease ran out before the command did.
 var ErrLeaseEnded = errors.New("the executor's lease ended")
 
+// ErrKernelLost comes from Run when a kernel that the command had to itself ended first. The box lives on.
+var ErrKernelLost = errors.New("the command's kernel ended before it")
+
 // request has exactly one field set.
 type request struct {
 	// Import is followed by a layer.
@@ -52,6 +55,7 @@ var causes = map[string]error{
 	"too_large":   sandbox.ErrTooLarge,
 	"malformed":   layer.ErrMalformed,
 	"lease_ended": ErrLeaseEnded,
+	"kernel_lost": ErrKernelLost,
 }
 
 // failure is an error that the agent reported.

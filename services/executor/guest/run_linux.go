@@ -76,7 +76,14 @@ func (a *agent) runWithOutput(ctx context.Context, req runRequest) (sandbox.Resu
 	if err != nil {
 		return a.refuse(err)
 	}
-	return supervise(ctx, pid)
+	result, err := supervise(ctx, pid)
+	if err != nil || a.Finish == nil {
+		return result, err
+	}
+	if err = a.Finish(&result); errors.As(err, new(syscall.Errno)) {
+		return a.refuse(fmt.Errorf("%s: %w", req.Argv[0], err))
+	}
+	return result, err
 }
 
 func (a *agent) start(req runRequest, files []uintptr) (int, error) {

@@ -31,12 +31,19 @@ type Tail struct {
 	Job  events.Ref `json:"job"`
 	Name string     `json:"name"`
 	Try  int        `json:"try"`
-	// Stream is stdout or stderr.
+	// Stream is stdout, stderr or PullStream.
 	Stream string `json:"stream"`
 	Offset int64  `json:"offset"`
 	// Wait asks for the answer to be held back, for up to TailWait, until there is something in it.
 	Wait bool `json:"wait,omitempty"`
 }
+
+// PullStream has no data. It is over once the command has its sandbox, and until then each Chunk comes within
+// PullWait, with the progress of its image.
+const (
+	PullStream = "pull"
+	PullWait   = 200 * time.Millisecond
+)
 
 // TailWait is the longest that an executor holds an answer back.
 const TailWait = 2 * time.Second
@@ -47,6 +54,8 @@ func TailSubject(executor string) string { return "triplane.tail." + executor }
 // Chunk is a piece of live output.
 type Chunk struct {
 	Data []byte `json:"data,omitempty"`
+	// Pull is set on PullStream, while the image is being pulled.
+	Pull *events.Pull `json:"pull,omitempty"`
 	// Over says that the executor has no more. Anything further is in the stored log.
 	Over bool `json:"over,omitempty"`
 }

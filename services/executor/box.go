@@ -39,11 +39,17 @@ type box struct {
 
 // openBox sees to it that a.box is the state from which an order starts.
 func (a *assignment) openBox(order *work.Order) error {
-	if a.box != nil && order.Assignment.Task.Stage != events.StageCheck && a.box.replies == len(order.Replies) {
+	task := order.Assignment.Task
+	defer a.streams.get(task.Name, task.Try, work.PullStream).Discard()
+	if a.box != nil && task.Stage != events.StageCheck && a.box.replies == len(order.Replies) {
 		return nil
 	}
 	a.destroyBox()
 	layers, err := a.stack(order)
+	if err != nil {
+		return err
+	}
+	image, err := a.imageOf(a.job, a.submission.Image)
 	if err != nil {
 		return err
 	}
@@ -57,7 +63,7 @@ func (a *assignment) openBox(order *work.Order) error {
 	}
 	a.lastSession = network
 	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
-		Name:   fmt.Sprintf("%s-%d", a.job.ID, order.Turn),
+		Name: fmt.Sprintf("%s-%d", a.job.ID, order.Turn), Image: image,
 		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources,
 		Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network,
 	})
@@ -69,9 +75,12 @@ func (a *assignment) openBox(order *work.Order) error {
 		return failure(events.ReasonOutOfDisk, "the workspace does not fit the disk limit of %s", a.resources.Disk)
 	case errors.Is(err, sandbox.ErrNotRegular):
 		return failure(events.ReasonUnenforceable, "a path in the contract's filesystem is not a plain folder: %v", err)
+	case errors.Is(err, sandbox.ErrUnenforceable):
+		return failure(events.ReasonUnenforceable, "%v", err)
 	case err != nil:
 		return fmt.Errorf("start a sandbox: %w", err)
 	}
+	// The session's time starts here, so a pull takes none of it.
 	a.box = &box{Box: created, network: network, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies)}
 	return nil
 }

@@ -3,6 +3,7 @@ package executor
 import (
 	"sync"
 
+	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/services/executor/spool"
 )
@@ -39,6 +40,7 @@ func (s *streams) get(name string, try int, stream string) *spool.Spool {
 func (s *streams) discard(name string, try int) {
 	s.get(name, try, "stdout").Discard()
 	s.get(name, try, "stderr").Discard()
+	s.get(name, try, work.PullStream).Discard()
 }
 
 func (s *streams) close() {

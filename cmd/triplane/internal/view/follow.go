@@ -65,7 +65,7 @@ func (f *Follower) show(ctx context.Context, s events.Status, live bool) error {
 			if f.Only != "" && f.Only != step.Name {
 				continue
 			}
-			if err := f.step(ctx, s.ID, stage.name, step, live); err != nil {
+			if err := f.step(ctx, s, stage.name, step, live); err != nil {
 				return err
 			}
 		}
@@ -98,7 +98,7 @@ func stages(s events.Status) []stage {
 	return []stage{{events.StageSetup, s.Setup}, {events.StageStep, s.Steps}, {events.StageCheck, s.Checks}}
 }
 
-func (f *Follower) step(ctx context.Context, id string, stage events.Stage, step events.StepStatus, live bool) error {
+func (f *Follower) step(ctx context.Context, s events.Status, stage events.Stage, step events.StepStatus, live bool) error {
 	for f.tries[step.Name] < step.Tries {
 		f.tries[step.Name]++
 		title := fmt.Sprintf("%s %s", stage, step.Name)
@@ -109,7 +109,12 @@ func (f *Follower) step(ctx context.Context, id string, stage events.Stage, step
 			f.Screen.Say(Bold, "» %s", title)
 		}
 		f.Screen.Doing(title)
-		if err := f.output(ctx, id, stage, client.Log{Step: step.Name, Try: f.tries[step.Name], Follow: live}); err != nil {
+		if live && s.Image != nil && step.State == events.Running && f.tries[step.Name] == step.Tries {
+			// It ends before the command starts, so the two cannot mix. If it fails, the output tells why.
+			_ = f.Client.Pulling(ctx, s.ID, f.Screen.Pulling())
+			f.Screen.Doing(title)
+		}
+		if err := f.output(ctx, s.ID, stage, client.Log{Step: step.Name, Try: f.tries[step.Name], Follow: live}); err != nil {
 			return err
 		}
 	}

@@ -71,6 +71,9 @@ func (e *Executor) tail(t work.Tail) work.Chunk {
 	if len(held) == 0 {
 		return work.Chunk{Over: true}
 	}
+	if t.Stream == work.PullStream {
+		return held[len(held)-1].tailPull(t)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), work.TailWait)
 	defer cancel()
 	if !t.Wait {

@@ -3,7 +3,7 @@ RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null)
 # `make test RACE=-race` adds the race detector, which needs a C compiler and more time than CI has.
 RACE ?=
 export CGO_ENABLED := 0
-# End-to-end tests often wait for a lease or a timeout, so more of them run at once than there are cores.
+# Tests often wait for a lease or a timeout, so more of them run at once than there are cores.
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 # What `.ci/run install` fetched comes first.
 FETCHED := $(or $(XDG_CACHE_HOME),$(or $(HOME),/var/tmp)/.cache)/triplane-ci
@@ -14,8 +14,12 @@ export GOLANGCI_LINT_CACHE := $(FETCHED)/lint$(CURDIR)
 # Each package of e2e/ would link its own copy of the program, so they are given one.
 with_binary = GOWORK=off go build $(1) -buildvcs=false -ldflags=-w -o bin/triplane-e2e ./cmd/triplane && TRIPLANE_E2E_BINARY="$(CURDIR)/bin/triplane-e2e"
 TOOL_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestTool' .)))
+# Packages start in the order given, and a slow one that starts last runs alone.
+SLOWEST := ./services/executor/microvm/ ./e2e/drivers/ ./e2e/network/ ./e2e/chaos/ ./services/executor/gvisor/
+# `make lint` runs vet, which would otherwise read every dependency again for each set of flags.
+TEST := go test -vet=off
 
-.PHONY: build demo test test-tools test-compose lint bench chaos simulate generate help
+.PHONY: build demo test test-tools test-compose test-cgroup2 lint bench chaos simulate generate help
 
 build: ## Build bin/triplane
 	GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
@@ -25,19 +29,21 @@ demo: build ## Fix a failing test in a sandbox, and verify the receipt
 
 test: export CGO_ENABLED := $(if $(RACE),1,0)
 test: ## Run the tests that need only Go, git and make
-	go test $(RACE) ./...
-	$(call with_binary,$(RACE)) go test $(RACE) -count=1 -p 3 -parallel $(WORLDS) -timeout 30m ./e2e/...
+	$(TEST) $(RACE) -p $(WORLDS) ./...
+	$(call with_binary,$(RACE)) $(TEST) $(RACE) -count=1 -p 3 -parallel $(WORLDS) -timeout 30m ./e2e ./e2e/recovery ./e2e/review ./e2e/...
 
 test-tools: ## Run the tests that need other programs; .ci/run lists them
-	$(with_binary) go test -tags tools -run '^TestTool' -count=1 -p 3 -timeout 30m $(TOOL_PACKAGES)
+	$(with_binary) $(TEST) -tags tools -run '^TestTool' -count=1 -p 3 -timeout 30m $(filter $(TOOL_PACKAGES),$(SLOWEST)) $(filter-out $(SLOWEST),$(TOOL_PACKAGES))
 
 test-compose: ## Run the Compose deployment, scale it and kill a NATS node; needs root and `.ci/run install`
-	go test -tags tools -run '^TestCompose' -count=1 -v -timeout 30m ./e2e/compose
+	$(TEST) -tags tools -run '^TestCompose' -count=1 -v -timeout 30m ./e2e/compose
 
-lint: ## Run go vet and golangci-lint, and check that the macOS build holds
-	go vet -tags tools ./... ./e2e/...
+test-cgroup2: ## Run the native driver's tests in an emulated machine that has only cgroup v2; needs `.ci/run install`
+	$(TEST) -tags tools -run '^TestCgroupV2' -count=1 -v -timeout 30m ./services/executor/local/cgroup
+
+lint: ## Run golangci-lint, which has go vet's checks, and check that the macOS build holds
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
-	GOWORK=off GOOS=darwin go build ./...
+	GOWORK=off GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' -ldflags=-s ./...
 
 bench: ## Measure beside the peers; needs root, runc and Squid
 	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
@@ -53,4 +59,4 @@ generate: ## Write schemas/ from the Go types
 	go run ./schemas/generate
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile

@@ -102,7 +102,7 @@ func NewSpec(driver sandbox.Driver, layers ...layer.Layer) sandbox.Spec {
 	}
 	gaps := driver.Profile().Gaps
 	if gaps["cpu"] == "" {
-		spec.Resources.CPU = 2
+		spec.Resources.CPU = 1
 	}
 	if gaps["memory"] == "" {
 		spec.Resources.Memory = contract.GiB

@@ -42,15 +42,20 @@ const (
 
 // Serve answers the executor until the stream ends.
 func (a Agent) Serve(stream io.ReadWriter) error {
-	launcher := newLauncher(a.Guest, a.Cgroup)
+	l := newLauncher(a.Guest, a.Cgroup)
+	return a.serve(stream, l.furnish, guest.Machine{Start: l.start})
+}
+
+// serve completes a machine that can start commands. furnish adds what those need to the guest's root, which
+// is the working directory by then and has its views.
+func (a Agent) serve(stream io.ReadWriter, furnish func() error, m guest.Machine) error {
 	files, err := a.makeStore()
 	if err != nil {
 		return fmt.Errorf("make the box's disk: %w", err)
 	}
-	return guest.Serve(stream, guest.Machine{
-		Store: files, Env: a.Env, Views: a.Views, Start: launcher.start, Measure: a.Measure,
-		Show: func() error { return errors.Join(a.enter(files), launcher.ready(), a.Ready()) },
-	})
+	m.Store, m.Env, m.Views, m.Measure = files, a.Env, a.Views, a.Measure
+	m.Show = func() error { return errors.Join(a.enter(files, furnish), a.Ready()) }
+	return guest.Serve(stream, m)
 }
 
 func (a Agent) overlays() bool {
@@ -82,7 +87,7 @@ func (a Agent) makeStore() (*store.Store, error) {
 }
 
 // enter mounts the views, and leaves all else behind. The agent keeps the whole store through its descriptor.
-func (a Agent) enter(files *store.Store) error {
+func (a Agent) enter(files *store.Store, furnish func() error) error {
 	root, err := a.merge()
 	if err != nil {
 		return err
@@ -91,7 +96,7 @@ func (a Agent) enter(files *store.Store) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(mounts.addDevices(), unix.Chdir(root)); err != nil {
+	if err := unix.Chdir(root); err != nil {
 		return err
 	}
 	// Parts of the workspace need places to be mounted at, which the read-only root cannot give.
@@ -110,7 +115,10 @@ func (a Agent) enter(files *store.Store) error {
 			return err
 		}
 	}
-	if err := errors.Join(mountDev(int64(cmp.Or(a.Resources.Memory, a.Resources.Disk))), makeProc()); err != nil {
+	if err := mountDev(int64(cmp.Or(a.Resources.Memory, a.Resources.Disk))); err != nil {
+		return err
+	}
+	if err := furnish(); err != nil {
 		return err
 	}
 	return pivot()

@@ -57,7 +57,16 @@ func newLauncher(g Guest, cgroup Cgroup) *launcher {
 	})}
 }
 
-func (l *launcher) ready() error { return l.thread.ready() }
+// furnish shows commands the kernel that they share with the agent.
+func (l *launcher) furnish() error { return errors.Join(attachDevices(), makeProc(), l.thread.ready()) }
+
+func attachDevices() error {
+	var devices mounts
+	if err := devices.addDevices(); err != nil {
+		return err
+	}
+	return devices.attach()
+}
 
 func (l *launcher) start(program string, argv []string, shell bool, attr *syscall.ProcAttr) (int, error) {
 	attr.Sys = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}
@@ -70,7 +79,7 @@ func (l *launcher) start(program string, argv []string, shell bool, attr *syscal
 	l.thread = newThread(func() error {
 		return errors.Join(confine(l.cgroup, true), programs.Restrict(allowed), l.cgroup.join())
 	})
-	if err := l.ready(); err != nil {
+	if err := l.thread.ready(); err != nil {
 		return 0, errors.New(err.Error()) // its errno would pass for the command's own fault
 	}
 	pid, err := l.thread.start(program, argv, l.cgroup.enter(attr))

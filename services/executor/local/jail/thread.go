@@ -43,16 +43,20 @@ func (t *thread) serve(prepare func() error, prepared chan<- error) {
 }
 
 func (t *thread) start(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
-	if err := t.ready(); err != nil {
-		return 0, err
-	}
-	done := make(chan struct{})
-	t.work <- func() {
-		defer close(done)
+	err = t.do(func() (err error) {
 		pid, err = syscall.ForkExec(program, argv, attr)
-	}
-	<-done
+		return err
+	})
 	return pid, err
+}
+
+func (t *thread) do(work func() error) error {
+	if err := t.ready(); err != nil {
+		return err
+	}
+	done := make(chan error)
+	t.work <- func() { done <- work() }
+	return <-done
 }
 
 // end returns once the thread has gone, and so no longer counts against a limit on processes.

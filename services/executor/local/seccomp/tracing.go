@@ -1,0 +1,29 @@
+//go:build linux && (amd64 || arm64)
+
+package seccomp
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Filter returns the filter that Install would, for a caller that installs it in another process.
+func Filter(o Options) []unix.SockFilter { return filter(o) }
+
+// Watch names a call to stop at. With a Flag, it stops only when the argument at Arg has that bit.
+type Watch struct{ Call, Arg, Flag uint32 }
+
+// Tracing returns a second filter, which stops a thread for its tracer at the given calls. What the first
+// one denies stays denied.
+func Tracing(watches []Watch) []unix.SockFilter {
+	code := load(number)
+	for _, w := range watches {
+		var unflagged program
+		if w.Flag != 0 {
+			unflagged = slices.Concat(load(low(w.Arg)), mask(w.Flag), when(0, verdict(allow)))
+		}
+		code = append(code, when(w.Call, unflagged, verdict(unix.SECCOMP_RET_TRACE))...)
+	}
+	return append(code, verdict(allow)...)
+}

@@ -8,12 +8,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/services/executor/gvisor"
 	"github.com/triplane-run/triplane/services/executor/microvm"
 	"github.com/triplane-run/triplane/services/executor/native"
 )
 
 func main() {
 	native.Init()
+	gvisor.Init()
 	microvm.Init()
 	c := &cli{stdout: os.Stdout, stderr: os.Stderr, screen: view.NewScreen(os.Stderr)}
 	_, err := c.root().ExecuteContextC(context.Background())

@@ -3,7 +3,6 @@ package drivers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gvisor"
 	"github.com/triplane-run/triplane/services/executor/images"
 	"github.com/triplane-run/triplane/services/executor/local"
 	"github.com/triplane-run/triplane/services/executor/microvm"
@@ -82,12 +82,14 @@ func (s Site) open(machine *local.Machine, name string) (sandbox.Driver, error) 
 	switch name {
 	case config.NativeDriver:
 		return native.New(machine), nil
-	case config.MicroVMDriver:
-		return microvm.New(machine, s.microVM())
+	case config.GVisorDriver:
+		return gvisor.New(machine, s.gVisor())
 	default:
-		return nil, errors.ErrUnsupported
+		return microvm.New(machine, s.microVM())
 	}
 }
+
+func (s Site) gVisor() gvisor.Options { return gvisor.Options{Runsc: s.Config.Drivers.GVisor.Runsc} }
 
 func (s Site) microVM() microvm.Options {
 	vm := s.Config.Drivers.MicroVM
@@ -120,7 +122,7 @@ func (s Site) Stamp() string {
 	return events.BlobOf(stamp).Digest
 }
 
-func (s Site) files() []string { return microvm.Files(s.microVM()) }
+func (s Site) files() []string { return append(gvisor.Files(s.gVisor()), microvm.Files(s.microVM())...) }
 
 // Littered reports whether the journal in an executor's folder lists any sandbox.
 func Littered(dir string) bool {

@@ -25,6 +25,7 @@ With a file, the exit code is 0 if the job succeeded, 1 if it ended otherwise, a
 a person. With a command, its stdout, stderr and exit code come through; 124 is a timeout, and 125
 a failure of Triplane's. Refused input is 2.`,
 		Example: `  triplane run job.yaml --input issue_id=77
+  triplane run --image node:24 --isolation gvisor --dir . -- npm test
   triplane run --dir . -- sh -c 'gofmt -w . && git status --short'`,
 	}
 	inputs := inputFlag(command)

@@ -22,12 +22,15 @@ import (
 type oneCommand struct {
 	flags                               *pflag.FlagSet
 	dir, timeout, logSize               string
+	image, isolation                    string
 	setup, include, env, allow, secrets []string
 }
 
 func oneCommandFlags(command *cobra.Command) *oneCommand {
 	o := &oneCommand{flags: pflag.NewFlagSet("", pflag.ContinueOnError)}
 	o.flags.StringVar(&o.dir, "dir", "", "copy this `folder` into the sandbox as /workspace; it is not changed")
+	o.flags.StringVar(&o.image, "image", "", "run in this OCI `image`, or in host (default: the operator's, or else host)")
+	o.flags.StringVar(&o.isolation, "isolation", "", "the weakest `class` to accept: namespace, gvisor or microvm")
 	o.flags.StringArrayVar(&o.include, "include", nil, "also copy files that match this `glob`, although git ignores them")
 	o.flags.StringArrayVar(&o.setup, "setup", nil, "run this shell `command` first; what it changes is not part of the diff")
 	o.flags.StringArrayVar(&o.env, "env", nil, "set a variable, as `NAME=VALUE`")
@@ -63,7 +66,14 @@ func (o *oneCommand) job(argv, inputs []string) (job contract.Job, err error) {
 	for _, line := range o.setup {
 		job.Setup = append(job.Setup, contract.Step{Run: contract.Command{Shell: line}})
 	}
+	// An unset variable in a script must not quietly mean the weakest sandbox.
+	for name, value := range map[string]string{"image": o.image, "isolation": o.isolation} {
+		if value == "" && o.flags.Changed(name) {
+			return job, invalid("--%s is empty: name one, or leave the flag out", name)
+		}
+	}
 	terms := &job.Contract.Execution
+	job.Image, terms.Isolation = o.image, contract.Isolation(o.isolation)
 	for _, entry := range o.allow {
 		rule, err := contract.ParseNetworkRule(entry)
 		if err != nil {

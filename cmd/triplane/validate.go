@@ -89,7 +89,12 @@ func (f *jobFile) judge(tenant string, settings *config.Config) (*events.Submiss
 		}
 	}
 	if !settings.Governed() {
-		return &events.Submission{Job: job}, nil
+		problems := admit.Image(job, settings)
+		if settings.Path == "" {
+			// The server's config may have a default image.
+			problems = slices.DeleteFunc(problems, func(p contract.Problem) bool { return p.Field == admit.DigestField })
+		}
+		return &events.Submission{Job: job}, f.locate(problems.Err())
 	}
 	if f.Bare() {
 		job = withOwnInputs(job.WithDefaults())

@@ -46,7 +46,9 @@ var rows = map[string]row{
 	"GET /v1/key":                            {who: readers},
 	"GET /v1/contracts":                      {who: readers},
 	"GET /v1/executors":                      {who: readers},
+	"GET /v1/images":                         {who: readers},
 	"GET /v1/jobs":                           {who: readers},
+	"GET /v1/jobs/{id}/pull":                 {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}":                      {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/watch":                {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/events":               {who: readers, target: (*stage).finished},
@@ -68,6 +70,11 @@ var rows = map[string]row{
 	"GET /v1/tokens":            {who: admins},
 	"POST /v1/tokens":           {who: admins, body: `{"holder": "another", "roles": ["read"], "expires_in": "1h"}`},
 	"DELETE /v1/tokens/{token}": {who: admins, target: (*stage).token},
+
+	"POST /v1/images/pull":      {who: submitters, body: `{"reference": "` + commonImage + `"}`},
+	"POST /v1/images":           {who: admins, body: `{"reference": "another:1", "digest": "` + tinyImage + `"}`},
+	"DELETE /v1/images/{image}": {who: admins, target: (*stage).image},
+	"POST /v1/images/prune":     {who: admins},
 
 	"GET /v1/holds":              {who: admins},
 	"GET /v1/jobs/{id}/holds":    {who: admins, target: (*stage).held},
@@ -146,6 +153,7 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 	t.Run("the description can fail an answer", func(t *testing.T) { s.checkStrictness(t, api) })
 	t.Run("what is no route is a problem too", func(t *testing.T) { s.checkNonRoutes(t, api) })
 	t.Run("a blob is its tenant's alone", func(t *testing.T) { s.checkUploads(t, outsiders["admin"]) })
+	t.Run("an image is its tenant's alone", func(t *testing.T) { s.checkImages(t, callers["admin"], outsiders["admin"]) })
 	t.Run("a refusal quotes only so much", func(t *testing.T) {
 		for _, path := range []string{"/v1/jobs/", "/v1/jobs?state=", "/v1/nothing/"} {
 			a := s.ci.call(t, http.MethodGet, path+strings.Repeat("a", 20<<10), "")

@@ -44,6 +44,9 @@ func (d description) check(t *testing.T, pattern string, a answer) error {
 	route := d.routes[pattern]
 	const stream = "application/x-ndjson"
 	if a.header.Get("Content-Type") == stream {
+		if pattern == "GET /v1/jobs/{id}/pull" && a.body == "" {
+			return nil // a job that is pulling nothing has no lines
+		}
 		return checkLines(route.Operation.Responses.Status(a.status).Value.Content.Get(stream), a.body)
 	}
 	return openapi3filter.ValidateResponse(t.Context(), &openapi3filter.ResponseValidationInput{

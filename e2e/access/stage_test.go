@@ -40,9 +40,9 @@ func trusting(i *ssotest.Issuer) string {
 // stage is a deployment with something for each route to act on, all of it submitted by ci.
 type stage struct {
 	*deployment
-	issuer *ssotest.Issuer
-	ci     caller
-	done   events.Status
+	issuer    *ssotest.Issuer
+	ci, admin caller
+	done      events.Status
 }
 
 func setStage(t *testing.T) *stage {
@@ -55,6 +55,7 @@ steps: [{name: greet, run: 'echo hello | tee greeting; echo {} >$TRIPLANE_OUTPUT
 checks: [{run: test -f greeting}]
 artifacts: [greeting]`)
 	require.Equal(t, events.Succeeded, s.done.State, s.done.Message)
+	s.importCommonImage(t)
 	s.held(t) // so that the list of holds has something to keep from other tenants
 	return s
 }
@@ -64,7 +65,7 @@ type target struct{ id, digest string }
 
 func (on target) fill(text string) string {
 	return strings.NewReplacer(
-		"{id}", on.id, "{token}", on.id, "{letter}", on.id, "{name}", on.id, "{digest}", on.digest,
+		"{id}", on.id, "{token}", on.id, "{letter}", on.id, "{name}", on.id, "{image}", on.id, "{digest}", on.digest,
 		"{step}", "greet", "{stream}", "stdout", "{file}", "logs/greet.stdout",
 	).Replace(text)
 }

@@ -15,7 +15,7 @@ func (c *Ceiling) Apply(stated contract.Job) (contract.Job, *events.Ceiling) {
 	asked, job := askedOf(stated), stated.WithDefaults()
 	control, execution, evidence := &job.Contract.Control, &job.Contract.Execution, &job.Contract.Evidence
 
-	if sandboxed(job) {
+	if Sandboxed(job) {
 		execution.Isolation = cmp.Or(asked.Isolation, c.Isolation, execution.Isolation)
 	}
 	own, most := asked.Resources, c.Resources
@@ -72,8 +72,8 @@ func add[T comparable](list *[]T, item T) {
 
 func (c *Ceiling) sessionSeconds() int { return int(time.Duration(c.SessionTimeout) / time.Second) }
 
-// sandboxed is true of a bare contract that would let a job run code.
-func sandboxed(j contract.Job) bool {
+// Sandboxed reports whether a job starts a sandbox, or a bare contract would let one.
+func Sandboxed(j contract.Job) bool {
 	if len(j.Steps) == 0 {
 		return j.Contract.Execution.Runtime != contract.FunctionRuntime
 	}

@@ -20,8 +20,16 @@ func Stated(resolved contract.Job, written *contract.Contract) contract.Job {
 // Original returns an admitted job as it was stated. Of a job that met no ceiling, a term that has its default is
 // taken to have been left out.
 func Original(s *events.Submission) contract.Job {
+	job := withAsked(s.Job, originalTerms(s))
+	if s.DefaultImage {
+		job.Contract.Execution.Image = ""
+	}
+	return job
+}
+
+func originalTerms(s *events.Submission) events.Asked {
 	if s.Ceiling != nil {
-		return withAsked(s.Job, s.Ceiling.Asked)
+		return s.Ceiling.Asked
 	}
 	a, usual := askedOf(s.Job), askedOf(contract.Job{}.WithDefaults())
 	forget(&a.Isolation, usual.Isolation)
@@ -31,7 +39,7 @@ func Original(s *events.Submission) contract.Job {
 	forget(&a.SessionTimeoutSeconds, usual.SessionTimeoutSeconds)
 	forget(&a.MaxAttempts, usual.MaxAttempts)
 	forget(&a.Destination, usual.Destination)
-	return withAsked(s.Job, a)
+	return a
 }
 
 func forget[T comparable](term *T, usual T) {

@@ -32,8 +32,10 @@ type Ceiling struct {
 	Isolation contract.Isolation `json:"isolation"`
 	// Regions are where jobs may run. The default is Any.
 	Regions []string `json:"regions"`
-	// Images defaults to host.
+	// Images has host, and patterns of OCI images. The default is host and the operator's default image.
 	Images Names `json:"images"`
+	// Imports lets what the tenant imported stand for those names. By default it does only if Images has Any.
+	Imports *bool `json:"imports"`
 	// Repositories are among the operator's, and GitURLs are the starts of other sources' addresses.
 	Repositories Names    `json:"repositories"`
 	GitURLs      []GitURL `json:"git_urls"`

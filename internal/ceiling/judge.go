@@ -27,6 +27,8 @@ type Request struct {
 	// Region and Failover are what the contract's regions come to, which may be near something.
 	Region   string
 	Failover []string
+	// DefaultImage is the operator's, if there is one.
+	DefaultImage string
 	// Authority gives that of each of the operator's credentials.
 	Authority map[string]map[string]contract.Access
 	// Undo gives the action that reverses each action that has one.
@@ -94,15 +96,8 @@ func (j *judgement) sandbox() {
 	if weakest := cmp.Or(j.Isolation, contract.Namespace); e.Isolation != "" && !e.Isolation.AtLeast(weakest) {
 		j.refuse(executionField+"isolation", "accepting "+string(e.Isolation), "isolation", "nothing weaker than "+string(weakest), "remove it")
 	}
-	images, field := j.Images, executionField+"image"
-	if images == nil {
-		images = Names{contract.HostImage}
-	}
-	if j.Job.Image != "" {
-		field = "image"
-	}
-	if image := cmp.Or(e.Image, contract.HostImage); sandboxed(j.Job) && !images.Has(image) {
-		j.refuse(field, "the image "+image, "images", only(images), "use one of those")
+	if Sandboxed(j.Job) {
+		j.image(ImageField(j.Job), cmp.Or(e.Image, contract.HostImage))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"hash"
 	"io"
 
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
@@ -66,24 +67,36 @@ func (r *layerReader) Close() error {
 	return r.packed.Close()
 }
 
-// Decompress undoes gzip or zstd, and leaves anything else as it is. Like Docker it goes by the first bytes, since
-// media types are often wrong. Closing the result does not close r.
+// LayerType tells how a tar file is compressed by its first bytes. Docker does too, since media types are often wrong.
+func LayerType(r *bufio.Reader) (types.MediaType, error) {
+	switch start, err := r.Peek(4); {
+	case err != nil && !errors.Is(err, io.EOF):
+		return "", err
+	case bytes.HasPrefix(start, []byte{0x1f, 0x8b, 8}):
+		return types.OCILayer, nil
+	case bytes.Equal(start, []byte{0x28, 0xb5, 0x2f, 0xfd}):
+		return types.OCILayerZStd, nil
+	default:
+		return types.OCIUncompressedLayer, nil
+	}
+}
+
+// Decompress undoes gzip or zstd, and leaves anything else as it is. Closing the result does not close r.
 func Decompress(r io.Reader) (io.ReadCloser, error) {
 	const largestWindow = 128 << 20 // that of zstd --long
 	buffered := bufio.NewReaderSize(r, 256<<10)
-	switch start, err := buffered.Peek(4); {
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
-	case bytes.HasPrefix(start, []byte{0x1f, 0x8b, 8}):
+	media, err := LayerType(buffered)
+	switch media {
+	case types.OCILayer:
 		return gzip.NewReader(buffered)
-	case bytes.Equal(start, []byte{0x28, 0xb5, 0x2f, 0xfd}):
+	case types.OCILayerZStd:
 		decoder, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(largestWindow))
 		if err != nil {
 			return nil, err
 		}
 		return decoder.IOReadCloser(), nil
 	default:
-		return io.NopCloser(buffered), nil
+		return io.NopCloser(buffered), err
 	}
 }
 

@@ -35,7 +35,8 @@ type Client struct {
 	Tenant string
 	// HTTP is http.DefaultClient by default. It should have no timeout, since logs stream for as long as a job runs.
 	HTTP *http.Client
-	// Patience is how long a call keeps trying while the server is away or rate limits it. The default is 30 seconds.
+	// Patience is how long a call keeps trying while the server is away or rate limits it. The default is 30 seconds,
+	// and 3 while it is an image's registry that is away.
 	Patience time.Duration
 }
 
@@ -120,14 +121,16 @@ func (c *Client) persist(ctx context.Context, try func(progress func()) error) e
 		if p, ok := errors.AsType[permanent](err); ok {
 			return p.error
 		}
-		var asked time.Duration
+		asked, usual := time.Duration(0), 30*time.Second
 		switch refusal, refused := errors.AsType[*events.Error](err); {
 		case refused && refusal.Code == events.RateLimited:
 			asked = time.Duration(refusal.RetryAfter) * time.Second
 		case err == nil || refused && refusal.Code != events.Unavailable:
 			return err
+		case refused && len(refusal.Problems) > 0:
+			usual = 3 * time.Second // what is away is the job's registry, whose name may be misspelt
 		}
-		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince)+asked > cmp.Or(c.Patience, 30*time.Second) {
+		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince)+asked > cmp.Or(c.Patience, usual) {
 			return err
 		}
 		select {
@@ -193,11 +196,16 @@ func get[T any](ctx context.Context, c *Client, path string) (T, error) {
 
 // post sends a request about a job, and returns its status after it.
 func post[T any](ctx context.Context, c *Client, path string, body T) (events.Status, error) {
+	return call[events.Status](ctx, c, path, body)
+}
+
+// call posts one document, and returns another.
+func call[Answer, Body any](ctx context.Context, c *Client, path string, body Body) (answer Answer, err error) {
 	text, err := json.Marshal(body)
 	if err != nil {
-		return events.Status{}, err
+		return answer, err
 	}
-	return decode[events.Status](c.fetch(ctx, http.MethodPost, path, text))
+	return decode[Answer](c.fetch(ctx, http.MethodPost, path, text))
 }
 
 func decode[T any](text []byte, err error) (T, error) {

@@ -1,6 +1,10 @@
 package events
 
-import "time"
+import (
+	"time"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+)
 
 // Image is an OCI image, as intake fixed it.
 type Image struct {
@@ -42,4 +46,34 @@ type PullRequest struct {
 	DataClass string `json:"data_class,omitempty"`
 	// Pool, if it is set, leaves out the executors of the others.
 	Pool string `json:"pool,omitempty"`
+}
+
+// Pulling is news of a pull on one executor. Exactly one of its pointers is set, and only Progress is followed by more.
+type Pulling struct {
+	Executor string       `json:"executor"`
+	Progress *Pull        `json:"progress,omitempty"`
+	Cached   *CachedImage `json:"cached,omitempty"`
+	Failure  *Failure     `json:"failure,omitempty"`
+}
+
+// PruneRequest has executors drop the images that no sandbox is using.
+type PruneRequest struct {
+	// UnusedFor, if it is set, spares those that were used within that time.
+	UnusedFor contract.Duration `json:"unused_for,omitempty"`
+	// AllTenants is for the operator.
+	AllTenants bool `json:"all_tenants,omitempty"`
+}
+
+// Cache is some images of one executor: those that it holds, or those that it has just dropped.
+type Cache struct {
+	Executor string        `json:"executor"`
+	Images   []CachedImage `json:"images"`
+	// Problem says why it gave no list.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Images is what a tenant has imported, and what the executors have unpacked for it.
+type Images struct {
+	Imported []Import `json:"imported"`
+	Caches   []Cache  `json:"caches"`
 }

@@ -60,6 +60,8 @@ type Submission struct {
 	Objects map[string]Object `json:"objects,omitempty"`
 	// Image is nil for the host image, and for a job that starts no sandbox.
 	Image *Image `json:"image,omitempty"`
+	// DefaultImage says that the job named no image, and was given the operator's.
+	DefaultImage bool `json:"default_image,omitempty"`
 	// Traceparent is the caller's own trace, in the W3C form.
 	Traceparent string `json:"traceparent,omitempty"`
 }

@@ -18,7 +18,7 @@ import (
 
 // submission holds a new job to the operator's rules, and gives it its inputs. A job that is known already is
 // not judged again: the caller may only be asking what became of it.
-func (s *Service) submission(ctx context.Context, known job.Job, stated contract.Job, retryOf string) (*events.Submission, error) {
+func (s *Service) submission(ctx context.Context, known job.Job, stated contract.Job, retryOf retrial) (*events.Submission, error) {
 	if known.Exists() {
 		return s.repeated(known, stated)
 	}
@@ -30,7 +30,13 @@ func (s *Service) submission(ctx context.Context, known job.Job, stated contract
 	if err != nil {
 		return nil, err
 	}
-	pinned, err := s.retried(ctx, events.Ref{Tenant: known.Tenant, ID: retryOf}, stated)
+	pinned, err := s.retried(ctx, events.Ref{Tenant: known.Tenant, ID: retryOf.ID}, stated)
+	if err == nil {
+		err = s.fixImage(ctx, known.Ref, submission, retryOf.image)
+	}
+	if err == nil && submission.Image != nil {
+		err = admit.Placeable(submission, s.Config, executors)
+	}
 	if err == nil {
 		err = s.shareUploads(known.Ref, submission)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/finder"
 	"github.com/triplane-run/triplane/services/intake/rates"
 	"github.com/triplane-run/triplane/services/intake/sso"
 	"github.com/triplane-run/triplane/services/intake/tokens"
@@ -42,6 +43,7 @@ type Service struct {
 	tokens  tokens.Store
 	issuers sso.Issuers
 	rates   *rates.Limiter
+	finder  *finder.Finder
 }
 
 // A handler's error is the answer. If it has begun another, the connection is cut instead, so that the
@@ -53,6 +55,7 @@ func New(b *bus.Bus, o Options) *Service {
 	s := &Service{
 		Options: o, bus: b, logs: joblog.New(b, o.Stores), mux: http.NewServeMux(),
 		tokens: tokens.Store{Bus: b}, issuers: sso.New(o.Config, b.Log), rates: rates.New(b, allowances(o.Config)),
+		finder: finder.New(b, o.Config, o.Stores),
 	}
 	for _, route := range append(s.routes(), Route{Pattern: "/", Need: Read, serve: s.noRoute}) {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/triplane-run/triplane/internal/bus"
-	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/natsapi"
@@ -80,8 +79,15 @@ func (s *Service) submitOnce(ctx context.Context, c Caller, r natsapi.Request) (
 	if err != nil {
 		return events.Status{}, err
 	}
-	return s.start(ctx, ref, request, resolved, job.Job{})
+	status, err := s.start(ctx, ref, request, resolved, retrial{})
+	if refusal, ok := errors.AsType[*events.Error](err); ok && refusal.Code == events.Unavailable && len(refusal.Problems) > 0 && time.Since(r.Stored) > registryPatience {
+		return status, natsapi.GiveUp(refusal)
+	}
+	return status, err
 }
+
+// registryPatience is how long a request on NATS waits for a registry. One that never answers may be misspelt.
+const registryPatience = 15 * time.Minute
 
 func tooLargeToLog(field string) error {
 	return events.Refuse(events.TooLarge, "%s is larger than %s", field, maxRequest)

@@ -26,7 +26,7 @@ func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w)(s.start(ctx, ref, c.sign(request), resolved, job.Job{}))
+	return answer(w)(s.start(ctx, ref, c.sign(request), resolved, retrial{}))
 }
 
 // identify takes a job file, however it came, and says which job it stands for.
@@ -89,9 +89,16 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 	if err := retryable(old); err != nil {
 		return err
 	}
-	again, err := s.replacement(w, r, old)
+	file, err := readBody(w, r, s.requestLimit(callerOf(r), contract.MaxFileSize))
 	if err != nil {
 		return err
+	}
+	again, of := ceiling.Original(old.Submission), retrial{Job: old, image: old.Submission.Image}
+	if len(bytes.TrimSpace(file)) > 0 {
+		if again, err = s.replacement(r.Context(), file, old); err != nil {
+			return err
+		}
+		of.image = nil
 	}
 	ref := unkeyed(callerOf(r), request)
 	if key := again.Key(); key != "" {
@@ -101,7 +108,14 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 		}
 		ref = keyed(old.Tenant, key, n+1)
 	}
-	return answer(w)(s.start(r.Context(), ref, callerOf(r).sign(request), again, old))
+	return answer(w)(s.start(r.Context(), ref, callerOf(r).sign(request), again, of))
+}
+
+// retrial is the job that a new one tries again, if there is one.
+type retrial struct {
+	job.Job
+	// image is the one to run again, even if its tag has moved. A replacement has none.
+	image *events.Image
 }
 
 func retryable(j job.Job) error {
@@ -117,13 +131,9 @@ func retryable(j job.Job) error {
 	return nil
 }
 
-// replacement returns the job in the request's body, under the old one's key, or else the old one.
-func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Job) (contract.Job, error) {
-	file, err := readBody(w, r, s.requestLimit(callerOf(r), contract.MaxFileSize))
-	if err != nil || len(bytes.TrimSpace(file)) == 0 {
-		return ceiling.Original(old.Submission), err
-	}
-	again, err := s.resolve(r.Context(), old.Tenant, file)
+// replacement returns the job in a file, under the old one's key.
+func (s *Service) replacement(ctx context.Context, file []byte, old job.Job) (contract.Job, error) {
+	again, err := s.resolve(ctx, old.Tenant, file)
 	if err != nil {
 		return again, err
 	}
@@ -137,21 +147,21 @@ func (s *Service) replacement(w http.ResponseWriter, r *http.Request, old job.Jo
 }
 
 // start admits a resolved job, and returns the scheduler's verdict.
-func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf job.Job) (_ events.Status, err error) {
+func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf retrial) (_ events.Status, err error) {
 	end := telemetry.Span("intake", "admit", ref)
 	known, err := s.logs.Load(ctx, ref)
 	if known.Expired {
 		return events.Status{}, events.Refuse(events.Conflict, "that request made the job %s, which has ended and expired: submit it as a new one", ref.ID)
 	}
 	if err == nil {
-		request.Submit, err = s.submission(ctx, known.Job, resolved, retryOf.ID)
+		request.Submit, err = s.submission(ctx, known.Job, resolved, retryOf)
 	}
 	if err != nil {
 		return events.Status{}, err
 	}
 	request.Submit.Traceparent = telemetry.Traceparent(ctx)
 	if retryOf.Exists() {
-		request.Submit.RetryOf, request.Submit.EarlierSubmitters = retryOf.ID, submitters(retryOf)
+		request.Submit.RetryOf, request.Submit.EarlierSubmitters = retryOf.ID, submitters(retryOf.Job)
 	}
 	defer func() { end(err) }() // a refused job has no trace
 	return s.ask(ctx, ref, request)

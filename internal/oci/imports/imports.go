@@ -82,3 +82,9 @@ func list(ctx context.Context, b *bus.Bus, filter string) ([]events.Import, erro
 	})
 	return all, errors.Join(err, unread)
 }
+
+// Answers reports whether an import is the one that a name asks for: by its digest if it has one, or else by its tag.
+func Answers(i events.Import, name reference.Reference) bool {
+	own, err := reference.Parse(i.Image.Reference)
+	return err == nil && own.Repository() == name.Repository() && (name.Digest == i.Image.Digest || name.Digest == "" && name.Tag == own.Tag)
+}

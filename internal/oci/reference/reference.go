@@ -91,10 +91,10 @@ func Registry(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if strings.ContainsAny(rule.Host, "*/") {
+	if strings.ContainsAny(text, "*/") {
 		return "", contract.Problem{Message: strictyaml.Quote(text) + " is not one host", Fix: "write it like registry.example.com:5000"}
 	}
-	host := rule.Host
+	host, _, _ := strings.Cut(rule.Host, "/") // a rule has an address as a range
 	if strings.Contains(host, ":") {
 		host = "[" + host + "]"
 	}

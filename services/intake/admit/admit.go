@@ -66,7 +66,10 @@ func begin(tenant string, job contract.Job, c *config.Config) (*admission, error
 	if err != nil {
 		return nil, err
 	}
+	job, byDefault := withDefaultImage(job, c)
 	a := newAdmission(job, c, most)
+	a.DefaultImage = byDefault
+	a.image()
 	if most != nil {
 		a.Within = ceiling.Bounded(most.Regions)
 	}
@@ -81,13 +84,8 @@ func newAdmission(job contract.Job, c *config.Config, most *ceiling.Ceiling) *ad
 	return a
 }
 
-func withImage(j contract.Job) contract.Job {
-	j.Contract.Execution.Image = cmp.Or(j.Contract.Execution.Image, contract.HostImage)
-	return j
-}
-
-// Canonical is a stated job in the form in which two are compared. It owes nothing to the policy, nor to what
-// an object in S3 holds, so a change in either does not make a repeated job another one.
+// Canonical is a stated job in the form in which two are compared. It owes nothing to the policy, the default
+// image, or what a tag or an object in S3 holds, so a change in those does not make a repeated job another one.
 func Canonical(job contract.Job, c *config.Config) contract.Job {
 	job = newAdmission(job, c, nil).Job
 	for name, file := range job.Files {

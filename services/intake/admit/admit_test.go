@@ -27,11 +27,9 @@ func TestWhatCannotBeEnforcedIsRefusedByName(t *testing.T) {
 	digest, commit := events.BlobOf(nil).Digest, strings.Repeat("ab", 20)
 	plane := func(fields string) string { return "agent_compute_contract: {execution_plane: {" + fields + "}}" }
 	for text, field := range map[string]string{
-		"image: node:24":                                                 "image",
-		plane("image: node:24"):                                          executionField + "image",
+		"image: Node:24":                                                 "image",
+		plane("image: a.test/../b"):                                      executionField + "image",
 		plane("image_digest: pinned"):                                    executionField + "image_digest",
-		plane("isolation: gvisor"):                                       executionField + "isolation",
-		plane("commands: [sh]"):                                          executionField + "commands",
 		plane("requires: [gpu]"):                                         executionField + "requires",
 		plane("region: eu-west"):                                         executionField + "region",
 		"files: {f: {path: /etc/passwd}}":                                "files.f",

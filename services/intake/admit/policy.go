@@ -22,7 +22,9 @@ func Policy(tenant string, job contract.Job, c *config.Config) (*events.Submissi
 	}
 	a.grants()
 	// A region that stands for nothing could not be judged.
-	unjudged := slices.DeleteFunc(a.problems, func(p contract.Problem) bool { return !strings.HasPrefix(p.Field, executionField) })
+	unjudged := slices.DeleteFunc(a.problems, func(p contract.Problem) bool {
+		return !strings.HasPrefix(p.Field, executionField) && p.Field != "image"
+	})
 	return &a.Submission, unjudged.Err()
 }
 
@@ -35,7 +37,8 @@ func (a *admission) hold() error {
 	stated.Contract = a.stated.Contract
 	request := ceiling.Request{
 		Job: stated, Repository: a.Repository, Region: a.Region, Failover: a.Failover, Private: a.config.Gateway.Private(),
-		Authority: map[string]map[string]contract.Access{}, Undo: map[string]string{}, Inputs: map[string][]string{},
+		DefaultImage: a.config.Images.Default,
+		Authority:    map[string]map[string]contract.Access{}, Undo: map[string]string{}, Inputs: map[string][]string{},
 	}
 	if source := a.Job.Source; source != nil && git.IsHTTP(source.Git) {
 		request.Fetches = source.Git

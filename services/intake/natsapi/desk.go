@@ -50,7 +50,8 @@ func (d *Desk) Run(ctx context.Context) error {
 type ticket struct {
 	id, digest string
 	// noted is what its claim holds.
-	noted string
+	noted  string
+	stored time.Time
 }
 
 func (d *Desk) handle(ctx context.Context, m bus.Message) error {
@@ -65,7 +66,7 @@ func (d *Desk) handle(ctx context.Context, m bus.Message) error {
 	if !ok {
 		return bus.Hopeless(errors.New("the request cannot be answered: it must be a JSON or msgpack map, with a request_id in UTF-8 that can end a subject"))
 	}
-	t := ticket{id: id, digest: digestOf(m.Data)}
+	t := ticket{id: id, digest: digestOf(m.Data), stored: m.Stored}
 	if answered, err := d.recall(ctx, &t); answered || err != nil {
 		return err
 	}
@@ -101,7 +102,7 @@ func (d *Desk) do(ctx context.Context, t ticket, data []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	request.Digest, request.Noted = t.digest, t.noted
+	request.Digest, request.Noted, request.Stored = t.digest, t.noted, t.stored
 	request.Note = func(ctx context.Context, jobID string) error {
 		_, err := d.Bus.Store(ctx, &nats.Msg{Subject: bus.ClaimSubject(d.Tenant, t.id), Header: t.header(), Data: []byte(jobID)})
 		return err
@@ -117,8 +118,18 @@ func (d *Desk) do(ctx context.Context, t ticket, data []byte) (string, error) {
 	return id, err
 }
 
+// GiveUp makes a refusal the answer, although its code says to try again. Nothing may have taken effect.
+func GiveUp(refusal *events.Error) error { return givenUp{refusal} }
+
+type givenUp struct{ refusal *events.Error }
+
+func (g givenUp) Error() string { return g.refusal.Message }
+
 // refusal returns the answer that an error stands for, or nil if it is no verdict.
 func refusal(err error) *events.Error {
+	if last, ok := errors.AsType[givenUp](err); ok {
+		return last.refusal
+	}
 	if refusal, ok := errors.AsType[*events.Error](err); ok {
 		if refusal.Code == events.Unavailable || refusal.Code == events.RateLimited {
 			return nil

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/triplane-run/triplane/internal/safepack"
 	"github.com/triplane-run/triplane/internal/strictyaml"
@@ -24,6 +25,8 @@ type Request struct {
 
 	// Digest is the same for each copy of the request, and for no other.
 	Digest string
+	// Stored is when this copy was published.
+	Stored time.Time
 	// Noted is the id of the job that an earlier try gave to Note, which keeps it with the request's claim.
 	Noted string
 	Note  func(ctx context.Context, jobID string) error

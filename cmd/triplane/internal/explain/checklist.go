@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func list[T any](items []T) string {
@@ -53,6 +54,9 @@ func (s subject) trust() Answer {
 	a := Answer{Question: "Whose code runs, and behind what boundary?", Answer: "Only the operator's actions run. There is no job code."}
 	if isolation := s.Contract.Execution.Isolation; s.runsCode() {
 		a.Answer = fmt.Sprintf("Every command is untrusted, and runs in a sandbox of the class %s or a stronger one.", isolation)
+		if commands := s.Contract.Execution.Commands; len(commands) > 0 {
+			a.Answer += fmt.Sprintf(" It may start only %s, which is a guard rail and no boundary.", strings.Join(commands, ", "))
+		}
 		a.warn(isolation == contract.Namespace, "that class shares the host's kernel, which is no boundary against a determined attacker")
 	}
 	return a
@@ -171,8 +175,14 @@ func (s subject) pinning() Answer {
 	terms := s.Contract.Execution
 	a := Answer{Question: "Are the image and the region fixed?", Answer: "No image is started."}
 	if s.runsCode() {
-		a.Answer = fmt.Sprintf("Image: %s. Digest: %s. Region: %s.", cmp.Or(terms.Image, "the operator's default"), cmp.Or(terms.ImageDigest, "any"), cmp.Or(terms.Region, "any"))
-		a.warn(terms.ImageDigest == "", "no digest pins the image, so two runs may have different tools")
+		image := cmp.Or(terms.Image, s.config.Images.Default)
+		_, named, _ := strings.Cut(image, "@")
+		digest := cmp.Or(named, terms.ImageDigest, "any")
+		if !events.ValidDigest(digest) && image != "" && image != contract.HostImage {
+			digest = "the one that its tag stands for when the job is accepted"
+		}
+		a.Answer = fmt.Sprintf("Image: %s. Digest: %s. Region: %s.", cmp.Or(image, "the operator's default"), digest, cmp.Or(terms.Region, "any"))
+		a.warn(terms.ImageDigest == "" && named == "", "no digest pins the image, so two runs may have different tools")
 		a.warn(terms.Region == "", "no region is named, so the data goes wherever an executor is")
 	}
 	return a

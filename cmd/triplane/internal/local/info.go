@@ -4,6 +4,8 @@ package local
 import (
 	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -26,19 +28,33 @@ type Info struct {
 	Secrets map[string]string `json:"secrets"`
 	// Drivers is the stamp of what its executor's drivers were made from, if it has an executor.
 	Drivers string `json:"drivers,omitempty"`
+	// Docker is where the environment says that the logins to registries are.
+	Docker []string `json:"docker,omitempty"`
 	// NoSandbox says why the server has no executor.
 	NoSandbox string `json:"no_sandbox,omitempty"`
 }
 
 // Describe gives the Info of a server that this process would start.
 func Describe(c *config.Config) Info {
-	info := Info{Config: c.Path, Version: c.Version, Secrets: map[string]string{}}
+	info := Info{Config: c.Path, Version: c.Version, Secrets: map[string]string{}, Docker: dockerEnv()}
 	for name, credential := range c.Credentials {
 		if value := os.Getenv(credential.FromEnv); value != "" {
 			info.Secrets[name] = events.BlobOf([]byte(value)).Digest
 		}
 	}
 	return info
+}
+
+// dockerEnv returns those variables with absolute paths, since a background server has another working folder.
+func dockerEnv() (env []string) {
+	for _, name := range []string{"DOCKER_CONFIG", "REGISTRY_AUTH_FILE"} {
+		if value := os.Getenv(name); value != "" {
+			if path, err := filepath.Abs(value); err == nil {
+				env = append(env, name+"="+path)
+			}
+		}
+	}
+	return env
 }
 
 // differs says how a server is not the one that a command was given, if it is not. What a command leaves
@@ -55,6 +71,8 @@ func (server Info) differs(given Info, exact bool) string {
 		return "an older version of " + server.Config
 	case exact && !maps.Equal(server.Secrets, given.Secrets):
 		return "other secrets in its environment"
+	case exact && !slices.Equal(server.Docker, given.Docker):
+		return "another DOCKER_CONFIG or REGISTRY_AUTH_FILE"
 	}
 	for name, digest := range given.Secrets {
 		if server.Secrets[name] != digest {

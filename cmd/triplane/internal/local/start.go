@@ -37,6 +37,7 @@ func (s *Session) start() error {
 
 	server := exec.Command(program, "up", "--background", "--data-dir", string(s.Data), "--config", s.configPath())
 	server.Dir, server.Stdout, server.Stderr, server.ExtraFiles = "/", log, log, []*os.File{w}
+	server.Env = append(os.Environ(), dockerEnv()...)
 	server.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that Ctrl-C reaches only the command
 	// The server outlives this command, and must not hold on to a lock or a pipe that the command was given.
 	inherited, _ := os.ReadDir("/dev/fd")

@@ -110,11 +110,14 @@ var fileCases = []testCase{
 		b.sh("mkfifo pipe; truncate -s 1T sparse")
 		for name, want := range map[string]error{
 			"absent": fs.ErrNotExist, "empty/a": fs.ErrNotExist, "d/big": sandbox.ErrTooLarge, "sparse": sandbox.ErrTooLarge,
-			"d": sandbox.ErrNotRegular, "l": sandbox.ErrNotRegular, "via/big": sandbox.ErrNotRegular, "pipe": sandbox.ErrNotRegular,
+			"d": sandbox.ErrNotRegular, "l": sandbox.ErrNotRegular, "via/big": sandbox.ErrNotRegular,
 		} {
 			_, err := b.ReadFile(f.ctx, "/workspace/"+name, 1<<20-1)
 			require.ErrorIs(f, err, want, name)
 		}
+		// A pipe may last only as long as its command.
+		_, err := b.ReadFile(f.ctx, "/workspace/pipe", 1)
+		require.True(f, errors.Is(err, sandbox.ErrNotRegular) || !f.onLinux() && errors.Is(err, fs.ErrNotExist), err)
 		for name, want := range map[string]string{"d/big": big, "empty": ""} {
 			content, err := b.ReadFile(f.ctx, "/workspace/"+name, int64(len(want)))
 			require.NoError(f, err)

@@ -146,7 +146,7 @@ var imageCases = []testCase{
 		for _, script := range []string{
 			"rm same /top; cd /app; printf 6 >>edited; rm -r gone swapped was-folder lib/a; printf 7 >was-folder; chmod 600 kept; touch /new " + sandbox.Outbox + "/a",
 			"cd /app; mkdir swapped; printf 8 >swapped/new; rm was-file to-pipe; mkdir was-file; mkfifo to-pipe; ln -s kept link",
-			"cd /app; rm -r lib to-pipe; mkdir lib; printf 9 >lib/c",
+			"cd /app; rm -rf lib to-pipe; mkdir lib; printf 9 >lib/c",
 		} {
 			b.sh(script)
 			layers = append(layers, b.changes())

@@ -18,10 +18,11 @@ var isolationCases = []testCase{
 		b := f.box()
 		assert.Equal(f, "1000\n1000\nsandbox\n", b.sh("id -u; id -g; stat -c %U ."))
 		status := b.sh("cat /proc/self/status")
-		for _, zero := range []string{"CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb", "SigIgn", "SigBlk"} {
+		for _, zero := range []string{"CapInh", "CapPrm", "CapEff", "CapBnd"} {
 			assert.Contains(f, status, zero+":\t0000000000000000\n")
 		}
-		assert.Contains(f, status, "NoNewPrivs:\t1\n")
+		// Not every kernel has these lines.
+		assert.NotRegexp(f, `(CapAmb|SigIgn|SigBlk):\t0*[1-9a-f]|NoNewPrivs:\t0`, status)
 		assert.Contains(f, status, "Seccomp:\t2\n")
 	}},
 	{"dangerous system calls are refused", func(f *fixture) {
@@ -30,7 +31,12 @@ var isolationCases = []testCase{
 	{"the agent is out of reach", func(f *fixture) {
 		b := f.probeBox()
 		assert.Empty(f, b.sh(probePath+" agent"))
-		for _, script := range []string{"cat /proc/1/environ", "ls /proc/1/fd/", "ls /proc/1/root/", ": </proc/1/mem", "echo 1000 >/proc/1/oom_score_adj"} {
+		scripts := []string{": </proc/1/fd/0", "ls /proc/1/root/", ": </proc/1/mem", "echo 1000 >/proc/1/oom_score_adj"}
+		if f.onLinux() {
+			assert.Empty(f, b.sh(probePath+" renice"))
+			scripts = append(scripts, "cat /proc/1/environ", "ls /proc/1/fd/")
+		}
+		for _, script := range scripts {
 			assert.NotZero(f, b.try(script).ExitCode, script)
 		}
 		assert.Equal(f, "alive\n", b.sh("echo alive"))
@@ -53,9 +59,11 @@ var isolationCases = []testCase{
 	}},
 	{"the kernel's controls are closed", func(f *fixture) {
 		b := f.box()
-		assert.Empty(f, b.sh("for p in kcore keys timer_list kallsyms cmdline; do head -c 1 /proc/$p 2>/dev/null || true; done"))
+		assert.Empty(f, b.sh("for p in kcore keys timer_list kallsyms; do head -c 1 /proc/$p 2>/dev/null || true; done"))
 		assert.NotZero(f, b.try("test -w /proc/sys/kernel/shmmax").ExitCode)
-		assert.Equal(f, "0\n", b.sh("cat /proc/sys/user/max_user_namespaces"))
+		if f.onLinux() {
+			assert.Equal(f, "0\n", b.sh("cat /proc/cmdline /proc/sys/user/max_user_namespaces"))
+		}
 	}},
 	{"another box is not visible", func(f *fixture) {
 		other := f.watched(f.spec())

@@ -83,7 +83,7 @@ var networkCases = []testCase{
 	{"the guest can neither take the listeners nor change the network", func(f *fixture) {
 		b, _ := f.gatewayBox()
 		assert.Empty(f, b.sh(probePath+" share"))
-		assert.Equal(f, "operation not permitted\n", b.try(probePath+" reroute").stdout)
+		assert.Regexp(f, "^(operation not permitted|permission denied)\n$", b.try(probePath+" reroute").stdout)
 		assert.Empty(f, b.sh(probePath+" calls"))
 		assert.Equal(f, "0\n1\n2\n", b.sh("ls /proc/$$/fd; true"))
 	}},

@@ -66,6 +66,8 @@ func probe(action string, args []string) int {
 		err = useTerminal()
 	case "calls":
 		report(forbiddenCalls)
+	case "renice":
+		report(reniceAgent)
 	case "agent":
 		report(callsOnAgent)
 		signalAgent()
@@ -165,8 +167,9 @@ var forbiddenCalls = []call{
 var callsOnAgent = []call{
 	{"trace", unix.EPERM, unix.SYS_PTRACE, [4]uintptr{unix.PTRACE_SEIZE, 1}},
 	{"set limits", unix.EPERM, unix.SYS_PRLIMIT64, [4]uintptr{1, unix.RLIMIT_NOFILE, 1}},
-	{"lower priority", unix.EPERM, unix.SYS_SETPRIORITY, [4]uintptr{unix.PRIO_PROCESS, 1, 19}},
 }
+
+var reniceAgent = []call{{"lower priority", unix.EPERM, unix.SYS_SETPRIORITY, [4]uintptr{unix.PRIO_PROCESS, 1, 19}}}
 
 // report prints each call that was not refused.
 func report(calls []call) {

@@ -133,6 +133,9 @@ func (f *fixture) uses(feature events.Feature) {
 	}
 }
 
+// onLinux reports whether the guest's kernel is Linux itself, and so has the agent as its process 1.
+func (f *fixture) onLinux() bool { return f.driver.Profile().Isolation != contract.GVisor }
+
 func (f *fixture) eventually(what string, condition func() bool) {
 	f.Helper()
 	require.Eventually(f, condition, deadline, 5*time.Millisecond, what)

@@ -3,8 +3,6 @@
 package native
 
 import (
-	"fmt"
-
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -22,25 +20,16 @@ const agentName = "triplane-guest"
 func Init() { jail.Main(agentName, (*jail.Jail).Serve) }
 
 // New returns the driver for a machine.
-func New(m *local.Machine) sandbox.Driver { return m.Driver(jailOnly{m.Kernel}) }
+func New(m *local.Machine) sandbox.Driver { return m.Driver(jailOnly{m}) }
 
 // jailOnly is the runtime that adds nothing to the jail.
-type jailOnly struct{ kernel string }
+type jailOnly struct{ machine *local.Machine }
 
 func (j jailOnly) Profile(p fleet.Profile) fleet.Profile {
-	p.Driver, p.Isolation, p.Runtime = "native", contract.Namespace, "linux "+j.kernel
+	p.Driver, p.Isolation, p.Runtime = "native", contract.Namespace, "linux "+j.machine.Kernel
 	local.Offer(&p, events.FeatureCommands, programs.Available())
-	local.Offer(&p, events.FeatureWritableImage, overlaysTmpfs(j.kernel))
+	local.Offer(&p, events.FeatureWritableImage, j.machine.Overlays())
 	return p
-}
-
-// overlaysTmpfs says why a kernel cannot mark a folder opaque in a tmpfs without root, if it cannot.
-func overlaysTmpfs(kernel string) error {
-	var major, minor int
-	if _, err := fmt.Sscanf(kernel, "%d.%d", &major, &minor); err != nil || major < 6 || major == 6 && minor < 6 {
-		return fmt.Errorf("that needs Linux 6.6 or later, and this is %s", kernel)
-	}
-	return nil
 }
 
 func (jailOnly) Launch(spec sandbox.Spec, _ *jail.Config) (local.Launch, error) {

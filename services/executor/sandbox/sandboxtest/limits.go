@@ -26,9 +26,11 @@ var limitCases = []testCase{
 	{"usage is counted for each command", func(f *fixture) {
 		b := f.box()
 		busy := b.try(burn + hold(100))
-		if f.onLinux() { // gVisor's ulimit counts the time that the host gave to others too
-			assert.Greater(f, busy.CPU, 900*time.Millisecond)
+		least := 900 * time.Millisecond
+		if !f.onLinux() {
+			least /= 20 // gVisor's ulimit counts the time that the host gave to others too
 		}
+		assert.Greater(f, busy.CPU, least)
 		assert.GreaterOrEqual(f, busy.PeakMemory, int64(100*contract.MiB))
 		idle := b.try("true")
 		assert.Less(f, idle.CPU, busy.CPU)

@@ -28,7 +28,7 @@ func initramfsOf(modules []module, builtIn []string) ([]byte, error) {
 		a.file(moduleFolder+"/"+name, 0o644, bytes.NewReader(content), int64(len(content)))
 	}
 	for _, m := range modules {
-		add(m.name+moduleSuffix, m.content)
+		add(m.name+moduleSuffix, lighten(m.content))
 		add(m.name+firstSuffix, []byte(strings.Join(m.first, " ")))
 	}
 	for _, name := range builtIn {

@@ -95,33 +95,39 @@ func assemble(t *tree, release string) (*prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := refuseLacking(config, modules.lacking); err != nil {
+	if err := refuseLacking(config, modules); err != nil {
 		return nil, err
 	}
 
 	manifest := Manifest{Format: format, Release: release, Image: events.BlobOf(image), PVH: pvh, Modules: []string{}}
 	manifest.BuiltIn = slices.DeleteFunc(slices.Clone(neededModules), func(name string) bool { return !modules.builtIn[name] })
-	for i, m := range modules.ordered {
+	for _, m := range modules.ordered {
 		manifest.Modules = append(manifest.Modules, m.name)
-		if !config.demandsSignatures() {
-			modules.ordered[i].content = lighten(m.content)
-		}
 	}
 	initramfs, err := initramfsOf(modules.ordered, manifest.BuiltIn)
 	manifest.Initramfs = events.BlobOf(initramfs)
 	return &prepared{manifest, image, initramfs}, err
 }
 
-const morePackages = "if the distribution has more packages for this kernel, such as Ubuntu's linux-modules and linux-modules-extra, name those too"
+const (
+	anotherKernel = "take another, such as Debian's cloud kernel"
+	morePackages  = "if the distribution has more packages for this kernel, such as Ubuntu's linux-modules and linux-modules-extra, name those too"
+)
+
+// signedOnly are the options with which a kernel refuses a module that has no signature.
+var signedOnly = []string{"MODULE_SIG_FORCE", "LOCK_DOWN_KERNEL_FORCE_INTEGRITY", "LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY"}
 
 // refuseLacking names all that a kernel lacks at once.
-func refuseLacking(config configuration, modules []string) error {
+func refuseLacking(config configuration, modules *catalogue) error {
 	var lacks []error
 	if unset := slices.DeleteFunc(slices.Clone(neededOptions), config.has); len(unset) > 0 {
-		lacks = append(lacks, fmt.Errorf("it was built without CONFIG_%s: take another, such as Debian's cloud kernel", strings.Join(unset, ", CONFIG_")))
+		lacks = append(lacks, fmt.Errorf("it was built without CONFIG_%s: %s", strings.Join(unset, ", CONFIG_"), anotherKernel))
 	}
-	if len(modules) > 0 {
-		lacks = append(lacks, fmt.Errorf("it lacks the modules %s: %s", strings.Join(modules, ", "), morePackages))
+	if len(modules.lacking) > 0 {
+		lacks = append(lacks, fmt.Errorf("it lacks the modules %s: %s", strings.Join(modules.lacking, ", "), morePackages))
+	}
+	if at := slices.IndexFunc(signedOnly, config.has); at >= 0 && len(modules.ordered) > 0 {
+		lacks = append(lacks, fmt.Errorf("it loads only signed modules (CONFIG_%s), and a guest boots without the keys: %s", signedOnly[at], anotherKernel))
 	}
 	return errors.Join(lacks...)
 }
@@ -130,7 +136,3 @@ func refuseLacking(config configuration, modules []string) error {
 type configuration []string
 
 func (c configuration) has(option string) bool { return slices.Contains(c, "CONFIG_"+option+"=y") }
-
-func (c configuration) demandsSignatures() bool {
-	return slices.ContainsFunc([]string{"MODULE_SIG_FORCE", "LOCK_DOWN_KERNEL_FORCE_INTEGRITY", "LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY"}, c.has)
-}

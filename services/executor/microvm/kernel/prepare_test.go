@@ -112,17 +112,13 @@ func TestModulesComeAfterWhatTheyDependOn(t *testing.T) {
 	assert.NotContains(t, initramfs, "modules/unused.ko")
 }
 
-func TestModulesKeepTheirSignaturesOnlyIfTheKernelDemandsThem(t *testing.T) {
-	d := distribution()
-	light := unpacked(t, prepare(t, t.TempDir(), d.folder(t)), nil)["modules/overlay.ko"]
+func TestModulesLoseWhatIsSlowToLoad(t *testing.T) {
+	light := unpacked(t, prepare(t, t.TempDir(), distribution().folder(t)), nil)["modules/overlay.ko"]
 	assert.Len(t, light, len(ko())-len(signature))
 	file, err := elf.NewFile(bytes.NewReader(light))
 	require.NoError(t, err)
 	assert.Nil(t, file.Section(".BTF"))
 	assert.NotNil(t, file.Section(".modinfo"))
-
-	d["boot/config-"+release] = append(d["boot/config-"+release], "CONFIG_MODULE_SIG_FORCE=y\n"...)
-	assert.Equal(t, ko(), unpacked(t, prepare(t, t.TempDir(), d.folder(t)), nil)["modules/overlay.ko"])
 }
 
 func TestProgramsJoinTheInitramfs(t *testing.T) {
@@ -139,19 +135,20 @@ func TestAnUnfitSourceIsRefusedAndChangesNothing(t *testing.T) {
 	changed := func(changes files) string { return d.with(changes).folder(t) }
 	before, deb := prepare(t, dir, d.folder(t)), d.deb(t, gzipOf)
 	for path, want := range map[string]string{
-		filepath.Join(dir, "missing"):                        "no such file",
-		saved(t, []byte("text")):                             "neither a Debian package nor a folder",
-		saved(t, []byte("\xed\xab\xee\xdb")):                 "rpm2cpio",
-		saved(t, deb[:100]):                                  "ends before its files begin",
-		saved(t, deb[:len(deb)-6]):                           "unexpected EOF",
-		saved(t, files{"usr/share/doc/a": {}}.deb(t, plain)): "only depends on the one with the kernel",
-		changed(files{"boot/vmlinuz-7.0": d[image]}):         "choose one of " + release + ", 7.0 with --release",
-		changed(files{image: []byte("MZ for Arm")}):          "no kernel for x86-64",
-		changed(files{image: d[image][:1050]}):               "cut short",
-		changed(files{config: nil}):                          config + ", is missing: .*linux-modules",
-		changed(files{overlay: ko("depends=gone,lost")}):     "lacks the modules gone, lost: .*linux-modules-extra",
-		changed(files{overlay: ko("vermagic=7.0 SMP")}):      `overlay.ko was built for the kernel "7.0"`,
-		changed(files{overlay: []byte("text")}):              "overlay.ko is no kernel module",
+		filepath.Join(dir, "missing"):                               "no such file",
+		saved(t, []byte("text")):                                    "neither a Debian package nor a folder",
+		saved(t, []byte("\xed\xab\xee\xdb")):                        "rpm2cpio",
+		saved(t, deb[:100]):                                         "ends before its files begin",
+		saved(t, deb[:len(deb)-6]):                                  "unexpected EOF",
+		saved(t, files{"usr/share/doc/a": {}}.deb(t, plain)):        "only depends on the one with the kernel",
+		changed(files{"boot/vmlinuz-7.0": d[image]}):                "choose one of " + release + ", 7.0 with --release",
+		changed(files{image: []byte("MZ for Arm")}):                 "no kernel for x86-64",
+		changed(files{image: d[image][:1050]}):                      "cut short",
+		changed(files{config: nil}):                                 config + ", is missing: .*linux-modules",
+		changed(files{overlay: ko("depends=gone,lost")}):            "lacks the modules gone, lost: .*linux-modules-extra",
+		changed(files{overlay: ko("vermagic=7.0 SMP")}):             `overlay.ko was built for the kernel "7.0"`,
+		changed(files{overlay: []byte("text")}):                     "overlay.ko is no kernel module",
+		changed(files{config: []byte("CONFIG_MODULE_SIG_FORCE=y")}): "only signed modules",
 		changed(files{overlay: nil, config: bytes.Replace(d[config], []byte("MEMCG=y"), []byte("MEMCG=n"), 1)}): "without CONFIG_MEMCG: .*\nit lacks the modules overlay",
 	} {
 		_, err := Prepare(t.Context(), dir, Source{Paths: []string{path}})

@@ -41,7 +41,9 @@ func (c *console) explain(err error) error {
 		}
 	}
 	// A crash's cause comes before its registers and its trace.
-	isCause := func(line string) bool { return strings.HasPrefix(line, "Kernel panic") || strings.HasPrefix(line, "RIP: ") }
+	isCause := func(line string) bool {
+		return strings.HasPrefix(line, "Kernel panic") || strings.HasPrefix(line, "RIP: ")
+	}
 	if at := slices.IndexFunc(said, isCause); at >= 0 {
 		said = said[:at+1]
 	}

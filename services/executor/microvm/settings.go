@@ -38,10 +38,11 @@ const (
 
 // qemuArguments describe a machine with nothing but a console, two serial ports, a root and a balloon.
 func (s settings) qemuArguments(modules []string) []string {
-	accelerator, cpu := "kvm", "host"
+	// No guest may make VMs of its own, which would open much more of the hypervisor to it.
+	accelerator, cpu := "kvm", "host,vmx=off,svm=off"
 	if s.KVM == "" {
-		// Five levels of paging and the "fast" string instructions are slow to emulate.
-		accelerator, cpu = "tcg,tb-size=256", "max,la57=off,erms=off,fsrm=off"
+		// The other features that are left out are slow to emulate, and no program depends on them.
+		accelerator, cpu = "tcg,tb-size=256", "max,svm=off,la57=off,erms=off,fsrm=off,smap=off,pku=off,pks=off"
 	}
 	port := func(name string, number, fd int) []string {
 		return []string{
@@ -52,7 +53,7 @@ func (s settings) qemuArguments(modules []string) []string {
 		s.QEMU, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		"-machine", "microvm,acpi=on,rtc=on,pit=on,pic=on,memory-backend=memory",
-		"-global", "virtio-mmio.force-legacy=false",
+		"-global", "virtio-mmio.force-legacy=false", // virtiofsd serves no legacy device
 		"-accel", accelerator, "-cpu", cpu, "-smp", fmt.Sprint(s.Size.CPUs),
 		// virtiofsd shares the memory. A page costs nothing until it is used, or after the balloon reports it free.
 		"-m", fmt.Sprint(s.Size.Memory/mebibyte, "M"), "-object", fmt.Sprint("memory-backend-memfd,id=memory,share=on,size=", s.Size.Memory),
@@ -65,10 +66,11 @@ func (s settings) qemuArguments(modules []string) []string {
 }
 
 // needless are parts of the kernel's start that take long, for what no guest can use: the keys for signed
-// modules, self-tests, tracing, and a kind of congestion control that first reads all the types for BPF.
+// modules, self-tests, tracing, and two that first read all the kernel's types for BPF.
 var needless = []string{
 	"load_system_certificate_list", "crypto_kdf108_init", "blake2s_mod_init", "slab_sysfs_init",
-	"init_blk_tracer", "trace_eval_init", "tracer_init_tracefs", "init_kprobe_trace", "cubictcp_register",
+	"init_blk_tracer", "trace_eval_init", "tracer_init_tracefs", "init_kprobe_trace",
+	"cubictcp_register", "bpf_rstat_kfunc_init",
 }
 
 func (s settings) kernelArguments(modules []string) []string {
@@ -84,8 +86,8 @@ func (s settings) kernelArguments(modules []string) []string {
 		arguments = append(arguments, fmt.Sprint("tsc_early_khz=", s.ClockRate), "tsc=reliable", "mitigations=off")
 	}
 	// What the kernel does not know goes to init: these variables, and all after the dashes.
-	return slices.Concat(arguments,
-		[]string{"rdinit=" + inside.Program, "LD_LIBRARY_PATH=" + libraryDir, "GOMAXPROCS=2", "GOTRACEBACK=none", "--"}, modules)
+	variables := []string{"LD_LIBRARY_PATH=" + libraryDir, fmt.Sprint("GOMAXPROCS=", min(s.Size.CPUs, 2)), "GOTRACEBACK=none"}
+	return slices.Concat(arguments, variables, []string{"rdinit=" + inside.Program, "--"}, modules)
 }
 
 // virtiofsdArguments are for a listening socket as descriptor 3. The root never changes, so the guest may cache all of it.

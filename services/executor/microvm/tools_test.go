@@ -27,6 +27,7 @@ var subject = sandboxtest.Local(on)
 func TestMain(m *testing.M) {
 	Init()
 	sandboxtest.Init(subject)
+	playQEMU()
 	given := options().Kernel
 	m.Run()
 	if given == "" {

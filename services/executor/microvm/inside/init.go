@@ -8,6 +8,8 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -27,7 +29,7 @@ const (
 )
 
 const (
-	// agentName is the argv[0] of Program's second run.
+	// agentName is the argv[0] of Program's second run, if it needs one.
 	agentName = "triplane-vm-agent"
 
 	imageDir   = "/image"
@@ -92,7 +94,10 @@ func boot(modules []string) error {
 	if err != nil {
 		return fmt.Errorf("set up the machine: %w", err)
 	}
-	return fmt.Errorf("start the agent: %w", becomeAgent())
+	if err := becomeAgent(); err != nil {
+		return fmt.Errorf("give up root: %w", err)
+	}
+	return serve()
 }
 
 // leaveInitramfs makes the root a second mount of the same files, because pivot_root refuses to move the first.
@@ -111,30 +116,47 @@ func mount(source, place, kind string, flags uintptr) error {
 	return nil
 }
 
-// becomeAgent takes the guest's user id and keeps the capabilities. Only one thread can be made to do that,
-// and running the program again is how it becomes the only one.
+// becomeAgent takes the guest's user id and keeps the capabilities. In a binary built with cgo only the calling
+// thread can be made to do that, and running the program again is how it becomes the only one.
 func becomeAgent() error {
 	runtime.LockOSThread()
-	if err := unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0); err != nil {
-		return err
+	call := syscall.AllThreadsSyscall6
+	_, _, errno := call(unix.SYS_GETPID, 0, 0, 0, 0, 0, 0)
+	withCgo := errno == unix.ENOTSUP
+	if withCgo {
+		call = syscall.RawSyscall6
 	}
-	for _, call := range []uintptr{unix.SYS_SETRESGID, unix.SYS_SETRESUID} {
-		if _, _, errno := unix.RawSyscall(call, rootfs.User, rootfs.User, rootfs.User); errno != 0 {
+	var mask uint32 // all of them are among the first 32
+	for _, c := range capabilities {
+		mask |= 1 << c
+	}
+	held.header.Version = unix.LINUX_CAPABILITY_VERSION_3
+	held.sets[0] = unix.CapUserData{Effective: mask, Permitted: mask, Inheritable: mask}
+	steps := [][4]uintptr{
+		{unix.SYS_PRCTL, unix.PR_SET_KEEPCAPS, 1},
+		{unix.SYS_SETRESGID, rootfs.User, rootfs.User, rootfs.User},
+		{unix.SYS_SETRESUID, rootfs.User, rootfs.User, rootfs.User},
+		{unix.SYS_CAPSET, uintptr(unsafe.Pointer(&held.header)), uintptr(unsafe.Pointer(&held.sets))},
+	}
+	for _, step := range steps {
+		if _, _, errno := call(step[0], step[1], step[2], step[3], 0, 0, 0); errno != 0 {
 			return errno
 		}
 	}
-	var sets [2]unix.CapUserData
-	for _, c := range capabilities {
-		set := &sets[c/32]
-		set.Permitted |= 1 << (c % 32)
-		set.Effective, set.Inheritable = set.Permitted, set.Permitted
+	if !withCgo {
+		runtime.UnlockOSThread()
+		return nil
 	}
-	err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	for _, c := range capabilities {
-		err = errors.Join(err, unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, c, 0, 0))
-	}
-	if err != nil {
-		return err
+		if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, c, 0, 0); err != nil {
+			return err
+		}
 	}
 	return unix.Exec(Program, []string{agentName}, os.Environ())
+}
+
+// held is what capset reads. It lies here, where it cannot move.
+var held struct {
+	header unix.CapUserHeader
+	sets   [2]unix.CapUserData
 }

@@ -35,7 +35,7 @@ func playQEMU() {
 	case "hang":
 		time.Sleep(time.Hour)
 	case "babble":
-		_, _ = monitor.WriteString("GET / HTTP/1.0\r\n\r\n")
+		_, _ = monitor.Write(make([]byte, 100))
 		time.Sleep(time.Hour)
 	case "linger":
 		for host := relay.NewGuest(monitor); ; time.Sleep(10 * time.Millisecond) {

@@ -167,7 +167,7 @@ func TestToolMachine(t *testing.T) {
 
 func TestToolOrdinaryUser(t *testing.T) {
 	prepare(t)
-	const cases = "^TestTool(Machine|Conformance)$/^(the|it|QEMU|limits|images)/^(memory_kills|processes$|an_image_runs)"
+	const cases = "^TestTool(Machine|Conformance)$/^(the|it|QEMU|limits|images)/^(memory_kills|processes$|a_writable_root)"
 	sandboxtest.Unprivileged(t, cases, fmt.Sprint(kernelVariable, "=", options().Kernel))
 }
 

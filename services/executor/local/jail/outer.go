@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 // GuestRoot is where a runtime finds the guest's root: read-only, with a folder at each place that a view needs.
@@ -21,10 +23,18 @@ func (j *Jail) Enter() error {
 		return err
 	}
 	var mounts mounts
+	for _, bind := range j.Outer.Binds {
+		// A program may be kept where the new /tmp would cover it.
+		if layer.Within(bind.Target, "/tmp") {
+			if err := mounts.add(root+bind.Target, bind.Target, readOnly); err != nil {
+				return err
+			}
+		}
+	}
 	if err := errors.Join(mounts.add(staging+GuestRoot, GuestRoot, readOnly), mounts.addDevices(), unix.Chdir(root)); err != nil {
 		return err
 	}
-	if err := errors.Join(mounts.attach(), mountTmpfs("tmp", "mode=1777,size=16m"), mountProc("")); err != nil {
+	if err := errors.Join(mountTmpfs("tmp", "mode=1777,size=16m"), mounts.attach(), mountProc("")); err != nil {
 		return fmt.Errorf("make the runtime's root: %w", err)
 	}
 	return errors.Join(pivot(), <-j.network)

@@ -72,7 +72,7 @@ var rows = map[string]row{
 	"DELETE /v1/tokens/{token}": {who: admins, target: (*stage).token},
 
 	"POST /v1/images/pull":      {who: submitters, body: `{"reference": "` + commonImage + `"}`},
-	"POST /v1/images":           {who: admins, body: `{"reference": "another:1", "digest": "` + tinyImage + `"}`},
+	"POST /v1/images":           {who: []string{"admin", "operator"}, body: `{"reference": "another:1", "digest": "` + tinyImage + `"}`}, // an admin cannot replace the operator's
 	"DELETE /v1/images/{image}": {who: admins, target: (*stage).image},
 	"POST /v1/images/prune":     {who: admins},
 

@@ -2,6 +2,7 @@ package images
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,7 +17,7 @@ import (
 func TestImagesUnderAPolicy(t *testing.T) {
 	t.Parallel()
 	r, unlisted, w := newStandIn(t), newStandIn(t), harness.New(t)
-	w.Sh(".", "mkdir vault")
+	w.Write("vault/.triplane-store", "")
 	w.Configure(fmt.Sprintf(`
 tenants: {payments: {}}
 stores: {blobs: {vault: {dir: ./vault}}}
@@ -47,8 +48,8 @@ policy:
 	own := &ocitest.Store{}
 	imported := own.Image(nil, tarOf(t, map[string]string{"version": "the tenant's own"}))
 	layout := w.Write("layout.tar", string(tarOf(t, layoutOf(t, own, imported))))
-	token := harness.JSON[struct{ Token string }](w.Run("token", "create", "--holder", "builder", "--role", "admin", "--json")).Token
-	admin := &client.Client{Server: w.Read(w.Data + "/run/api.url"), Token: token}
+	token := strings.TrimSpace(w.Run("token", "create", "builder", "--role", "admin").OK())
+	admin := &client.Client{Server: strings.TrimSpace(w.Read(w.Data + "/run/api.url")), Token: token}
 	_, err := admin.ImportImages(t.Context(), layout, client.ImportOptions{Name: tools, DataClass: "public"})
 	require.NoError(t, err)
 	assert.Equal(t, imported, digestUnder("public", tools))

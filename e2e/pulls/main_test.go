@@ -105,9 +105,8 @@ func trees(w *harness.World) []string {
 	return found
 }
 
-func succeeds(t *testing.T, w *harness.World, id string) events.Status {
+func succeeds(t *testing.T, w *harness.World, id string) {
 	t.Helper()
 	status := w.Await(id, harness.Final)
 	require.Equal(t, events.Succeeded, status.State, status.Message)
-	return status
 }

@@ -278,8 +278,9 @@ func TestWhatAnEntryKeeps(t *testing.T) {
 			assert.Equal(t, mode, info.Mode(), name)
 		}
 		assert.Equal(t, built, info.ModTime().UTC(), name)
-		owner := info.Sys().(*syscall.Stat_t)
-		assert.Equal(t, *o.Owner, Owner{int(owner.Uid), int(owner.Gid)}, name)
+		ids := info.Sys().(*syscall.Stat_t)
+		owner := Owner{int(ids.Uid), int(ids.Gid)}
+		assert.Equal(t, *o.Owner, owner, name)
 	}
 	assert.True(t, os.SameFile(stat(t, dir, "fixed/su"), stat(t, dir, "tmp/su")))
 	_, err = unix.Getxattr(filepath.Join(dir, "closed"), "user.overlay.opaque", nil)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -67,12 +68,8 @@ func (r runsc) Profile(p fleet.Profile) fleet.Profile {
 	return p
 }
 
-// What gVisor itself may take, beyond the box's limits.
-const (
-	kernelMemory = 48 * contract.MiB
-	// The kernel limits the command's processes. On the host it has threads of its own, and some for each of those.
-	kernelThreads, threadsEach = 256, 16
-)
+// kernelMemory is what gVisor itself may take, beyond the box's limit.
+const kernelMemory = 48 * contract.MiB
 
 func (r runsc) Launch(spec sandbox.Spec, config *jail.Config) (local.Launch, error) {
 	self, err := r.self()
@@ -82,8 +79,19 @@ func (r runsc) Launch(spec sandbox.Spec, config *jail.Config) (local.Launch, err
 	config.Outer = r.outer(self)
 	limits := spec.Resources
 	limits.Memory += kernelMemory
-	limits.Processes = kernelThreads + threadsEach*min(limits.Processes, 1<<20)
+	limits.Processes = hostThreads(limits.Processes)
 	return local.Launch{Name: agentName, Limits: limits, Account: account}, nil
+}
+
+// hostThreads bounds what a command takes of the host's process ids. The warden keeps the command's own limit,
+// but gVisor has threads of its own, and on the ptrace platform many for each busy process.
+func hostThreads(processes int) int {
+	const own, forEachCore, forEachProcess = 256, 4, 16
+	ids := 1 << 15 // the kernel's default
+	if setting, err := os.ReadFile("/proc/sys/kernel/pid_max"); err == nil {
+		_, _ = fmt.Sscan(string(setting), &ids)
+	}
+	return min(own+forEachCore*runtime.NumCPU()+forEachProcess*min(processes, ids), ids/4)
 }
 
 // outer plans the root in which runsc runs.

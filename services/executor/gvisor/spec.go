@@ -32,7 +32,6 @@ func describe(views []guest.View) specs.Spec {
 		Version: "1.0.0", Hostname: rootfs.Hostname, Root: &specs.Root{Path: kernelRoot}, Mounts: mounts, Linux: &specs.Linux{},
 		Process: &specs.Process{
 			Args: []string{wardenPath}, Cwd: "/", Env: []string{"HOME=/", "GOMAXPROCS=1", "GOGC=400", "GOTRACEBACK=none"},
-			User:         specs.User{UID: warden.User, GID: warden.User},
 			Capabilities: &specs.LinuxCapabilities{Bounding: warden.Capabilities, Effective: warden.Capabilities, Permitted: warden.Capabilities},
 		},
 	}

@@ -80,7 +80,8 @@ func fork(order Order) (*child, error) {
 }
 
 func (c *child) confine(listed bool) {
-	c.add("start a session", unix.SYS_SETSID)
+	// Not a session: gVisor hangs up on an orphaned group whenever one member ends while another is stopped.
+	c.add("start a process group", unix.SYS_SETPGID)
 	c.add("enter the guest's root", unix.SYS_CHROOT, c.text(Root))
 	c.add("take the guest's group", unix.SYS_SETRESGID, rootfs.User, rootfs.User, rootfs.User)
 	c.add("take the guest's user", unix.SYS_SETRESUID, rootfs.User, rootfs.User, rootfs.User)

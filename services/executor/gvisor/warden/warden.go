@@ -23,13 +23,9 @@ import (
 // Root is where the warden finds the guest's root.
 const Root = "/guest"
 
-// User is the warden's id. A command is the kernel's user 0, which owns the guest's files, in a user namespace
-// where it has another id and no capability. As a different user, the warden is out of its reach.
-const User = 1
-
-// Capabilities are those that the warden needs.
+// Capabilities are those that the warden needs. It starts as root.
 var Capabilities = []string{
-	"CAP_SYS_ADMIN", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE", "CAP_SETUID", "CAP_SETGID", "CAP_KILL", "CAP_CHOWN", "CAP_DAC_OVERRIDE",
+	"CAP_SYS_ADMIN", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE", "CAP_SETUID", "CAP_SETGID", "CAP_SETFCAP", "CAP_KILL", "CAP_DAC_OVERRIDE",
 }
 
 // Order is the command to run. It comes on the warden's standard input, a socket on which Reports go back.
@@ -96,12 +92,8 @@ func (w *warden) serve() error {
 	if err := msgpack.NewDecoder(os.Stdin).Decode(&order); err != nil {
 		return fmt.Errorf("read the command: %w", err)
 	}
-	if err := showDevices(); err != nil {
+	if err := errors.Join(showDevices(), leaveRoot()); err != nil {
 		return err
-	}
-	// The kernel has made them the warden's, and the command must be able to open /dev/stdout.
-	if err := errors.Join(unix.Fchown(unix.Stdout, 0, 0), unix.Fchown(unix.Stderr, 0, 0)); err != nil {
-		return fmt.Errorf("share the output: %w", err)
 	}
 	command, err := fork(order)
 	if errors.Is(err, errNUL) {
@@ -141,6 +133,20 @@ func showDevices() error {
 				return fmt.Errorf("mount %s: %w", device, err)
 			}
 		}
+	}
+	return nil
+}
+
+// leaveRoot puts the warden out of the command's reach, and keeps the capabilities of this thread. The guest's
+// files are root's to this kernel, so that is who a command is, under another id and with no capability.
+func leaveRoot() error {
+	const user = 1
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	err := errors.Join(
+		unix.Capget(&header, &sets[0]), unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0),
+		syscall.Setresuid(user, user, user), unix.Capset(&header, &sets[0]))
+	if err != nil {
+		return fmt.Errorf("leave root: %w", err)
 	}
 	return nil
 }

@@ -1,0 +1,67 @@
+//go:build tools && linux && (amd64 || arm64)
+
+package gvisor_test
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/services/executor/gvisor"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
+	"github.com/triplane-run/triplane/services/executor/sandbox/sandboxtest"
+)
+
+// bash returns all the output of a script, whether or not it fails.
+func bash(t *testing.T, box sandbox.Box, script string) string {
+	t.Helper()
+	var output bytes.Buffer
+	_, err := box.Run(t.Context(), sandbox.Command{Argv: []string{"bash", "-c", script}, Dir: sandbox.Workspace, Stdout: &output, Stderr: &output})
+	require.NoError(t, err)
+	return output.String()
+}
+
+func TestToolCommandsRunOnGVisorsKernel(t *testing.T) {
+	box := create(t, subject, nil)
+	host, err := os.ReadFile("/proc/version")
+	require.NoError(t, err)
+	guest := bash(t, box, "cat /proc/version")
+	assert.Contains(t, guest, "Linux version")
+	assert.NotEqual(t, string(host), guest)
+	assert.Equal(t, "no\nyes\n", bash(t, box, "for p in /triplane/in .; do test -w $p && echo yes || echo no; done"))
+}
+
+func TestToolTracingLeavesSignalsAlone(t *testing.T) {
+	assert.Equal(t, "stopped\ncaught\n7\n", bash(t, create(t, subject, nil), `
+		bash -c 'trap "echo caught; exit 7" USR1; kill -STOP $$; : >continued; while :; do sleep 0.01; done' &
+		until grep -q stop /proc/$!/status && grep -q stop /proc/$!/status; do :; done
+		test -e continued || echo stopped
+		until test -e continued; do kill -CONT $!; done
+		kill -USR1 $!; wait $!; echo $?`))
+}
+
+func TestToolAProgramThatIsPrivateStillServesAsWarden(t *testing.T) {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	require.NoError(t, os.Chmod(self, 0o700))
+	defer func() { require.NoError(t, os.Chmod(self, 0o755)) }()
+	assert.Equal(t, "ok\n", bash(t, create(t, subject, nil), "echo ok"))
+}
+
+func TestToolsWorkInABox(t *testing.T) {
+	// These two are often installed outside the system folders.
+	var folders []string
+	for _, tool := range []string{"go", "node"} {
+		program, err := exec.LookPath(tool)
+		require.NoError(t, err)
+		program, err = filepath.EvalSymlinks(program)
+		require.NoError(t, err)
+		folders = append(folders, filepath.Dir(filepath.Dir(program)))
+	}
+	sandboxtest.RunTools(t, with(gvisor.Options{}, folders...))
+}

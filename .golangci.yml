@@ -1,6 +1,7 @@
 version: "2"
 linters:
   default: standard
+  disable: [govet] # `make lint` runs go vet itself
   enable: [bodyclose, copyloopvar, errorlint, gocognit, gocritic, misspell, nilerr, nolintlint, revive, testifylint, unconvert, unparam, usestdlibvars]
   settings:
     gocognit:

@@ -41,7 +41,8 @@ test-compose: ## Run the Compose deployment, scale it and kill a NATS node; need
 test-cgroup2: ## Run the native driver's tests in an emulated machine that has only cgroup v2; needs `.ci/run install`
 	$(TEST) -tags tools -run '^TestCgroupV2' -count=1 -v -timeout 30m ./services/executor/local/cgroup
 
-lint: ## Run golangci-lint, which has go vet's checks, and check that the macOS build holds
+lint: ## Run go vet and golangci-lint, and check that the macOS build holds
+	go vet -tags tools ./... ./e2e/...
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	GOWORK=off GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' -ldflags=-s ./...
 

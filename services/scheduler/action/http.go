@@ -93,13 +93,8 @@ func (p *post) request(method, address string, body io.Reader) (*http.Request, e
 	request.Header.Set("Idempotency-Key", p.key)
 	request.Header.Set("Triplane-Job", p.ID)
 	request.Header.Set("Triplane-Evidence", p.digest)
-	switch credential := p.config.Credentials[p.settings.Credential]; {
-	case p.secret == "":
-	case credential.BasicUser != "":
-		request.SetBasicAuth(credential.BasicUser, p.secret)
-	default:
-		name, value, _ := strings.Cut(cmp.Or(credential.Header, config.DefaultHeader), ":")
-		request.Header.Set(name, strings.ReplaceAll(strings.TrimSpace(value), "{secret}", p.secret))
+	if p.secret != "" {
+		request.Header.Set(p.config.Credentials[p.settings.Credential].Send(p.secret))
 	}
 	return request, nil
 }

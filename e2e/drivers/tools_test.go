@@ -63,7 +63,7 @@ steps:
     run: |
       set -e
       curl -sS -H "Authorization: Bearer $MODEL_KEY" %[2]s/answer >price
-      curl -s https://elsewhere.test/ || echo denied
+      curl -sf https://elsewhere.test/ || echo denied
       touch /usr/x 2>/dev/null || echo read-only
       id 2>/dev/null || echo unlisted
       case $MODEL_KEY in s3cret*) echo leaked ;; esac

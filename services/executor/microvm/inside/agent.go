@@ -90,8 +90,9 @@ func serve() error {
 		Cgroup: jail.Cgroup{Unified: true, Files: []int{int(commands.Fd())}},
 		Ready:  func() error { return nil },
 		Measure: func() func(*sandbox.Result) {
-			finish := group.Measure()
+			finish, thrashed := group.Measure(), endThrashing(group, int64(config.Guest.Resources.Memory))
 			return func(result *sandbox.Result) {
+				result.OutOfMemory = thrashed() || result.OutOfMemory
 				finish(result)
 				settle()
 			}

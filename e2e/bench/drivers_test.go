@@ -41,12 +41,17 @@ func BenchmarkEachDriver(b *testing.B) {
 	}
 }
 
-// BenchmarkStartWithDrivers times `up` until it is ready, with all three drivers and with native alone.
+// BenchmarkStartWithDrivers times `up` until it is ready, with the drivers that the machine has and with native alone.
+// A data directory's first start asks each program for its version, and later ones remember it.
 func BenchmarkStartWithDrivers(b *testing.B) {
 	kernel := harness.New(b)
 	kernel.Run("microvm", "prepare", fixture.KernelPackage(b), "--out", "kernel").OK()
-	for _, data := range []string{"used", "new"} {
-		b.Run(data+"-data-directory", func(b *testing.B) {
+	prepared := "drivers: {microvm: {kernel: " + kernel.Path("kernel") + "}}"
+	for _, c := range []struct {
+		name, config string
+		first        bool
+	}{{"later", prepared, false}, {"first-without-a-kernel", "drivers: {}", true}, {"first", prepared, true}} {
+		b.Run(c.name, func(b *testing.B) {
 			starter := func(name, config string) contender {
 				w := harness.New(b)
 				w.Configure(config)
@@ -55,12 +60,12 @@ func BenchmarkStartWithDrivers(b *testing.B) {
 					if up != nil {
 						up.Stop().Exits(0)
 					}
-					if data == "new" {
+					if c.first {
 						require.NoError(b, os.RemoveAll(w.Data))
 					}
 				}}
 			}
-			compare(b, 50, starter("all", "drivers: {microvm: {kernel: "+kernel.Path("kernel")+"}}"), starter("native", "pools: {default: {region: local, driver: native}}"))
+			compare(b, 30, starter("all", c.config), starter("native", "pools: {default: {region: local, driver: native}}"))
 		})
 	}
 }

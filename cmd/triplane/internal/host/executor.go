@@ -6,7 +6,10 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/drivers"
@@ -16,53 +19,69 @@ import (
 	"github.com/triplane-run/triplane/services/executor"
 )
 
+// workshop is what an executor takes on its machine, none of which needs NATS.
+type workshop struct {
+	drivers.Set
+	pool, dir string
+	unlock    func()
+}
+
+// setUpExecutor begins to open the workshop, so that asking programs for their versions holds nothing else up.
+func (h *Host) setUpExecutor(ctx context.Context) {
+	site := drivers.Site{Data: h.Data, Config: h.Config}
+	h.stamp = site.Stamp() // taken first, so that a change meanwhile shows as one
+	h.workshop = sync.OnceValues(func() (*workshop, error) { return h.openWorkshop(ctx, site) })
+	go h.workshop() //nolint:errcheck // The executor asks again, and gets the same answer.
+}
+
+func (h *Host) openWorkshop(ctx context.Context, site drivers.Site) (_ *workshop, err error) {
+	w, log := &workshop{}, h.Log.With().Str("service", "executor").Logger()
+	if w.pool, err = h.Config.PoolName(h.Pool); err != nil {
+		return nil, err
+	}
+	if w.dir, w.unlock, err = h.executorDir(ctx, log, w.pool); err != nil {
+		return nil, err
+	}
+	if w.Set, err = site.Open(w.dir, w.pool); err != nil {
+		w.unlock()
+		return nil, err
+	}
+	for i, absent := range w.Absent {
+		log.Info().Str("driver", absent.Name).Str("reason", absent.Reason).Msg("a driver is absent")
+		if !h.Background { // the next command replaces a background server by itself
+			w.Absent[i].Reason += " (an executor looks only as it starts)"
+		}
+	}
+	return w, nil
+}
+
 func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
-	pool, err := h.Config.PoolName(h.Pool)
-	if err != nil {
-		return nil, err
+	if h.workshop == nil {
+		h.setUpExecutor(ctx)
 	}
-	dir, unlock, err := h.executorDir(ctx, b, pool)
+	w, err := h.workshop()
 	if err != nil {
-		return nil, err
-	}
-	set, err := h.drivers(dir, pool, b)
-	if err != nil {
-		unlock()
 		return nil, err
 	}
 	service, err := executor.New(ctx, b, executor.Options{
-		Drivers: set.Present, Absent: set.Absent, Images: set.Images,
-		Pool: pool, Config: h.Config, Stores: files, Dir: dir, Slots: h.Slots, Drain: h.Drain,
+		Drivers: w.Present, Absent: w.Absent, Images: w.Images,
+		Pool: w.pool, Config: h.Config, Stores: files, Dir: w.dir, Slots: h.Slots, Drain: h.Drain,
 		Own: func() []netip.AddrPort { return append(h.Data.Occupied(), b.Servers()...) },
 	})
 	if err != nil {
-		unlock()
+		w.unlock()
 		return nil, err
 	}
 	h.borrower = service
 	return func(ctx context.Context) error {
-		defer unlock()
+		defer w.unlock()
 		return service.Run(ctx)
 	}, nil
 }
 
-// drivers also notes what it found them by. It looks first, so that a change meanwhile shows as one.
-func (h *Host) drivers(dir, pool string, b *bus.Bus) (drivers.Set, error) {
-	site := drivers.Site{Data: h.Data, Config: h.Config}
-	h.stamp = site.Stamp()
-	set, err := site.Open(dir, pool)
-	for i, absent := range set.Absent {
-		b.Log.Info().Str("driver", absent.Name).Str("reason", absent.Reason).Msg("a driver is absent")
-		if !h.Background { // the next command replaces a background server by itself
-			set.Absent[i].Reason += " (an executor looks only as it starts)"
-		}
-	}
-	return set, err
-}
-
 // executorDir takes the first of a pool's folders that no executor is using. So one that replaces a dead executor
 // gets its name, and with that its drain.
-func (h *Host) executorDir(ctx context.Context, b *bus.Bus, pool string) (dir string, unlock func(), err error) {
+func (h *Host) executorDir(ctx context.Context, log zerolog.Logger, pool string) (dir string, unlock func(), err error) {
 	// Executors choose one at a time, so that none takes a folder for used which another is only sweeping.
 	chosen, err := h.Data.Lock("executors", datadir.Exclusive)
 	if err != nil {
@@ -79,7 +98,7 @@ func (h *Host) executorDir(ctx context.Context, b *bus.Bus, pool string) (dir st
 			continue
 		}
 		if err := h.sweepUnused(ctx); err != nil {
-			b.Log.Warn().Err(err).Msg("could not remove all that other executors left")
+			log.Warn().Err(err).Msg("could not remove all that other executors left")
 		}
 		return h.Data.Path(datadir.Executors, folder), unlock, err
 	}

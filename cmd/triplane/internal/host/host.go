@@ -51,6 +51,7 @@ type Host struct {
 	nats      *natsd.Server
 	watch     watch
 	noSandbox error
+	workshop  func() (*workshop, error)
 	// stamp is that of the drivers of this process's executor.
 	stamp string
 	idler *idler

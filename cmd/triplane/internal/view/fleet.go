@@ -36,13 +36,13 @@ func (s *Screen) placement(status events.Status, full bool) {
 	if status.Region != "" && (full || status.Region != config.LocalRegion) {
 		s.Say(Plain, "  region    %s, in the pool %s", status.Region, cmp.Or(status.Pool, config.DefaultPool))
 	}
-	s.sandbox(status, full)
 	if f := status.Failover; f != nil {
 		s.Say(Yellow, "  failover  from %s, which was down, to %s", f.From, f.To)
 	}
 	if c := status.Cost; c != nil {
 		s.Say(Plain, "  cost      %s %s (%.1f sandbox, %.1f CPU and %.1f GiB seconds)", amount(c.Amount), c.Currency, c.SandboxSeconds, c.CPUSeconds, c.GiBSeconds)
 	}
+	s.sandbox(status, full)
 }
 
 func (s *Screen) sandbox(status events.Status, full bool) {

@@ -113,8 +113,18 @@ func (h *hypervisor) Profile(p fleet.Profile) fleet.Profile {
 	p.Runtime = fmt.Sprintf("qemu %s (%s), linux %s", h.version, accelerator, h.kernel.Release)
 	// The guest's kernel does all this, whatever the host's can do.
 	p.Gaps = nil
-	p.Features = append(p.Features, events.FeatureCommands, events.FeatureWritableImage)
+	p.Features = append(p.Features, events.FeatureWritableImage)
+	local.Offer(&p, events.FeatureCommands, bindsCommands(h.kernel.Release))
 	return p
+}
+
+// bindsCommands says why a kernel's Landlock will not do, if it is the first one, which forbids most renames.
+func bindsCommands(release string) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major < 5 || major == 5 && minor < 19 {
+		return fmt.Errorf("the guest's kernel is %s: run `triplane microvm prepare` with Linux 5.19 or later", release)
+	}
+	return nil
 }
 
 // Launch implements [local.Runtime].

@@ -19,6 +19,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/microvm/kernel"
 )
 
@@ -44,6 +45,15 @@ func TestQEMUsVersion(t *testing.T) {
 	require.ErrorContains(t, err, "install version 6 or later")
 	_, err = qemuVersion("")
 	assert.ErrorContains(t, err, "is not QEMU")
+}
+
+func TestCommandsNeedTheGuestsLandlock(t *testing.T) {
+	for release, offered := range map[string]bool{"5.15.0-91-kvm": false, "5.19.0": true, "6.1.0-59-cloud-amd64": true} {
+		h := &hypervisor{kernel: &kernel.Kernel{Manifest: kernel.Manifest{Release: release}}}
+		p := h.Profile(fleet.Profile{Capabilities: events.Capabilities{Missing: map[events.Feature]string{}}})
+		assert.Equal(t, offered, p.Has(events.FeatureCommands), release)
+		assert.Equal(t, offered, p.Missing[events.FeatureCommands] == "", release)
+	}
 }
 
 // Other devices stand in for KVM's, here and in every test.
@@ -79,7 +89,7 @@ func TestOnlyTheConfigChoosesKVM(t *testing.T) {
 	arguments = hardware.settings.qemuArguments(nil)
 	assert.Equal(t, "kvm", value(arguments, "-accel"), "with no fallback")
 	assert.Equal(t, "host,vmx=off,svm=off", value(arguments, "-cpu"))
-	assert.NotRegexp(t, "mitigations|tsc", value(arguments, "-append"))
+	assert.NotRegexp(t, "mitigations|norandmaps|tsc", value(arguments, "-append"))
 	assert.Contains(t, value(arguments, "-sandbox"), "spawn=deny")
 	profile = hardware.Profile(fleet.Profile{})
 	assert.Equal(t, "qemu 7.2.1 (kvm), linux 6.1.0", profile.Runtime)

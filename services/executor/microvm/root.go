@@ -28,12 +28,12 @@ func outerRoot(s settings) rootfs.Image {
 			show(dir)
 		}
 	}
-	prefix := filepath.Dir(filepath.Dir(s.QEMU))
-	for _, dir := range []string{"lib", "lib64", "share/qemu", "share/seabios"} {
-		show(filepath.Join(prefix, dir))
-	}
-	for _, file := range []string{"/etc/ld.so.cache", s.QEMU, s.Virtiofsd} {
-		show(file)
+	firmware := s.firmware()
+	for _, p := range []string{
+		filepath.Join(s.prefix(), "lib"), filepath.Join(s.prefix(), "lib64"), "/etc/ld.so.cache",
+		firmware[0], firmware[1], s.QEMU, s.Virtiofsd,
+	} {
+		show(p)
 	}
 	if s.KVM != "" {
 		root.Files[kvmDevice] = "" // a place for the monitor to mount it

@@ -4,6 +4,7 @@ package microvm
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -36,6 +37,13 @@ const (
 	rootFD
 )
 
+// prefix is where QEMU is installed, such as /usr.
+func (s settings) prefix() string { return filepath.Dir(filepath.Dir(s.QEMU)) }
+
+func (s settings) firmware() [2]string {
+	return [2]string{filepath.Join(s.prefix(), "share/qemu"), filepath.Join(s.prefix(), "share/seabios")}
+}
+
 // qemuArguments describe a machine with nothing but a console, two serial ports, a root and a balloon.
 func (s settings) qemuArguments(modules []string) []string {
 	// No guest may make VMs of its own, which would open much more of the hypervisor to it.
@@ -49,8 +57,10 @@ func (s settings) qemuArguments(modules []string) []string {
 			"-chardev", fmt.Sprintf("socket,id=%s,fd=%d", name, fd), "-device", fmt.Sprintf("virtserialport,chardev=%s,nr=%d", name, number),
 		}
 	}
+	firmware := s.firmware()
 	return slices.Concat([]string{
 		s.QEMU, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
+		"-L", firmware[0], "-L", firmware[1],
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		"-machine", "microvm,acpi=on,rtc=on,pit=on,pic=on,memory-backend=memory",
 		"-global", "virtio-mmio.force-legacy=false", // virtiofsd serves no legacy device
@@ -82,8 +92,12 @@ func (s settings) kernelArguments(modules []string) []string {
 		"page_reporting.page_reporting_order=5",
 	}
 	if s.KVM == "" {
-		// Timing the counter against an emulated timer fails on a busy host. An emulator does not speculate.
-		arguments = append(arguments, fmt.Sprint("tsc_early_khz=", s.ClockRate), "tsc=reliable", "mitigations=off")
+		arguments = append(arguments,
+			// Timing the counter against an emulated timer fails on a busy host.
+			fmt.Sprint("tsc_early_khz=", s.ClockRate), "tsc=reliable",
+			// These harden the guest against itself, at a great price here: at a new address, a program and
+			// its libraries are translated anew each time that they start.
+			"norandmaps", "mitigations=off", "init_on_alloc=0")
 	}
 	// What the kernel does not know goes to init: these variables, and all after the dashes.
 	variables := []string{"LD_LIBRARY_PATH=" + libraryDir, fmt.Sprint("GOMAXPROCS=", min(s.Size.CPUs, 2)), "GOTRACEBACK=none"}

@@ -13,7 +13,7 @@ var neededModules = []string{
 var neededOptions = []string{
 	"X86_64", "ACPI", "BLK_DEV_INITRD", "DEVTMPFS", "TMPFS", "TMPFS_XATTR",
 	"MEMCG", "CGROUP_PIDS", "CFS_BANDWIDTH",
-	"SECCOMP_FILTER",
+	"SECCOMP_FILTER", "SECURITY_LANDLOCK",
 	"NF_TABLES_INET",
 }
 

@@ -159,6 +159,12 @@ promote: {action: import}`)
 	s.Run("executors", "resume", executor).OK()
 	s.Run("dead-letters", "list").OK()
 
+	s.Write("saved/config.json", `{"os": "linux", "architecture": "amd64"}`)
+	s.Write("saved/manifest.json", `[{"Config": "config.json", "RepoTags": ["empty:1"]}]`)
+	s.Run("image", "import", "saved").OK()
+	s.Run("image", "prune").OK()
+	s.Run("image", "rm", "empty:1").OK()
+
 	s.Eventually("a webhook is called", func() bool { return s.hooks.Load() > 0 })
 	s.Eventually("an archived job leaves its dashboard", func() bool {
 		stream, err := dashboard.Stream(t.Context(), "TRIPLANE_STATUS")

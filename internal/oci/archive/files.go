@@ -125,11 +125,13 @@ func (t tarFile) index() error {
 
 func (t tarFile) open(name string) (io.ReadCloser, error) {
 	const mostLinks = 8
-	m, ok := member{link: rooted(name)}, true
+	at := rooted(name)
 	for range mostLinks {
-		if m, ok = t.members[m.link]; ok && m.link == "" {
+		m, ok := t.members[at]
+		if ok && m.link == "" {
 			return io.NopCloser(io.NewSectionReader(t.File, m.offset, m.size)), nil
 		}
+		at = m.link
 	}
 	return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 }

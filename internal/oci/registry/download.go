@@ -51,7 +51,7 @@ func (d *download) request() error {
 	}
 	var ctx context.Context
 	ctx, d.hangUp = context.WithCancelCause(d.ctx)
-	response, err := d.from.fetch(ctx, http.MethodGet, "/blobs/"+d.digest, header, "file "+d.digest)
+	response, err := d.from.fetch(ctx, http.MethodGet, "/blobs/"+d.digest, header, "file "+d.digest) //nolint:bodyclose // disconnect closes it
 	if err != nil {
 		return err
 	}

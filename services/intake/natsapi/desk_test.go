@@ -105,6 +105,16 @@ func TestARequestIsKeptUntilItHasAVerdict(t *testing.T) {
 	assert.Equal(t, events.Reply{RequestID: "r", JobID: "job"}, b.stored(events.ReplySubject("acme", "r")))
 }
 
+func TestARequestThatIsGivenUpIsAnswered(t *testing.T) {
+	b := newBench(t)
+	b.serve("acme", unlimited, func(_ context.Context, r Request) (string, error) {
+		assert.WithinDuration(t, time.Now(), r.Stored, bustest.Patience)
+		return "", GiveUp(events.Refuse(events.Unavailable, "no registry"))
+	})
+	b.send("acme", "r", "job")
+	assert.Equal(t, events.Unavailable, b.stored(events.ReplySubject("acme", "r")).Error.Code)
+}
+
 func TestATenantOverItsRateIsSlowedAndHoldsUpNoOther(t *testing.T) {
 	b := newBench(t)
 	for i := range 5 * slots {

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,8 +28,8 @@ const Prefix = "tpl_"
 var (
 	// A secret names its tenant and its id, which find the record, and ends in 130 random bits. Those cannot be
 	// guessed, so a fast hash is enough.
-	secretForm = regexp.MustCompile(`^` + Prefix + `(.+)_([a-z2-7]{20})_[a-z2-7]{26,}$`)
-	holderForm = regexp.MustCompile(`^[a-z0-9][a-z0-9_.@+-]{0,99}$`)
+	secretForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + Prefix + `(.+)_([a-z2-7]{20})_[a-z2-7]{26,}$`) })
+	holderForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9_.@+-]{0,99}$`) })
 )
 
 // Store is the tokens of every tenant.
@@ -65,7 +66,7 @@ func (s Store) Create(ctx context.Context, tenant string, r events.TokenRequest,
 }
 
 func check(r events.TokenRequest) error {
-	if !holderForm.MatchString(r.Holder) {
+	if !holderForm().MatchString(r.Holder) {
 		return events.Refuse(events.Invalid, "%.100q cannot name a token's holder: use up to 100 lower-case letters, digits and _.@+-, such as ci", r.Holder)
 	}
 	if r.ExpiresIn != nil && *r.ExpiresIn <= 0 {
@@ -156,7 +157,7 @@ func (s Store) Hold(ctx context.Context, secret string, end context.CancelCauseF
 
 // verify says more than "wrong" only to somebody who has the secret.
 func (s Store) verify(ctx context.Context, secret string) (record Record, err error) {
-	if parts := secretForm.FindStringSubmatch(secret); parts != nil {
+	if parts := secretForm().FindStringSubmatch(secret); parts != nil {
 		record, _, err = s.load(ctx, parts[1], parts[2])
 	}
 	switch {

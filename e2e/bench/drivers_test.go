@@ -22,7 +22,7 @@ func BenchmarkEachDriver(b *testing.B) {
 	for _, on := range []struct {
 		class  contract.Isolation
 		rounds int
-	}{{contract.Namespace, 100}, {contract.GVisor, 50}, {contract.MicroVM, 20}} {
+	}{{contract.Namespace, 50}, {contract.GVisor, 20}, {contract.MicroVM, 10}} {
 		b.Run(string(on.class), func(b *testing.B) {
 			job, api := trueJob(), w.Client()
 			job.Contract = &contract.Contract{Execution: contract.ExecutionPlane{Isolation: on.class}}

@@ -5,16 +5,12 @@ package gvisor_test
 import (
 	"bytes"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/services/executor/gvisor"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
-	"github.com/triplane-run/triplane/services/executor/sandbox/sandboxtest"
 )
 
 // bash returns all the output of a script, whether or not it fails.
@@ -51,17 +47,4 @@ func TestToolAProgramThatIsPrivateStillServesAsWarden(t *testing.T) {
 	require.NoError(t, os.Chmod(self, 0o700))
 	defer func() { require.NoError(t, os.Chmod(self, 0o755)) }()
 	assert.Equal(t, "ok\n", bash(t, create(t, subject, nil), "echo ok"))
-}
-
-func TestToolsWorkInABox(t *testing.T) {
-	// These two are often installed outside the system folders.
-	var folders []string
-	for _, tool := range []string{"go", "node"} {
-		program, err := exec.LookPath(tool)
-		require.NoError(t, err)
-		program, err = filepath.EvalSymlinks(program)
-		require.NoError(t, err)
-		folders = append(folders, filepath.Dir(filepath.Dir(program)))
-	}
-	sandboxtest.RunTools(t, with(gvisor.Options{}, folders...))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,11 @@ func watched(listed bool) (calls []seccomp.Watch) {
 }
 
 func seize(pid int) error {
+	// Each stop comes with a SIGCHLD, for which Go's handler would cost as much again. Zeros are the default action.
+	const maskSize = 8
+	if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&[4]uint64{})), 0, maskSize, 0, 0); errno != 0 {
+		return fmt.Errorf("ignore SIGCHLD: %w", errno)
+	}
 	const options = unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK |
 		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACESECCOMP
 	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(pid), 0, options, 0, 0); errno != 0 {

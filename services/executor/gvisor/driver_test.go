@@ -19,8 +19,8 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox/sandboxtest"
 )
 
-func with(options gvisor.Options, folders ...string) sandboxtest.Subject {
-	return sandboxtest.Local(func(m *local.Machine) (sandbox.Driver, error) { return gvisor.New(m, options) }, folders...)
+func with(options gvisor.Options) sandboxtest.Subject {
+	return sandboxtest.Local(func(m *local.Machine) (sandbox.Driver, error) { return gvisor.New(m, options) })
 }
 
 var subject = with(gvisor.Options{})
@@ -31,15 +31,11 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func create(t *testing.T, subject sandboxtest.Subject, change func(*sandbox.Spec)) sandbox.Box {
+func create(t *testing.T, subject sandboxtest.Subject) sandbox.Box {
 	t.Helper()
 	driver, err := subject.Open(t.TempDir())
 	require.NoError(t, err)
-	spec := sandboxtest.NewSpec(driver)
-	if change != nil {
-		change(&spec)
-	}
-	box, err := driver.Create(t.Context(), spec)
+	box, err := driver.Create(t.Context(), sandboxtest.NewSpec(driver))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, box.Destroy(context.Background())) })
 	return box
@@ -65,7 +61,7 @@ func TestNewSaysHowToGetRunsc(t *testing.T) {
 	} {
 		_, err := with(options).Open(t.TempDir())
 		require.ErrorContains(t, err, cause)
-		assert.ErrorContains(t, err, "apt install runsc")
+		require.ErrorContains(t, err, "apt install runsc")
 	}
 	assert.Empty(t, gvisor.Files(gvisor.Options{}))
 }
@@ -82,7 +78,7 @@ func TestProfileNamesTheRelease(t *testing.T) {
 }
 
 func TestARunscThatCannotStartIsNotTheCommandsFault(t *testing.T) {
-	box := create(t, with(standIn(t, "echo runsc version 1")), nil)
+	box := create(t, with(standIn(t, "echo runsc version 1")))
 	_, err := box.Run(t.Context(), sandbox.Command{Argv: []string{"true"}, Dir: "/"})
 	assert.ErrorContains(t, err, "linked statically")
 }

@@ -23,17 +23,13 @@ func bash(t *testing.T, box sandbox.Box, script string) string {
 }
 
 func TestToolCommandsRunOnGVisorsKernel(t *testing.T) {
-	box := create(t, subject, nil)
-	host, err := os.ReadFile("/proc/version")
-	require.NoError(t, err)
-	guest := bash(t, box, "cat /proc/version")
-	assert.Contains(t, guest, "Linux version")
-	assert.NotEqual(t, string(host), guest)
+	box := create(t, subject)
+	assert.Contains(t, bash(t, box, "dmesg"), "Starting gVisor")
 	assert.Equal(t, "no\nyes\n", bash(t, box, "for p in /triplane/in .; do test -w $p && echo yes || echo no; done"))
 }
 
 func TestToolTracingLeavesSignalsAlone(t *testing.T) {
-	assert.Equal(t, "stopped\ncaught\n7\n", bash(t, create(t, subject, nil), `
+	assert.Equal(t, "stopped\ncaught\n7\n", bash(t, create(t, subject), `
 		bash -c 'trap "echo caught; exit 7" USR1; kill -STOP $$; : >continued; while :; do sleep 0.01; done' &
 		until grep -q stop /proc/$!/status && grep -q stop /proc/$!/status; do :; done
 		test -e continued || echo stopped
@@ -46,5 +42,5 @@ func TestToolAProgramThatIsPrivateStillServesAsWarden(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.Chmod(self, 0o700))
 	defer func() { require.NoError(t, os.Chmod(self, 0o755)) }()
-	assert.Equal(t, "ok\n", bash(t, create(t, subject, nil), "echo ok"))
+	assert.Equal(t, "ok\n", bash(t, create(t, subject), "echo ok"))
 }

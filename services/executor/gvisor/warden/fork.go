@@ -91,7 +91,7 @@ func (c *child) confine(listed bool) {
 	c.add("drop the capabilities", unix.SYS_CAPSET,
 		address(c, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), address(c, &[2]unix.CapUserData{}))
 	c.add("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	for _, code := range [][]unix.SockFilter{seccomp.Tracing(watched(listed)), seccomp.Filter(seccomp.Options{NoMemfd: listed})} {
+	for _, code := range [][]unix.SockFilter{seccomp.Tracing(watched(listed)), seccomp.ForGVisor(seccomp.Options{NoMemfd: listed})} {
 		c.add("install a filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, address(c, &unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}))
 	}
 }

@@ -8,8 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Filter returns the filter that Install would, for a caller that installs it in another process.
-func Filter(o Options) []unix.SockFilter { return filter(o) }
+// ForGVisor returns the filter that Install would, for a caller that installs it in another process. It also
+// lets dmesg read gVisor's made-up log, which is how people tell that they are on that kernel.
+func ForGVisor(o Options) []unix.SockFilter {
+	return slices.Concat(load(abi), when(nativeABI, load(number), when(unix.SYS_SYSLOG, verdict(allow))), filter(o))
+}
 
 // Watch names a call to stop at. With a Flag, it stops only when the argument at Arg has that bit.
 type Watch struct{ Call, Arg, Flag uint32 }

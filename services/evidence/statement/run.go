@@ -126,14 +126,7 @@ func unobserved(j job.Job, item contract.Item, found Found) string {
 			return "the source was never checked out"
 		}
 	case contract.ImageAndPolicyVersion:
-		if j.Attempt == nil && slices.ContainsFunc(j.Spec().Steps, contract.Step.Sandboxed) {
-			return "no image was started"
-		}
-		for _, t := range j.Tenures() {
-			if image := j.Submission.Image; image != nil && !pinned(j, t.Attempt) {
-				return fmt.Sprintf("the attempt of epoch %d did not run %s", t.Attempt.Epoch, image.Digest)
-			}
-		}
+		return imageUnobserved(j)
 	case contract.GitDiff:
 		if !hasPatch(j) || slices.Contains(found.Manifest.Withheld, receipt.PatchFile) {
 			return "there is no patch"
@@ -152,6 +145,18 @@ func unobserved(j job.Job, item contract.Item, found Found) string {
 		}
 	case contract.DeniedNetworkAttempts, contract.UnresolvedRisks:
 		// These are observed for every job, so only a lost file could leave them out.
+	}
+	return ""
+}
+
+func imageUnobserved(j job.Job) string {
+	if j.Attempt == nil && slices.ContainsFunc(j.Spec().Steps, contract.Step.Sandboxed) {
+		return "no image was started"
+	}
+	for _, t := range j.Tenures() {
+		if image := j.Submission.Image; image != nil && !pinned(j, t.Attempt) {
+			return fmt.Sprintf("the attempt of epoch %d did not run %s", t.Attempt.Epoch, image.Digest)
+		}
 	}
 	return ""
 }

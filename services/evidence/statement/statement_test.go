@@ -73,7 +73,7 @@ agent_compute_contract: {evidence_plane: {required: [image_and_policy_version]}}
 	vm := events.Attempt{Driver: "microvm", Isolation: contract.MicroVM, ImageVersion: image.Digest, Caveats: []string{"it is emulated"}}
 
 	run := sealed(vm, vm)
-	require.Equal(t, image, &events.Image{Reference: run.ImageReference, Digest: run.ImageDigest})
+	require.Equal(t, []string{image.Reference, image.Digest}, []string{run.ImageReference, run.ImageDigest})
 	require.Equal(t, []events.Risk{{Code: "driver_caveat", Message: "microvm: it is emulated"}}, run.Risks)
 	require.Empty(t, run.Missing)
 

@@ -122,7 +122,9 @@ func (s Site) Stamp() string {
 	return events.BlobOf(stamp).Digest
 }
 
-func (s Site) files() []string { return append(gvisor.Files(s.gVisor()), microvm.Files(s.microVM())...) }
+func (s Site) files() []string {
+	return append(gvisor.Files(s.gVisor()), microvm.Files(s.microVM())...)
+}
 
 // Littered reports whether the journal in an executor's folder lists any sandbox.
 func Littered(dir string) bool {

@@ -24,8 +24,10 @@ const (
 	Program = "/triplane-init"
 	// RootTag names the virtiofs device that has the guest's root.
 	RootTag = "root"
-	// ChannelPort is the serial port to the executor. RelayPort leads to the monitor, and starts with the Config.
-	ChannelPort, RelayPort = 1, 2
+	// ChannelPort is the serial port to the executor.
+	ChannelPort = 1
+	// RelayPort leads to the monitor, and starts with the Config.
+	RelayPort = 2
 )
 
 const (

@@ -197,7 +197,7 @@ func TestPingTellsTheTimeUntilTheHostHasGone(t *testing.T) {
 }
 
 func TestASilentGuestIsGivenUp(t *testing.T) {
-	assert.ErrorIs(t, <-newJail(t, time.Millisecond).ended, os.ErrDeadlineExceeded)
+	require.ErrorIs(t, <-newJail(t, time.Millisecond).ended, os.ErrDeadlineExceeded)
 
 	deaf := newJail(t, 50*time.Millisecond)
 	_, _ = deaf.stream.Write(encode(frame{kind: kindPing})) // and never reads the pong

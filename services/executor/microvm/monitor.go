@@ -102,7 +102,7 @@ func (v *vm) start() (output *os.File, guest net.Conn, err error) {
 		null.Fd(), said.Fd(), said.Fd(),
 		imageFD: image.Fd(), initramfsFD: initramfs.Fd(), channelFD: v.channel.Fd(), relayFD: uintptr(pair[1]), rootFD: uintptr(root),
 	}
-	if v.qemu, err = v.jail.Start(v.QEMU, v.qemuArguments(v.config.Modules()), &syscall.ProcAttr{Files: files}, true); err != nil {
+	if v.qemu, err = v.jail.Start(v.QEMU, v.qemuArguments(v.config.Modules()), &syscall.ProcAttr{Files: files}, false); err != nil {
 		return nil, nil, fmt.Errorf("start %s: %w", v.QEMU, err)
 	}
 	guest, err = net.FileConn(ours)
@@ -129,7 +129,7 @@ func (v *vm) startVirtiofsd(null *os.File) (int, error) {
 		return 0, err
 	}
 	attr := &syscall.ProcAttr{Files: []uintptr{null.Fd(), null.Fd(), os.Stderr.Fd(), uintptr(listener)}}
-	_, err = v.jail.Start(v.Virtiofsd, v.virtiofsdArguments(files.Max), attr, !v.OldVirtiofsd)
+	_, err = v.jail.Start(v.Virtiofsd, v.virtiofsdArguments(files.Max), attr, v.OldVirtiofsd)
 	return conn, err
 }
 

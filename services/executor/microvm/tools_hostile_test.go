@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -47,6 +48,8 @@ func playQEMU() {
 		fmt.Println(os.WriteFile(jail.GuestRoot+"/etc/hosts", nil, 0))
 		_, err = unix.Pwrite(initramfsFD, []byte("x"), 0)
 		fmt.Println("change the initramfs:", err)
+		limit, err := os.ReadFile("/proc/sys/user/max_user_namespaces")
+		fmt.Println("user namespaces:", strings.TrimSpace(string(limit)), err)
 	case "device":
 		var device unix.Stat_t
 		err := unix.Stat(kvmDevice, &device)
@@ -73,7 +76,7 @@ func TestToolTheMonitorTrustsNoVM(t *testing.T) {
 		"one that outlives the lease": {orders: []string{"linger"}, alter: func(s *settings) { s.Grace = 100 * time.Millisecond }, lapse: true, want: "outlived"},
 		"one that has taken QEMU over": {
 			orders: []string{"reach", listener.Addr().String()},
-			want:   "connection refused.*read-only file system.*initramfs: operation not permitted",
+			want:   "connection refused.*read-only file system.*initramfs: operation not permitted.*user namespaces: 0 <nil>",
 		},
 		// /dev/null stands in for KVM's device.
 		"it gets the device that it was promised": {orders: []string{"device"}, alter: func(s *settings) { s.KVM = os.DevNull }, want: "device 1 3 <nil>"},

@@ -5,6 +5,7 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -40,17 +41,19 @@ func (j *Jail) Enter() error {
 	return errors.Join(pivot(), <-j.network)
 }
 
-// Start starts a runtime's program under the box's limits. If it is to be confined, it gets no capability,
-// and only the system calls that a native guest has.
-func (j *Jail) Start(program string, argv []string, attr *syscall.ProcAttr, confined bool) (pid int, err error) {
+// Start starts a runtime's program under the box's limits, with only the system calls that a native guest has,
+// and no capability. One that makes a sandbox of its own gets what that takes, and must give it up itself.
+func (j *Jail) Start(program string, argv []string, attr *syscall.ProcAttr, ownSandbox bool) (pid int, err error) {
+	// The setting belongs to the jail's user namespace. In a new one a program would have every capability again.
+	if err := os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0); err != nil {
+		return 0, err
+	}
 	cgroup := j.cgroup()
 	thread := newThread(func() error {
-		if confined {
-			if err := confine(cgroup, false); err != nil {
-				return err
-			}
+		if ownSandbox {
+			return cgroup.join()
 		}
-		return cgroup.join()
+		return errors.Join(confine(cgroup, false), cgroup.join())
 	})
 	return thread.start(program, argv, cgroup.enter(attr))
 }

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -170,8 +171,16 @@ func addRoute() error {
 	return unix.Errno(-int32(binary.NativeEndian.Uint32(message[unix.SizeofNlMsghdr:])))
 }
 
+// patientClient is for a guest whose processor is emulated, on a busy machine. It reads the trusted roots first,
+// so that the gateway does not wait for that, and has no time limit of its own.
+func patientClient() *http.Client {
+	os.Setenv("SSL_CERT_DIR", os.DevNull) // the bundle has all that the folder has, twice over
+	_, _ = x509.SystemCertPool()          // a handshake would meet the same failure
+	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}}
+}
+
 func fetch(url string) error {
-	response, err := http.Get(url) //nolint:gosec,noctx // The suite names the address, and bounds the command.
+	response, err := patientClient().Get(url) //nolint:gosec,noctx // The suite names the address, and bounds the command.
 	if err != nil {
 		return err
 	}
@@ -186,12 +195,13 @@ func request(pairs []string) error {
 	if err != nil {
 		return err
 	}
+	client := patientClient()
 	for pair := range slices.Chunk(pairs, 2) {
 		req, err := http.NewRequestWithContext(context.Background(), pair[0], pair[1], bytes.NewReader(input))
 		if err != nil {
 			return err
 		}
-		response, err := http.DefaultClient.Do(req)
+		response, err := client.Do(req)
 		if err != nil {
 			return err
 		}

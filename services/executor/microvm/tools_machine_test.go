@@ -105,12 +105,14 @@ func TestToolMachine(t *testing.T) {
 
 	monitors := process("/proc/self").children()
 	require.Len(t, monitors, 1)
-	var qemu, virtiofsd process
+	var (
+		qemu     process
+		programs []process
+	)
 	for _, p := range monitors[0].children() {
+		programs = append(append(programs, p), p.children()...) // the old virtiofsd serves from a child
 		if strings.Contains(p.read("comm"), "qemu") {
 			qemu = p
-		} else {
-			virtiofsd = append([]process{p}, p.children()...)[len(p.children())] // the old one serves from a child
 		}
 	}
 
@@ -128,7 +130,8 @@ func TestToolMachine(t *testing.T) {
 		assert.NotRegexp(t, "-net|-nic|virtio-net", qemu.read("cmdline"))
 	})
 	t.Run("QEMU and virtiofsd are confined", func(t *testing.T) {
-		for _, p := range []process{qemu, virtiofsd} {
+		require.GreaterOrEqual(t, len(programs), 2)
+		for _, p := range programs {
 			assert.NotEqual(t, "0", p.status("Uid"))
 			assert.Equal(t, "0000000000000000", p.status("CapPrm"))
 			assert.Equal(t, "1", p.status("NoNewPrivs"))

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/services/executor/local/seccomp"
 )
 
 // GuestRoot is where a runtime finds the guest's root: read-only, with a folder at each place that a view needs.
@@ -51,7 +52,7 @@ func (j *Jail) Start(program string, argv []string, attr *syscall.ProcAttr, ownS
 	cgroup := j.cgroup()
 	thread := newThread(func() error {
 		if ownSandbox {
-			return cgroup.join()
+			return errors.Join(seccomp.Install(seccomp.Options{Clone3: cgroup.Unified, Mounts: true}), cgroup.join())
 		}
 		return errors.Join(confine(cgroup, false), cgroup.join())
 	})

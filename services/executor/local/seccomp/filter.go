@@ -38,6 +38,9 @@ type Options struct {
 	Clone3 bool
 	// NoMemfd denies files in memory, which have no path by which to keep them from being executed.
 	NoMemfd bool
+	// Mounts opens the calls with which a trusted program makes a sandbox of its own. As with Clone3, the
+	// caller must forbid new user namespaces.
+	Mounts bool
 }
 
 // Install binds the calling thread, and every process that it starts, for good.
@@ -61,11 +64,16 @@ func filter(o Options) program {
 	if o.NoMemfd {
 		memfd = deny
 	}
+	var mounts program
+	if o.Mounts {
+		mounts = oneOf([]uint32{unix.SYS_UNSHARE, unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT}, verdict(allow))
+	}
 	return slices.Concat(
 		load(abi), unless(nativeABI, verdict(unix.SECCOMP_RET_KILL_PROCESS)),
 		load(number),
 		when(unix.SYS_CLONE3, verdict(clone3)),
 		when(unix.SYS_MEMFD_CREATE, verdict(memfd)),
+		mounts,
 		argumentRules(),
 		allowOnly(slices.Concat(calls, archCalls)),
 		// Newer than the list, or of the x32 ABI.

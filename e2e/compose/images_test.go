@@ -35,6 +35,7 @@ const shippedFiler = "[leveldb2]\nenabled = true\ndir = \"/data/filerldb2\"\n"
 func importImages(t *testing.T, scratch string) {
 	system := slices.Concat(
 		installed(t, "base-files", "ca-certificates", "coreutils", "curl", "dash", "findutils", "git", "grep", "mount", "openssl", "sed", "util-linux"),
+		runtimes(t),
 		[]string{"/etc/ssl/certs/ca-certificates.crt", "/etc/passwd", "/etc/group"})
 	shell := installed(t, "dash", "coreutils")
 	goroot, modules, cache := run(t, "go", "env", "GOROOT"), run(t, "go", "env", "GOMODCACHE"), run(t, "go", "env", "GOCACHE")

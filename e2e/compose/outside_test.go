@@ -101,6 +101,7 @@ policy:
       tenants: ["*"]
       self_approval: true
       network: {allow_all: true, allow: [model.test]}
+      images: ["*"]
       repositories: ["*"]
       credentials: ["*"]
       actions: ["*"]
@@ -108,6 +109,7 @@ policy:
       max_attempts: 100
       keep_workspace: true
       retain_days: {min: 0, max: 3650}
+drivers: {microvm: {kernel: kernel}}
 gateway: {extra_ca_file: outside-ca.pem, hosts: {model.test: %s}}
 repositories:
   shop: {url: "https://%[2]s:8002/.git", credential: shop-read}

@@ -41,7 +41,7 @@ func TestCgroupV2InAVM(t *testing.T) {
 				assert.True(t, strings.Contains(output, "--- PASS: "+limit), "%s did not pass:\n%s", limit, briefly(output))
 			}
 			assert.Empty(t, regexp.MustCompile(`--- SKIP: TestConformance/limits.*`).FindAllString(output, -1))
-			t.Logf("%d passed, %d skipped", strings.Count(output, "--- PASS"), strings.Count(output, "--- SKIP"))
+			t.Logf("%d passed\n%s", strings.Count(output, "--- PASS"), briefly(output))
 		})
 	}
 	t.Run("undelegated", func(t *testing.T) {
@@ -63,8 +63,9 @@ func boot(t *testing.T) string {
 	image, initramfs, modules := assemble(t, dir)
 	ctx, cancel := context.WithTimeout(t.Context(), 25*time.Minute)
 	defer cancel()
+	// It has one processor: on a busy host, two spend most of their time waiting for each other.
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",
-		"-M", "microvm,acpi=on,rtc=on,pit=on,pic=on", "-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", "2560",
+		"-M", "microvm,acpi=on,rtc=on,pit=on,pic=on", "-accel", "tcg", "-cpu", "qemu64", "-m", "2560",
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", image, "-initrd", initramfs,
 		"-append", `console=ttyS0 loglevel=1 panic=-1 reboot=t cgroup_no_v1=all mitigations=off cryptomgr.notests no_timer_check `+

@@ -74,7 +74,7 @@ func TestCompose(t *testing.T) {
 			checkReplicas(t, s)
 			checkScalingDown(t, s, w, held)
 		})
-		t.Run("an imported image runs on every driver", func(t *testing.T) { checkDrivers(t, s, worldAt(t, first)) })
+		t.Run("an imported image runs on every driver", func(t *testing.T) { checkDrivers(t, s) })
 		t.Run("down leaves nothing", func(t *testing.T) {
 			s.keepLogs(t)
 			s.compose(t, "down", "--volumes")

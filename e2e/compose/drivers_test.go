@@ -23,7 +23,7 @@ func runtimes(t *testing.T) []string {
 
 // checkDrivers shows that the executor's confinement leaves runsc and QEMU what they need, and that an image
 // reaches an executor that has no rights in S3.
-func checkDrivers(t *testing.T, s *stack, w *harness.World) {
+func checkDrivers(t *testing.T, s *stack) {
 	run(t, s.path("triplane"), "microvm", "prepare", fixture.KernelPackage(t), "--out", s.path("config/kernel"))
 	s.compose(t, "restart", "executor")
 	operator := s.operator(t, "default")
@@ -38,6 +38,9 @@ func checkDrivers(t *testing.T, s *stack, w *harness.World) {
 	run(t, "sh", "-ec", `tar --create -C / bin/busybox | docker import --change "ENV FROM=image" - tools:1`)
 	run(t, "docker", "save", "--output", s.path("tools.tar"), "tools:1")
 	run(t, "chmod", "a+r", s.path("tools.tar"))
+	admin, err := operator.CreateToken(t.Context(), events.TokenRequest{Holder: "admin", Roles: []events.Role{events.RoleAdmin, events.RoleSubmit}})
+	require.NoError(t, err)
+	w := worldAt(t, harness.Seat{Server: apiURL, CAFile: s.path("ca.pem"), Tenant: "default", Token: admin.Secret})
 	w.Run("image", "import", s.path("tools.tar")).OK()
 	for driver, isolation := range map[string]string{"native": "namespace", "gvisor": "gvisor", "microvm": "microvm"} {
 		status := w.RunJob(`

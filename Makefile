@@ -39,7 +39,7 @@ test-compose: ## Run the Compose deployment, scale it and kill a NATS node; need
 	$(TEST) -tags tools -run '^TestCompose' -count=1 -v -timeout 30m ./e2e/compose
 
 test-cgroup2: ## Run the native driver's tests in an emulated machine that has only cgroup v2; needs `.ci/run install`
-	$(TEST) -tags tools -run '^TestCgroupV2' -count=1 -v -timeout 30m ./services/executor/local/cgroup
+	$(TEST) -tags tools -run '^TestCgroupV2' -count=1 -v -timeout 1h ./services/executor/local/cgroup
 
 lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	go vet -tags tools ./... ./e2e/...

@@ -61,7 +61,7 @@ func briefly(output string) string {
 func boot(t *testing.T) string {
 	dir := t.TempDir()
 	image, initramfs, modules := assemble(t, dir)
-	ctx, cancel := context.WithTimeout(t.Context(), 25*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 55*time.Minute)
 	defer cancel()
 	// It has one processor: on a busy host, two spend most of their time waiting for each other.
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",

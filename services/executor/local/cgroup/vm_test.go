@@ -38,7 +38,7 @@ func TestCgroupV2InAVM(t *testing.T) {
 		t.Run(place, func(t *testing.T) {
 			output := said(t, place)
 			for _, limit := range []string{cpu, memory, processes} {
-				assert.True(t, strings.Contains(output, "--- PASS: "+limit), "%s did not pass:\n%s", limit, briefly(output))
+				assert.Contains(t, output, "--- PASS: "+limit)
 			}
 			assert.Empty(t, regexp.MustCompile(`--- SKIP: TestConformance/limits.*`).FindAllString(output, -1))
 			t.Logf("%d passed\n%s", strings.Count(output, "--- PASS"), briefly(output))

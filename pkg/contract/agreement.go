@@ -31,6 +31,7 @@ func (c *checker) agreement(j Job) {
 		c.report("source", "the contract's filesystem hides /workspace, where the source goes", "list /workspace under filesystem.read or filesystem.write")
 	}
 	c.imageAgreement(j.Image, execution)
+	c.driveAgreement(j)
 }
 
 func (c *checker) imageAgreement(own string, e ExecutionPlane) {
@@ -54,6 +55,7 @@ func (c *checker) completeness(j Job) {
 	if len(j.Steps) == 0 {
 		c.noSteps()
 	}
+	c.cacheCompleteness(j)
 	required := func(check Step) bool { return !check.Optional() }
 	for i, condition := range j.Contract.Evidence.PromoteIf {
 		field := strictyaml.Index(evidenceField+".promote_if", i)

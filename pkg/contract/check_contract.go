@@ -82,6 +82,7 @@ func (c *checker) execution(e *ExecutionPlane) {
 		}
 	})
 	c.filesystem(&e.Filesystem)
+	c.drives(e)
 	c.network(&e.Network)
 	eachEntry(c, at+"authority", &e.Authority, func(field, resource string, access Access) {
 		c.name(field, resource)

@@ -30,6 +30,7 @@ func (c *checker) job(j *Job) {
 	c.image("image", j.Image)
 	c.env("env", &j.Env)
 	c.steps(j)
+	c.setupCache(j.SetupCache)
 	each(c, "artifacts", &j.Artifacts, c.fileGlob)
 	c.scope("scope", j.Scope)
 	if j.Promote != nil {

@@ -111,6 +111,8 @@ type ExecutionPlane struct {
 	Network    Network    `json:"network,omitzero"`
 	// Authority says how much of each resource credentials may give. One left out is none.
 	Authority map[string]Access `json:"authority,omitempty"`
+	// Drives are folders that outlive the job.
+	Drives []Drive `json:"drives,omitempty"`
 }
 
 // SessionTimeout is SessionTimeoutSeconds as a duration.

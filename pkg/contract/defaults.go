@@ -31,6 +31,9 @@ func (j Job) WithDefaults() Job {
 	fill(&execution.Network.Initial, DenyAll)
 	fill(&execution.Network.CredentialMode, HostBrokered)
 	execution.Filesystem = execution.Filesystem.withDefaults()
+	for i := range execution.Drives {
+		fill(&execution.Drives[i].Mode, Read)
+	}
 
 	fill(&j.Contract.Evidence.Destination, BuiltInDestination)
 	fill(&cleanup.StopSandbox, Always)

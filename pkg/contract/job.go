@@ -25,6 +25,8 @@ type Job struct {
 	Env map[string]string `json:"env,omitempty"`
 	// Setup prepares the workspace. What it changes is not part of the diff.
 	Setup []Step `json:"setup,omitempty"`
+	// SetupCache asks for setup to be skipped where an earlier job left its result.
+	SetupCache *SetupCache `json:"setup_cache,omitempty"`
 	// Steps are the untrusted work. What they change in /workspace is the diff.
 	Steps []Step `json:"steps,omitempty"`
 	// Checks each run in a fresh sandbox, on the state after setup plus the diff and the artifacts.

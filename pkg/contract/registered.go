@@ -60,12 +60,15 @@ func (c *checker) merge(job, registered Job) Job {
 
 	// Setup could rewrite the tests without showing in the diff. PATH or an image could swap a tool.
 	refuse("setup", len(job.Setup) > 0, hasChecks, "has its own checks, whose result a job's setup could change unseen")
+	refuse("setup_cache", job.SetupCache != nil, len(registered.Setup) > 0, "has its own setup, and alone says whether that may be skipped")
+	refuse("setup_cache", job.SetupCache != nil, registered.SetupCache != nil, own)
 	refuse("env", len(job.Env) > 0, hasCommands, "has its own commands, which a job's variables would reach")
 	refuse("image", job.Image != "", hasCommands && registered.Contract.Execution.Image == "",
 		"has its own commands, and a job cannot choose the image that they run in")
 
 	job.Contract = registered.Contract
 	job.Source = cmp.Or(registered.Source, job.Source)
+	job.SetupCache = cmp.Or(registered.SetupCache, job.SetupCache)
 	job.Promote = cmp.Or(registered.Promote, job.Promote)
 	job.Setup = firstList(registered.Setup, job.Setup)
 	job.Steps = firstList(registered.Steps, job.Steps)

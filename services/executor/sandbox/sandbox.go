@@ -24,7 +24,7 @@ const (
 	Mailboxes = "/triplane"
 	// Inbox is filled from layers, and is read-only to the guest.
 	Inbox = Mailboxes + "/in"
-	// Outbox is always writable, is emptied before each command, and is never among the changes.
+	// Outbox is always writable, is emptied before each Run, and is never among the changes.
 	Outbox = Mailboxes + "/out"
 )
 
@@ -59,6 +59,20 @@ type Spec struct {
 	HeldUntil func() time.Time
 	// Gateway takes all of the guest's TCP and DNS. Without one, the guest has only its own loopback.
 	Gateway Gateway
+	// Drives are mounted whatever Filesystem says. None lies within another, or over a path of Filesystem.
+	Drives []Drive
+	// Open makes a box in which processes can be started, and outlive each other.
+	Open bool
+}
+
+// Drive is a folder with a size of its own. Its files are not among the box's Changes, and do not count as its disk.
+type Drive struct {
+	// Path may lie in a path of the Filesystem, and hides what the box's layers or its image have there.
+	Path     string
+	Size     int64
+	Writable bool
+	// Layers fill it. Their root is the drive's, so they fit at any Path.
+	Layers []layer.Layer
 }
 
 // Gateway is a guest's only way out.
@@ -71,11 +85,13 @@ type Gateway interface {
 	ServeDNS(packet []byte, server netip.AddrPort) []byte
 }
 
-// Box is one sandbox. Its methods are called one at a time, except that Destroy may interrupt any.
+// Box is one sandbox. It is safe for concurrent use, except that no Run overlaps another, or a Start.
 type Box interface {
+	Interactive
 	// Run runs a command with empty input. When the command ends, or ctx does, every process in the box
 	// is killed, and Run returns once they are dead, their output is written, and the Gateway has every
 	// connection and lookup that they made. An error is a fault of the platform, never of the command.
+	// In an open box it first kills what Start left running.
 	Run(ctx context.Context, cmd Command) (Result, error)
 	// ReadFile returns a regular file without following a link. It fails with fs.ErrNotExist, with
 	// ErrNotRegular, or with ErrTooLarge if the file holds more than limit bytes.
@@ -83,7 +99,12 @@ type Box interface {
 	// Changes writes a layer of what changed since the box was made or Changes last covered that path.
 	// It covers the given folders, or every writable path if none is given. It fails with ErrTooLarge
 	// if the files' apparent size is over the disk limit. The layer comes from the guest: it is hostile.
+	//
+	// A file that is written meanwhile may be torn, and is then among the next changes too. After a Start,
+	// and until KillAll or Run, it reads only the files that the guest has touched.
 	Changes(ctx context.Context, w io.Writer, under ...string) error
+	// DriveChanges is Changes for the drive at a path. The layer's root is the drive's.
+	DriveChanges(ctx context.Context, w io.Writer, path string) error
 	// Destroy removes the box. A nil error confirms that nothing is left. It may be called again.
 	Destroy(ctx context.Context) error
 }
@@ -93,7 +114,7 @@ var (
 	ErrNotRegular = errors.New("not a regular file")
 	// ErrUnenforceable comes from Create, when only the image's content shows that the Spec cannot be kept.
 	ErrUnenforceable = errors.New("cannot be enforced")
-	// ErrTooLarge also comes from Create, when the layers do not fit the disk limit.
+	// ErrTooLarge also comes from Create, when the layers do not fit the disk limit, or a drive's its size.
 	ErrTooLarge = errors.New("over the size limit")
 )
 
@@ -109,13 +130,17 @@ type Command struct {
 	// Dir is an absolute path in the guest.
 	Dir            string
 	Stdout, Stderr io.Writer
+	// Input gives a started command what is written to its Process. Otherwise its input is empty.
+	Input bool
+	// Terminal, if set, gives a started command one of that size. It takes input, and all output goes to Stdout.
+	Terminal *Window
 }
 
 // Result is how a command ended.
 type Result struct {
 	// ExitCode is 128 plus the signal's number for a command that a signal ended.
 	ExitCode int
-	// Killed is set when the command was ended because ctx was.
+	// Killed is set when the command was ended because ctx was, or by KillAll.
 	Killed bool
 	// OutOfMemory is set when the memory limit killed a process while the command ran.
 	OutOfMemory bool

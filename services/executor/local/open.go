@@ -18,4 +18,3 @@ func (b *box) WriteFiles(context.Context, io.Reader) error { return errors.ErrUn
 func (b *box) ReadFiles(context.Context, io.Writer, string, int64) error {
 	return errors.ErrUnsupported
 }
-func (b *box) DriveChanges(context.Context, io.Writer, string) error { return errors.ErrUnsupported }

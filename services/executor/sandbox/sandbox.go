@@ -59,20 +59,19 @@ type Spec struct {
 	HeldUntil func() time.Time
 	// Gateway takes all of the guest's TCP and DNS. Without one, the guest has only its own loopback.
 	Gateway Gateway
-	// Drives are mounted whatever Filesystem says. None lies within another, or over a path of Filesystem.
-	Drives []Drive
+	// Mounts are seen whatever Filesystem says. None lies within another, or holds a path of Filesystem.
+	Mounts []Mount
 	// Open makes a box in which processes can be started, and outlive each other.
 	Open bool
 }
 
-// Drive is a folder with a size of its own. Its files are not among the box's Changes, and do not count as its disk.
-type Drive struct {
-	// Path may lie in a path of the Filesystem, and hides what the box's layers or its image have there.
+// Mount is a folder with a size of its own, whose files do not count as the box's disk. Layers fill it, and
+// Changes covers it if it is writable. No entry above its Path, such as a deletion, reaches into it.
+type Mount struct {
+	// Path may lie in a writable path, and hides what the image has there.
 	Path     string
 	Size     int64
 	Writable bool
-	// Layers fill it. Their root is the drive's, so they fit at any Path.
-	Layers []layer.Layer
 }
 
 // Gateway is a guest's only way out.
@@ -103,8 +102,6 @@ type Box interface {
 	// A file that is written meanwhile may be torn, and is then among the next changes too. After a Start,
 	// and until KillAll or Run, it reads only the files that the guest has touched.
 	Changes(ctx context.Context, w io.Writer, under ...string) error
-	// DriveChanges is Changes for the drive at a path. The layer's root is the drive's.
-	DriveChanges(ctx context.Context, w io.Writer, path string) error
 	// Destroy removes the box. A nil error confirms that nothing is left. It may be called again.
 	Destroy(ctx context.Context) error
 }
@@ -114,7 +111,7 @@ var (
 	ErrNotRegular = errors.New("not a regular file")
 	// ErrUnenforceable comes from Create, when only the image's content shows that the Spec cannot be kept.
 	ErrUnenforceable = errors.New("cannot be enforced")
-	// ErrTooLarge also comes from Create, when the layers do not fit the disk limit, or a drive's its size.
+	// ErrTooLarge also comes from Create, when the layers do not fit the disk limit, or a mount's size.
 	ErrTooLarge = errors.New("over the size limit")
 )
 
@@ -146,7 +143,7 @@ type Result struct {
 	OutOfMemory bool
 	// OutOfProcesses is set when the process limit refused a fork or a thread.
 	OutOfProcesses bool
-	// OutOfDisk is set when the disk was full as the command ended.
+	// OutOfDisk is set when the disk, or a writable mount, was full as the command ended.
 	OutOfDisk  bool
 	CPU        time.Duration
 	PeakMemory int64

@@ -26,7 +26,7 @@ type Terms struct {
 // TermsOf returns a job's terms.
 func TermsOf(s *events.Submission) Terms {
 	c := s.Job.Contract
-	e, commands := c.Execution, only(slices.Concat(s.Job.Setup, s.Job.Steps, s.Job.Checks), contract.Step.Sandboxed)
+	e, commands := c.Execution, only(s.Job.Commands(), contract.Step.Sandboxed)
 	onHost := cmp.Or(e.Image, contract.HostImage) == contract.HostImage
 	open := e.Network.Initial == contract.AllowAll
 	narrowed := only(commands, func(step contract.Step) bool { return step.Network != nil })
@@ -40,7 +40,7 @@ func TermsOf(s *events.Submission) Terms {
 			events.FeatureHostImage:     onHost,
 			events.FeatureOCIImages:     !onHost,
 			events.FeatureCommands:      len(e.Commands) > 0,
-			events.FeatureSnapshots:     len(commands) > 1 || c.Cleanup.KeepsWorkspace(),
+			events.FeatureSnapshots:     len(commands) > 1 || c.Cleanup.KeepsWorkspace() || e.Persistent,
 			events.FeatureDenialReports: slices.Contains(c.Evidence.Required, contract.DeniedNetworkAttempts),
 			events.FeatureBrokering:     len(s.Grants) > 0,
 		}),

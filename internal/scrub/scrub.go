@@ -103,7 +103,8 @@ func (s scrubber) job(j *contract.Job) {
 	for _, values := range []*map[string]string{&j.Input, &j.Env, &j.Labels, &j.Identifiers} {
 		*values = editValues(*values, s.text)
 	}
-	for _, steps := range []*[]contract.Step{&j.Setup, &j.Steps, &j.Checks} {
+	j.Sandbox = edit(j.Sandbox, func(*contract.Sandbox) {}) // its lists are replaced below
+	for _, steps := range j.Lists() {
 		*steps = editEach(*steps, s.step)
 	}
 	j.Source = edit(j.Source, func(source *contract.Source) { s.text(&source.Git) })

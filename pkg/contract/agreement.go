@@ -23,9 +23,7 @@ func (c *checker) agreement(j Job) {
 	if j.IdempotencyKey != "" && control.IdempotencyKey != nil {
 		c.report("idempotency_key", "the contract makes the key from the inputs", "remove it")
 	}
-	if j.Sandbox != nil && !execution.Persistent && c.sound(executionField+".persistent") {
-		c.report("sandbox", "the contract keeps no filesystem", "remove it, or set "+executionField+".persistent: true")
-	}
+	c.sandboxAgreement(j)
 	files := execution.Filesystem
 	if j.Source != nil && !underAny(Workspace, slices.Concat(files.Read, files.Write)) && c.sound(executionField+".filesystem") {
 		c.report("source", "the contract's filesystem hides /workspace, where the source goes", "list /workspace under filesystem.read or filesystem.write")
@@ -56,6 +54,7 @@ func (c *checker) completeness(j Job) {
 		c.noSteps()
 	}
 	c.cacheCompleteness(j)
+	c.sandboxCompleteness(j)
 	required := func(check Step) bool { return !check.Optional() }
 	for i, condition := range j.Contract.Evidence.PromoteIf {
 		field := strictyaml.Index(evidenceField+".promote_if", i)

@@ -36,9 +36,7 @@ func (c *checker) job(j *Job) {
 	if j.Promote != nil {
 		c.name("promote.action", j.Promote.Action)
 	}
-	if j.Sandbox != nil {
-		c.optionalName("sandbox.key", j.Sandbox.Key)
-	}
+	c.sandbox(j)
 	c.line("idempotency_key", j.IdempotencyKey)
 	if j.IdempotencyKey == "" && c.positions.Has("idempotency_key") {
 		c.report("idempotency_key", "is empty", "give a key, or remove it")

@@ -13,7 +13,7 @@ import (
 // placedStep is a step with its place in the job.
 type placedStep struct {
 	*Step
-	// list is setup, steps or checks.
+	// list is setup, steps, checks or one of the sandbox's hooks.
 	list  string
 	index int
 }
@@ -22,16 +22,16 @@ func (p placedStep) field() string { return strictyaml.Index(p.list, p.index) }
 
 // name returns the step's own name, or its default.
 func (p placedStep) name() string {
-	return cmp.Or(p.Name, strings.TrimSuffix(p.list, "s")+"-"+strconv.Itoa(p.index+1))
+	return cmp.Or(p.Name, strings.TrimSuffix(strings.TrimPrefix(p.list, "sandbox."), "s")+"-"+strconv.Itoa(p.index+1))
 }
 
-// allSteps visits setup, steps and checks, in that order.
+// allSteps visits the sandbox's hooks, setup, steps and checks, in that order.
 func allSteps(j Job) iter.Seq[placedStep] {
 	return func(yield func(placedStep) bool) {
 		for _, list := range []struct {
 			name  string
 			steps []Step
-		}{{"setup", j.Setup}, {"steps", j.Steps}, {"checks", j.Checks}} {
+		}{{onCreateField, j.SandboxTerms().OnCreate}, {onResumeField, j.SandboxTerms().OnResume}, {"setup", j.Setup}, {"steps", j.Steps}, {"checks", j.Checks}} {
 			for i := range list.steps {
 				if !yield(placedStep{&list.steps[i], list.name, i}) {
 					return
@@ -42,11 +42,11 @@ func allSteps(j Job) iter.Seq[placedStep] {
 }
 
 func (c *checker) steps(j *Job) {
-	if n := len(j.Setup) + len(j.Steps) + len(j.Checks); n > maxSteps {
+	if n := len(j.Commands()); n > maxSteps {
 		c.report("steps", fmt.Sprintf("setup, steps and checks number %d", n), fmt.Sprintf("give at most %d", maxSteps))
 		return
 	}
-	for _, list := range []*[]Step{&j.Setup, &j.Steps, &j.Checks} {
+	for _, list := range j.Lists() {
 		if len(*list) == 0 {
 			*list = nil
 		}

@@ -37,6 +37,8 @@ type Job struct {
 	Scope   *Scope   `json:"scope,omitempty"`
 	Promote *Promote `json:"promote,omitempty"`
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
+	// Namespace names a persistent sandbox that has no key.
+	Namespace string `json:"namespace,omitempty"`
 	// IdempotencyKey makes a second submission of the same job return the first.
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 	// Timeout bounds the whole job, waits included. Zero is no bound.
@@ -160,12 +162,6 @@ type StepNetwork struct {
 type Promote struct {
 	// Action is one that the operator configured.
 	Action string `json:"action"`
-}
-
-// Sandbox names the filesystem that a persistent contract keeps.
-type Sandbox struct {
-	// Key is shared by the jobs that use one filesystem.
-	Key string `json:"key,omitempty"`
 }
 
 // Scope bounds a diff. What it leaves out is not bounded.

@@ -31,7 +31,7 @@ func TestDemo(t *testing.T) {
 
 func TestAJobEditsThisProject(t *testing.T) {
 	t.Parallel()
-	const pkg = "services/executor/layer" // small, because the sandbox builds from a cold cache
+	const pkg = "internal/layer" // small, because the sandbox builds from a cold cache
 	project := harness.Project(t)
 	goroot, modules, _ := strings.Cut(goEnv(t, "GOROOT", "GOMODCACHE"), "\n")
 	w := harness.New(t)

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/work"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 // inbox is a layer of the job's input files, and of what its earlier steps received.

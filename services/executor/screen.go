@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
-	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/safepack"
 	"github.com/triplane-run/triplane/services/executor/guest/store"
-	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

@@ -3,7 +3,7 @@ package guest
 import (
 	"path"
 
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/guest"
-	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/local/cgroup"
 	"github.com/triplane-run/triplane/services/executor/local/jail"
 	"github.com/triplane-run/triplane/services/executor/sandbox"

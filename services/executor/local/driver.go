@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/guest"
-	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/local/jail"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/contract"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 // Paths that every guest has.

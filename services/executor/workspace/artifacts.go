@@ -6,8 +6,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/contract"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 const maxArtifacts = 10_000

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 )
 
 func collect(t *testing.T, all []layer.Layer, limit int64, globs ...string) (kept files, unmatched []string, err error) {

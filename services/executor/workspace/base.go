@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/contract"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 // defaultMaxSize bounds a source where the sandbox has no disk limit.

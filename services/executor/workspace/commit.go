@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/git"
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 )
 
 // history brings in the source's commits. Its result is zero if the source has none.

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 const (

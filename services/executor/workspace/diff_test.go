@@ -13,9 +13,9 @@ import (
 
 	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/git/gittest"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 var prose = strings.Repeat("a line that stays as it was\n", 20)

@@ -16,10 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/git/gittest"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/pack"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 type files = gittest.Files

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 )
 
 // guestConfig names nobody and no remote. Housekeeping is off, as it would rewrite every object into

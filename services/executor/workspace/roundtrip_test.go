@@ -11,9 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/triplane-run/triplane/internal/git/gittest"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/pack"
 	"github.com/triplane-run/triplane/pkg/contract"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 // Few names and contents, so that paths collide and renames are found.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 )
 
 // cacheFormat is part of each key. It changes whenever a stored base would be built differently.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

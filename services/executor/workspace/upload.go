@@ -15,9 +15,9 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/pack"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/services/executor/layer"
 )
 
 // upload reads a blob, and remembers a failure to, which must not be blamed on what the blob holds.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

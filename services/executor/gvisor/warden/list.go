@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 )
 
 // list holds a command to the programs that it may start. Each is judged twice. Before, by its name, so that

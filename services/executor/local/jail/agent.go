@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/guest"
 	"github.com/triplane-run/triplane/services/executor/guest/store"
-	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

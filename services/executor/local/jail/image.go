@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/services/executor/layer"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/local/rootfs"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/services/executor/guest"
-	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

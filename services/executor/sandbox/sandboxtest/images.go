@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/images/imagestest"
-	"github.com/triplane-run/triplane/services/executor/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 

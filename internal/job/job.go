@@ -27,17 +27,34 @@ type Job struct {
 	Seal    *events.Seal
 	Cleanup *events.Cleanup
 	Receipt *events.Blob
+
+	commands commands
+	// layers are what the steps left, of which the open step made the last own.
+	layers []events.Blob
+	own    int
 }
 
 // With returns the job after one more entry.
 func (j Job) With(e *events.Entry) Job {
 	j.Position = e.Position
-	j.Log = append(slices.Clip(j.Log), e)
+	j.Log = extend(j.Log, e)
 	if e.Request != nil && e.Request.Submit != nil {
 		j.Submission = e.Request.Submit
 	}
 	if e.Run != nil {
 		j.Runs = append(slices.Clip(j.Runs), e.Run)
+		if e.Run.Stage == events.StageStep && e.Run.Checkpoint.Size > 0 {
+			j.layers = append(slices.Clip(j.layers), e.Run.Checkpoint)
+		}
+	}
+	if e.Request != nil && e.Request.Command != nil {
+		j.commands.add(e.Request, e.Time)
+	}
+	if a := e.Activity; a != nil {
+		j.commands.take(a)
+		if c := a.Checkpoint; c != nil && c.Layer.Size > 0 {
+			j.layers, j.own = append(slices.Clip(j.layers[:len(j.layers)-c.Replaces]), c.Layer), j.own-c.Replaces+1
+		}
 	}
 	update(&j.Base, e.Base)
 	update(&j.Result, e.Result)
@@ -116,6 +133,9 @@ func (j Job) LastRun(name string) *events.Run {
 
 // Checkpoints returns the layers that the finished commands of a stage left, in order.
 func (j Job) Checkpoints(stage events.Stage) []events.Blob {
+	if stage == events.StageStep {
+		return slices.Clip(j.layers)
+	}
 	var layers []events.Blob
 	for _, run := range j.Runs {
 		if run.Stage == stage && run.Checkpoint.Size > 0 {
@@ -124,6 +144,9 @@ func (j Job) Checkpoints(stage events.Stage) []events.Blob {
 	}
 	return layers
 }
+
+// OwnLayers counts the checkpoints of the steps that the open step made.
+func (j Job) OwnLayers() int { return j.own }
 
 // Collected returns the diff and the artifacts of all the steps that have run, or nil if they were not taken.
 func (j Job) Collected() *events.Result {

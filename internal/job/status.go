@@ -21,7 +21,7 @@ func (j Job) Status() events.Status {
 		Setup:  j.stepStatuses(spec.Setup, j.Step),
 		Steps:  j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
 		Checks: j.stepStatuses(spec.Checks, j.Check),
-		Image:  j.Submission.Image, Failover: j.Failover, Cost: j.cost(),
+		Image:  j.Submission.Image, Failover: j.Failover, Cost: j.cost(), Open: j.openStatus(),
 		CreatedAt: j.Created().UTC(), UpdatedAt: j.Updated().UTC(),
 	}
 	if j.Outcome != nil {

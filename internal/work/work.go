@@ -30,6 +30,7 @@ type Report struct {
 	Turn     int             `json:"turn"`
 	Claim    *events.Attempt `json:"claim,omitempty"`
 	Progress *Progress       `json:"progress,omitempty"`
+	Activity *Activity       `json:"activity,omitempty"`
 	Seal     *events.Seal    `json:"seal,omitempty"`
 	Action   *events.Action  `json:"action,omitempty"`
 	Cleanup  *events.Cleanup `json:"cleanup,omitempty"`
@@ -71,8 +72,11 @@ type Verdict struct {
 	Refusal *events.Error `json:"refusal,omitempty"`
 	// Order is an executor's next task. Without one, the job is no longer that executor's.
 	Order *Order `json:"order,omitempty"`
-	// Proceed tells the sender of an intent that it is the one in the log.
+	// Proceed tells the sender of an intent, or of activity, that it is in the log.
 	Proceed bool `json:"proceed,omitempty"`
+	// Command answers a request with one. Executor is set if one has the open step just now.
+	Command  *events.CommandStatus `json:"command,omitempty"`
+	Executor string                `json:"executor,omitempty"`
 }
 
 // Order is a task, and all that an executor needs to do it from nothing.
@@ -92,4 +96,9 @@ type Order struct {
 	Granted []string `json:"granted,omitempty"`
 	// Whole asks for a checkpoint of every writable path. Otherwise only the workspace is of any use.
 	Whole bool `json:"whole,omitempty"`
+	// Brief is set for an open step. Own counts the last of Steps that the step made itself.
+	Brief *Brief `json:"brief,omitempty"`
+	Own   int    `json:"own,omitempty"`
+	// OnResume is what to run in an open step's sandbox before any command.
+	OnResume []contract.Step `json:"on_resume,omitempty"`
 }

@@ -55,6 +55,9 @@ func (c *checker) steps(j *Job) {
 	taken := map[string]string{}
 	for step := range allSteps(*j) {
 		c.step(step)
+		if step.Open {
+			c.openStep(step, j)
+		}
 		name := strings.ToLower(step.name())
 		if other, found := taken[name]; found {
 			c.report(step.field()+".name", quote(step.name())+" is also the name of "+other, "give each a name of its own")
@@ -85,8 +88,8 @@ func (c *checker) step(s placedStep) {
 		c.report(field+".required", "applies only to checks", "remove it, or move this under checks")
 	}
 
-	const kinds = "run, approval, sleep, wait_for or action"
-	switch n := countTrue(s.Sandboxed(), s.Approval != "", s.Sleep != nil, s.WaitFor != "", s.Action != ""); {
+	const kinds = "run, open, approval, sleep, wait_for or action"
+	switch n := countTrue(s.runs(), s.Open, s.Approval != "", s.Sleep != nil, s.WaitFor != "", s.Action != ""); {
 	case n == 0 && c.sound(field):
 		c.report(field, "has nothing to do", "give it "+kinds)
 	case n > 1:

@@ -104,12 +104,14 @@ func (f File) Object() (bucket, key string) {
 	return bucket, key
 }
 
-// Step is one entry of setup, steps or checks. It has exactly one of Run, Approval, Sleep, WaitFor
-// and Action; setup and checks may only Run.
+// Step is one entry of setup, steps or checks. It has exactly one of Run, Open, Approval, Sleep,
+// WaitFor and Action; setup and checks may only Run.
 type Step struct {
 	// Name is unique in the job. The default is the list and the position, such as step-2.
 	Name string  `json:"name,omitempty"`
 	Run  Command `json:"run,omitzero"`
+	// Open takes commands until it is closed.
+	Open bool `json:"open,omitempty"`
 	// Approval waits for a reviewer, and tells them why.
 	Approval string    `json:"approval,omitempty"`
 	Sleep    *Duration `json:"sleep,omitempty"`
@@ -133,7 +135,9 @@ type Step struct {
 }
 
 // Sandboxed reports whether the step runs job code.
-func (s Step) Sandboxed() bool { return s.Run.Shell != "" || len(s.Run.Args) > 0 }
+func (s Step) Sandboxed() bool { return s.Open || s.runs() }
+
+func (s Step) runs() bool { return s.Run.Shell != "" || len(s.Run.Args) > 0 }
 
 // Optional reports whether the job may succeed although this check fails.
 func (s Step) Optional() bool { return s.Required != nil && !*s.Required }

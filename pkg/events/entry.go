@@ -22,6 +22,8 @@ type Entry struct {
 	Cleanup *Cleanup `json:"cleanup,omitempty"`
 	Receipt *Blob    `json:"receipt,omitempty"`
 
+	Activity *Activity `json:"activity,omitempty"`
+
 	Position Position `json:"position"`
 }
 
@@ -56,6 +58,8 @@ type Position struct {
 	Wanted []string `json:"wanted,omitempty"`
 	// Granted lists the hosts that a reviewer granted the present step.
 	Granted []string `json:"granted,omitempty"`
+	// Opening is zero for a job with no open step.
+	Opening Opening `json:"opening,omitzero"`
 
 	// Place is set while the job is in the queue because no executor could take it at once.
 	Place *Place `json:"place,omitempty"`

@@ -63,7 +63,9 @@ type Run struct {
 	// ExitCode is absent when nobody saw the command end.
 	ExitCode *int     `json:"exit_code,omitempty"`
 	Failure  *Failure `json:"failure,omitempty"`
-	Usage    Usage    `json:"usage"`
+	// Stopped says why a try of an open step ended that neither failed nor was closed.
+	Stopped Reason `json:"stopped,omitempty"`
+	Usage   Usage  `json:"usage"`
 	// Reached names the limits that the command ran into, whether or not it failed: memory, disk, processes.
 	Reached []string `json:"reached,omitempty"`
 	Stdout  Log      `json:"stdout,omitzero"`

@@ -28,6 +28,11 @@ type Request struct {
 	Rerun   *Rerun      `json:"rerun,omitempty"`
 	Signal  *Signal     `json:"signal,omitempty"`
 	Resolve *Resolution `json:"resolve,omitempty"`
+	// These are for an open step.
+	Command *Command       `json:"command,omitempty"`
+	Network *NetworkChange `json:"network,omitempty"`
+	Stop    *Stop          `json:"stop,omitempty"`
+	Close   *Close         `json:"close,omitempty"`
 }
 
 // Submission is a job as intake admitted it.

@@ -36,6 +36,8 @@ type Status struct {
 	Steps  []StepStatus `json:"steps"`
 	Checks []StepStatus `json:"checks"`
 	Diff   *DiffStat    `json:"diff,omitempty"`
+	// Open is set for a job that has an open step.
+	Open *OpenStatus `json:"open,omitempty"`
 	// Actions has the latest try of each write to another system.
 	Actions []Action  `json:"actions,omitempty"`
 	Blocked []Blocked `json:"blocked,omitempty"`
@@ -159,9 +161,9 @@ const (
 // State is the state in which this reason leaves a job or a step.
 func (r Reason) State() State {
 	switch r {
-	case ReasonStepTimeout, ReasonSandboxTimeout, ReasonJobTimeout, ReasonApprovalExpired:
+	case ReasonStepTimeout, ReasonSandboxTimeout, ReasonJobTimeout, ReasonApprovalExpired, ReasonCommandTimeout, ReasonMaxLifetime:
 		return TimedOut
-	case ReasonCancelled, ReasonStopped:
+	case ReasonCancelled, ReasonStopped, ReasonIdleTimeout, ReasonDrained:
 		return Cancelled
 	case ReasonRejected:
 		return Rejected

@@ -85,6 +85,8 @@ func (s subject) parts() []Part {
 func stepPart(step contract.Step) Part {
 	part := Part{Name: "step " + step.Name, Plane: "control"}
 	switch {
+	case step.Open:
+		part.Plane, part.What = "execution", "in the sandbox: any commands that are sent, until it is closed"
 	case step.Sandboxed():
 		part.Plane, part.What = "execution", "in the sandbox: "+step.Run.String()
 	case step.Approval != "":

@@ -51,7 +51,7 @@ var services = map[string]needs{
 	"intake": {
 		sends: []string{
 			"triplane.inbox.>", "triplane.reply.>", "triplane.claim.>", "triplane.hook.>", "triplane.dead.letter",
-			"triplane.setting.token.>", "triplane.setting.drain.*", "triplane.setting.image.>", "triplane.spent.>",
+			"triplane.setting.token.>", "triplane.setting.drain.*", "triplane.setting.image.>", "triplane.setting.kept.>", "triplane.spent.>",
 			"triplane.alive.*", "triplane.tail.*", "triplane.handback.*", "triplane.images.*", "triplane.fleet.news",
 			"triplane.evidence.hold", "triplane.evidence.key",
 			// A dead letter is replayed on the subject that it came from.
@@ -67,14 +67,14 @@ var services = map[string]needs{
 	"scheduler": {
 		sends: []string{
 			"triplane.log.>", "triplane.status.>", "triplane.work.>", "triplane.timer.>", "triplane.report.*.*", "triplane.dead.letter",
-			"triplane.setting.seats.*", "triplane.offer.*", "triplane.stop.*",
+			"triplane.setting.seats.*", "triplane.setting.kept.>", "triplane.offer.*", "triplane.stop.*",
 		},
 		hears:    []string{"triplane.alive.scheduler", "triplane.fleet.news", "triplane.lend"},
 		answers:  []string{"intake", "scheduler", "executor"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Leases, bus.Settings, bus.Work},
 		erases:   []bus.Stream{bus.Work},
 		counts:   []bus.Stream{everyStream},
-		consumes: []queue{{bus.Inbox, "scheduler"}, {bus.Reports, "scheduler"}, {bus.Timers, "scheduler"}, {bus.Work, "execute"}, {bus.Work, "act"}},
+		consumes: []queue{{bus.Inbox, "scheduler"}, {bus.Reports, "scheduler"}, {bus.Timers, "scheduler"}, {bus.Work, "execute"}, {bus.Work, "act"}, {bus.Work, "acquire"}, {bus.Work, "save"}},
 	},
 	"executor": {
 		sends: []string{"triplane.report.executor.*.*", "triplane.lease.*", "triplane.fleet.news", "triplane.lend"},
@@ -88,10 +88,11 @@ var services = map[string]needs{
 		consumes: []queue{{bus.Work, "seal"}, {bus.Work, "receipt"}},
 	},
 	"cleanup": {
-		sends:    []string{"triplane.report.*.*", "triplane.archive.>", "triplane.dead.letter", "triplane.sweep.*", "triplane.evidence.held", mirroredStatuses("INFO"), mirroredStatuses("PURGE")},
+		sends:    []string{"triplane.report.*.*", "triplane.archive.>", "triplane.setting.kept.>", "triplane.dead.letter", "triplane.sweep.*", "triplane.evidence.held", mirroredStatuses("INFO"), mirroredStatuses("PURGE")},
 		hears:    []string{"triplane.alive.cleanup"},
 		answers:  []string{"intake"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Inbox, bus.Settings},
+		erases:   []bus.Stream{bus.Settings},
 		purges:   []bus.Stream{bus.JobLog, bus.Statuses},
 		consumes: []queue{{bus.Work, "clean"}},
 		watches:  []queue{{bus.Statuses, "*"}},

@@ -19,6 +19,8 @@ type Job struct {
 	events.Position
 	Log        []*events.Entry
 	Submission *events.Submission
+	Start      *events.Start
+	Saves      []*events.Saved
 	Base       *events.Base
 	Runs       []*events.Run
 	// Result, Attempt and Seal are the latest of each.
@@ -40,6 +42,12 @@ func (j Job) With(e *events.Entry) Job {
 	j.Log = extend(j.Log, e)
 	if e.Request != nil && e.Request.Submit != nil {
 		j.Submission = e.Request.Submit
+	}
+	if e.Start != nil {
+		j.Start, j.Submission = e.Start, startingFrom(e.Start, *j.Submission)
+	}
+	if e.Saved != nil {
+		j.Saves = append(slices.Clip(j.Saves), e.Saved)
 	}
 	if e.Run != nil {
 		j.Runs = append(slices.Clip(j.Runs), e.Run)
@@ -92,28 +100,32 @@ func (j Job) Spec() *contract.Job { return &j.Submission.Job }
 // Contract is the job's contract, with every default filled in.
 func (j Job) Contract() *contract.Contract { return j.Submission.Job.Contract }
 
-// StepAt returns a step by its place in setup and then steps. It reports false past the last.
+// StepAt returns a step by its place in the prelude and then steps. It reports false past the last.
 func (j Job) StepAt(i int) (contract.Step, events.Stage, bool) {
-	setup, steps := j.Spec().Setup, j.Spec().Steps
+	prelude, steps := j.Prelude(), j.Spec().Steps
 	switch {
-	case i < len(setup):
-		return setup[i], events.StageSetup, true
-	case i < len(setup)+len(steps):
-		return steps[i-len(setup)], events.StageStep, true
+	case i < len(prelude)-len(j.Spec().SandboxTerms().OnResume):
+		return prelude[i], events.StageSetup, true
+	case i < len(prelude):
+		return prelude[i], events.StageStep, true
+	case i < len(prelude)+len(steps):
+		return steps[i-len(prelude)], events.StageStep, true
 	default:
 		return contract.Step{}, "", false
 	}
 }
 
 // HasCommandsLeft reports whether any command of setup, steps or checks is unfinished.
-func (j Job) HasCommandsLeft() bool {
-	spec := j.Spec()
-	return j.Check < len(spec.Checks) || slices.ContainsFunc(slices.Concat(spec.Setup, spec.Steps)[j.Step:], contract.Step.Sandboxed)
+func (j Job) HasCommandsLeft() bool { return j.Check < len(j.Spec().Checks) || j.HasStepsLeft() }
+
+// HasStepsLeft is HasCommandsLeft without the checks.
+func (j Job) HasStepsLeft() bool {
+	return slices.ContainsFunc(slices.Concat(j.Prelude(), j.Spec().Steps)[j.Step:], contract.Step.Sandboxed)
 }
 
 // Named returns the entry of setup, steps or checks with that name.
 func (j Job) Named(name string) (contract.Step, bool) {
-	for _, list := range [][]contract.Step{j.Spec().Setup, j.Spec().Steps, j.Spec().Checks} {
+	for _, list := range [][]contract.Step{j.Prelude(), j.Spec().Steps, j.Spec().Checks} {
 		if i := slices.IndexFunc(list, func(s contract.Step) bool { return s.Name == name }); i >= 0 {
 			return list[i], true
 		}

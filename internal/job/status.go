@@ -18,8 +18,8 @@ func (j Job) Status() events.Status {
 		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
 		SubmittedBy: j.Log[0].Request.By, State: j.state(), Phase: j.Phase, Wait: j.Wait,
 		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(), Warnings: j.warnings(),
-		Setup:  j.stepStatuses(spec.Setup, j.Step),
-		Steps:  j.stepStatuses(spec.Steps, j.Step-len(spec.Setup)),
+		Setup: j.preludeStatuses(), Sandbox: j.Lineage(),
+		Steps:  j.stepStatuses(spec.Steps, j.Step-len(j.Prelude())),
 		Checks: j.stepStatuses(spec.Checks, j.Check),
 		Image:  j.Submission.Image, Failover: j.Failover, Cost: j.cost(), Open: j.openStatus(),
 		CreatedAt: j.Created().UTC(), UpdatedAt: j.Updated().UTC(),
@@ -56,9 +56,9 @@ func (j Job) state() events.State {
 		return j.Outcome.State
 	case j.Outcome != nil:
 		return events.Finishing
-	case j.Phase == events.PhaseWait:
+	case j.Phase == events.PhaseWait || j.Phase == events.PhaseAcquire && j.Wait != nil:
 		return events.Waiting
-	case j.Queued():
+	case j.Queued() || j.Phase == events.PhaseAcquire:
 		return events.Queued
 	default:
 		return events.Running

@@ -13,6 +13,7 @@ import (
 
 var worker = map[events.Phase]string{
 	events.PhaseSeal: "evidence", events.PhaseReceipt: "evidence", events.PhaseAct: "scheduler", events.PhaseClean: "cleanup",
+	events.PhaseAcquire: "scheduler", events.PhaseSave: "scheduler",
 }
 
 // readAhead never holds the queue up, since only by reading on can another tenant's turn be found. What

@@ -39,6 +39,12 @@ func (b Blobs) Checkpoints(job events.Ref) blob.Bucket {
 // History is that of Set, in this store.
 func (b Blobs) History(tenant string) blob.Bucket { return b.Top.In(tenant, "history") }
 
+// Kept holds, by digest, the files of a tenant's records of one kind, such as the layers of its snapshots. Each stays
+// for as long as a record names it.
+func (b Blobs) Kept(tenant, kind string) blob.Bucket {
+	return b.Top.In(tenant, "kept", kind).Expiring()
+}
+
 // Image holds the files of one image that a tenant imported, by their digests.
 func (b Blobs) Image(tenant, digest string) blob.Bucket {
 	if !events.ValidDigest(digest) {

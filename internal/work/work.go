@@ -35,6 +35,16 @@ type Report struct {
 	Action   *events.Action  `json:"action,omitempty"`
 	Cleanup  *events.Cleanup `json:"cleanup,omitempty"`
 	Receipt  *events.Blob    `json:"receipt,omitempty"`
+	Acquired *Acquired       `json:"acquired,omitempty"`
+	Saved    *events.Saved   `json:"saved,omitempty"`
+}
+
+// Acquired is what came of a try to take hold of what a job needs. Exactly one field is set.
+type Acquired struct {
+	Start   *events.Start   `json:"start,omitempty"`
+	Failure *events.Failure `json:"failure,omitempty"`
+	// Held says what another job has.
+	Held string `json:"held,omitempty"`
 }
 
 // Progress is how an executor's task went. With no Run, Result, Failure or Fault, the executor hands
@@ -90,6 +100,10 @@ type Order struct {
 	// Setup and Steps are the layers over the base. For a check, Steps is the patch and the artifacts.
 	Setup []events.Blob `json:"setup,omitempty"`
 	Steps []events.Blob `json:"steps,omitempty"`
+	// Inherited counts the first of Steps that come from a snapshot. A box that ran setup lacks them.
+	Inherited int `json:"inherited,omitempty"`
+	// Shared counts the first of Setup whose files a step may change too. The diff then has both changes.
+	Shared int `json:"shared,omitempty"`
 	// Replies are what earlier wait_for and action steps received.
 	Replies map[string]json.RawMessage `json:"replies,omitempty"`
 	// Granted lists the hosts that a reviewer added to this command's network.

@@ -12,6 +12,8 @@ type Entry struct {
 	Type string `json:"type"`
 
 	Request *Request `json:"request,omitempty"`
+	Start   *Start   `json:"start,omitempty"`
+	Saved   *Saved   `json:"saved,omitempty"`
 	Attempt *Attempt `json:"attempt,omitempty"`
 	Release *Release `json:"release,omitempty"`
 	Base    *Base    `json:"base,omitempty"`
@@ -38,7 +40,7 @@ type Position struct {
 	// Outcome is how the job will end, once that is known.
 	Outcome *Outcome `json:"outcome,omitempty"`
 
-	// Step is the first unfinished one, counting setup and then steps from 0.
+	// Step is the first unfinished one, counting on_create, setup, on_resume and then steps from 0.
 	Step int `json:"step"`
 	// Check is the first check that has not finished.
 	Check int `json:"check,omitempty"`
@@ -60,6 +62,8 @@ type Position struct {
 	Granted []string `json:"granted,omitempty"`
 	// Opening is zero for a job with no open step.
 	Opening Opening `json:"opening,omitzero"`
+	// Saving is the occasion of PhaseSave.
+	Saving Save `json:"saving,omitempty"`
 
 	// Place is set while the job is in the queue because no executor could take it at once.
 	Place *Place `json:"place,omitempty"`
@@ -75,8 +79,10 @@ type Position struct {
 // Phase says whose turn it is.
 type Phase string
 
-// The phases. The first five are work for a service.
+// The phases. All but the last two are work for a service.
 const (
+	PhaseAcquire Phase = "acquire"
+	PhaseSave    Phase = "save"
 	PhaseExecute Phase = "execute"
 	PhaseSeal    Phase = "seal"
 	PhaseAct     Phase = "act"
@@ -148,6 +154,7 @@ type WaitKind string
 // The kinds of wait.
 const (
 	ForApproval   WaitKind = "approval"
+	ForLock       WaitKind = "lock"
 	ForResolution WaitKind = "resolution"
 	ForSignal     WaitKind = "signal"
 	ForSleep      WaitKind = "sleep"

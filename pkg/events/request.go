@@ -61,6 +61,9 @@ type Submission struct {
 	Failover []string `json:"failover,omitempty"`
 	Within   []string `json:"within,omitempty"`
 	Stores   Stores   `json:"stores,omitzero"`
+	// Pools, if set, are the only ones of its own region that may take the job. They start it from PoolSnapshot, if that is set.
+	Pools        []string `json:"pools,omitempty"`
+	PoolSnapshot string   `json:"pool_snapshot,omitempty"`
 	// Objects says, by the name of the input file, where each came from that was named in S3.
 	Objects map[string]Object `json:"objects,omitempty"`
 	// Image is nil for the host image, and for a job that starts no sandbox.

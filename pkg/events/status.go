@@ -32,6 +32,7 @@ type Status struct {
 	EvidenceDigest string `json:"evidence_digest"`
 	ReceiptDigest  string `json:"receipt_digest,omitempty"`
 
+	// Setup has the sandbox's hooks too: on_create before the job's own setup, and on_resume after it.
 	Setup  []StepStatus `json:"setup,omitempty"`
 	Steps  []StepStatus `json:"steps"`
 	Checks []StepStatus `json:"checks"`
@@ -46,6 +47,8 @@ type Status struct {
 
 	// SubmittedBy is the caller who submitted the job.
 	SubmittedBy string `json:"submitted_by,omitempty"`
+	// Sandbox is absent unless the job starts from a snapshot, or keeps its sandbox.
+	Sandbox *Lineage `json:"sandbox,omitempty"`
 	// Image is absent for the host image.
 	Image *Image `json:"image,omitempty"`
 	// Pool, Isolation and Runtime are those of the latest attempt, as Region and Driver are.
@@ -161,7 +164,7 @@ const (
 // State is the state in which this reason leaves a job or a step.
 func (r Reason) State() State {
 	switch r {
-	case ReasonStepTimeout, ReasonSandboxTimeout, ReasonJobTimeout, ReasonApprovalExpired, ReasonCommandTimeout, ReasonMaxLifetime:
+	case ReasonSandboxExpired, ReasonStepTimeout, ReasonSandboxTimeout, ReasonJobTimeout, ReasonApprovalExpired, ReasonCommandTimeout, ReasonMaxLifetime:
 		return TimedOut
 	case ReasonCancelled, ReasonStopped, ReasonIdleTimeout, ReasonDrained:
 		return Cancelled

@@ -23,6 +23,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/scheduler/action"
 	"github.com/triplane-run/triplane/services/scheduler/dispatch"
+	"github.com/triplane-run/triplane/services/scheduler/keeper"
 	"github.com/triplane-run/triplane/services/scheduler/machine"
 )
 
@@ -64,6 +65,9 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 		},
 	}
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseAct, slots, actor.Act) })
+	keep := &keeper.Keeper{Bus: b, Config: c, Stores: files, Load: s.Load}
+	group.Go(func() error { return s.logs.Work(ctx, events.PhaseAcquire, slots, keep.Acquire) })
+	group.Go(func() error { return s.logs.Work(ctx, events.PhaseSave, slots, keep.Save) })
 	group.Go(func() error { return lendBlobs(ctx, b, s.logs, files) })
 	return group.Wait()
 }

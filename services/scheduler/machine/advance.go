@@ -13,12 +13,13 @@ import (
 // advance starts the job's next turn. It is called when the last one is over, and it alone knows the
 // order of things:
 //
-//	setup, steps, diff, checks, seal, review, promotion, undoing, cleanup, receipt
+//	locks, setup, steps, diff, checks, snapshot, seal, review, promotion, undoing, drives, cleanup, receipt
 //
 // Each method below either sets the turn and returns true, or finds nothing to do and returns false.
 func (d *decision) advance() {
 	d.Turn, d.Due, d.Wait, d.Place = d.entry.Revision, time.Time{}, nil, nil
-	_ = d.steps() || d.checks() || d.promote() || d.finish()
+	d.Saving = ""
+	_ = d.acquire() || d.steps() || d.checks() || d.promote() || d.finish()
 }
 
 func (d *decision) steps() bool {
@@ -27,7 +28,7 @@ func (d *decision) steps() bool {
 		if !ok {
 			break
 		}
-		if d.begin(step, stage) {
+		if !d.Skips(d.Step) && d.begin(step, stage) {
 			return true
 		}
 		d.nextStep()
@@ -151,7 +152,7 @@ func (d *decision) pauseBefore(step contract.Step) bool {
 // finish is the road that every job takes once its outcome is known.
 func (d *decision) finish() bool {
 	switch {
-	case d.seal() || d.pursue() || d.undo():
+	case d.seal() || d.pursue() || d.undo() || d.save(events.SaveEnd):
 	case d.Cleanup == nil:
 		d.Phase = events.PhaseClean
 	default:
@@ -165,7 +166,7 @@ func (d *decision) seal() bool {
 	switch {
 	case d.Uncollected:
 		return d.collect()
-	case d.release():
+	case d.release() || d.save(events.SaveLeave):
 		return true
 	case !d.Sealed:
 		d.Phase = events.PhaseSeal

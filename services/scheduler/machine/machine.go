@@ -101,6 +101,8 @@ func (d *decision) interrupt(reason events.Reason, format string, args ...any) {
 		stopping := *d.Assignment
 		stopping.Stop, stopping.Deadline = true, d.now.Add(stopPatience)
 		d.Assignment = &stopping
+	case d.Phase == events.PhaseSave:
+		// What is being stored is finished first.
 	case d.Phase == events.PhaseAct && (d.Acting.Intent != nil || d.Unsure(d.Acting.Step)):
 		// Past the commit point: the job ends once it is known what became of the write.
 	default:

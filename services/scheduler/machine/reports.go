@@ -16,6 +16,10 @@ func (d *decision) report(r *work.Report) {
 		d.claim(*r.Claim)
 	case r.Progress != nil && holds(d.Job, r.Progress.Executor):
 		d.progress(r.Progress)
+	case r.Acquired != nil && d.Phase == events.PhaseAcquire:
+		d.acquired(r.Acquired)
+	case r.Saved != nil && d.Phase == events.PhaseSave:
+		d.saved(*r.Saved)
 	case r.Seal != nil && d.Phase == events.PhaseSeal:
 		d.entry.Seal, d.Sealed = r.Seal, true
 		d.record("sealed")
@@ -69,6 +73,7 @@ func order(j job.Job) *work.Order {
 	} else if j.Result != nil {
 		o.Steps = j.Result.Applied
 	}
+	inherit(j, o)
 	return o
 }
 
@@ -77,7 +82,7 @@ func needsWhole(j job.Job) bool {
 	for i := j.Step + 1; ; i++ {
 		step, _, ok := j.StepAt(i)
 		if !ok {
-			return j.Step < len(j.Spec().Setup) || j.Contract().Cleanup.KeepsWorkspace()
+			return j.Step < len(j.Prelude()) || j.Contract().Cleanup.KeepsWorkspace()
 		}
 		if step.Sandboxed() {
 			return true

@@ -21,6 +21,8 @@ func (d *decision) tick(t *Tick) {
 	case d.Outcome == nil && passed(deadline(d.Job), d.now):
 		d.record(string(events.ReasonJobTimeout))
 		d.interrupt(events.ReasonJobTimeout, "the job took longer than its timeout of %s", d.Spec().Timeout)
+	case passed(sandboxEnd(d.Job), d.now):
+		d.outlived()
 	case a != nil && !d.now.Before(t.LeaseUntil):
 		d.lose(lost(a, "stopped renewing its lease"), nil)
 	case a != nil && passed(a.Deadline, d.now):
@@ -100,7 +102,7 @@ func wake(j job.Job, now time.Time) time.Time {
 		deadlines = append(deadlines, j.Due)
 	}
 	if j.Outcome == nil {
-		deadlines = append(deadlines, deadline(j))
+		deadlines = append(deadlines, deadline(j), sandboxEnd(j))
 	}
 	if j.Wait != nil {
 		deadlines = append(deadlines, j.Wait.Until)

@@ -152,6 +152,7 @@ func doing(s events.Status) string {
 	return map[events.Phase]string{
 		events.PhaseExecute: "working", events.PhaseWait: s.Message, events.PhaseSeal: "sealing the evidence",
 		events.PhaseAct: "calling an action", events.PhaseClean: "cleaning up", events.PhaseReceipt: "signing the receipt",
+		events.PhaseAcquire: s.Message, events.PhaseSave: "storing what the job keeps",
 	}[s.Phase]
 }
 

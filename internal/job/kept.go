@@ -1,0 +1,102 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Acquires reports whether the job must take hold of something, or find its start, before it runs.
+func (j Job) Acquires() bool {
+	return j.Spec().SandboxKey() != "" || j.StartSnapshot() != "" || len(j.Contract().Execution.Drives) > 0
+}
+
+// SavesAtEnd reports whether the job has work for events.SaveEnd.
+func (j Job) SavesAtEnd() bool {
+	return j.Start != nil && len(j.Contract().Execution.Drives) > 0 || j.Spec().SetupCache != nil
+}
+
+// StartSnapshot is the id of the snapshot that the job, or else its pool, names.
+func (j Job) StartSnapshot() string {
+	return cmp.Or(j.Spec().SandboxTerms().Snapshot, j.Submission.PoolSnapshot)
+}
+
+// Started is the job's Start, which is zero if it has none.
+func (j Job) Started() *events.Start { return cmp.Or(j.Start, &events.Start{}) }
+
+// HasSaved reports whether a save is in the log.
+func (j Job) HasSaved(on events.Save) bool {
+	return slices.ContainsFunc(j.Saves, func(s *events.Saved) bool { return s.On == on })
+}
+
+// HoldsSandbox reports whether the log says that the job has a persistent sandbox.
+func (j Job) HoldsSandbox() bool { return j.Started().Sandbox != "" && !j.HasSaved(events.SaveLeave) }
+
+// Layers returns all of a stage's layers: those that the job started from, and then its own.
+func (j Job) Layers(stage events.Stage) []events.Blob {
+	inherited := j.Started().Work
+	if stage == events.StageSetup {
+		inherited = j.Started().Setup
+	}
+	return slices.Concat(inherited, j.Checkpoints(stage))
+}
+
+// Prelude lists the commands that come before the steps, in their order: on_create, setup and on_resume.
+func (j Job) Prelude() []contract.Step {
+	spec := j.Spec()
+	if spec.Sandbox == nil {
+		return spec.Setup
+	}
+	return slices.Concat(spec.Sandbox.OnCreate, spec.Setup, spec.Sandbox.OnResume)
+}
+
+// Skips reports whether the step at a place is a hook that this job's start does not call for.
+func (j Job) Skips(i int) bool {
+	created := len(j.Spec().SandboxTerms().OnCreate)
+	if j.Started().Resumed {
+		return i < created
+	}
+	return i >= created+len(j.Spec().Setup) && i < len(j.Prelude())
+}
+
+// SandboxCreated reports whether on_create has finished, in this job or an earlier one.
+func (j Job) SandboxCreated() bool {
+	return j.Started().Resumed || j.Step >= len(j.Spec().SandboxTerms().OnCreate)
+}
+
+// Lineage is nil for a job that neither starts from a snapshot nor keeps its sandbox.
+func (j Job) Lineage() *events.Lineage {
+	start := j.Started()
+	l := events.Lineage{Key: j.Spec().SandboxKey(), Resumed: start.Resumed, StartedFrom: start.Snapshot}
+	for _, saved := range j.Saves {
+		update(&l.Left, saved.Snapshot)
+	}
+	if l == (events.Lineage{}) {
+		return nil
+	}
+	return &l
+}
+
+// startingFrom returns a submission with what a snapshot settles: the source, and the region.
+func startingFrom(start *events.Start, s events.Submission) *events.Submission {
+	if start.Source != nil {
+		s.Job.Source, s.Repository = start.Source, start.Repository
+	}
+	if start.Snapshot != nil {
+		s.Region = cmp.Or(s.Region, start.Snapshot.Region)
+	}
+	return &s
+}
+
+// preludeStatuses leaves no hook pending that is not going to run.
+func (j Job) preludeStatuses() []events.StepStatus {
+	statuses := j.stepStatuses(j.Prelude(), j.Step)
+	for i := range statuses {
+		if j.Start != nil && j.Skips(i) && statuses[i].Tries == 0 {
+			statuses[i].State = events.Skipped
+		}
+	}
+	return statuses
+}

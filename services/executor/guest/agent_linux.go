@@ -33,12 +33,22 @@ type Machine struct {
 	Finish func(*sandbox.Result) error
 	// Measure, if there is one, is called before each command, and what it returns adds to the result.
 	Measure func() (finish func(*sandbox.Result))
+
+	// Open makes the agent take the calls of a [Remote]. The rest is for those, and may be missing.
+	Open bool
+	// Watch is Measure for a command that runs beside others.
+	Watch func() (finish func(*sandbox.Result))
+	// Settle follows the death of all that was started.
+	Settle func()
+	// Delegate starts such a command under another kernel, which it has the agent adopt.
+	Delegate func(ctx context.Context, adopt Adopt, program Program, stdout, stderr io.Writer) (sandbox.Process, error)
 }
 
 type agent struct {
 	Machine
 	wire  *wire
 	lease lease
+	crowd *crowd
 
 	busy sync.Mutex
 	// keepLast moves the store's baseline past the last layer of changes.
@@ -54,7 +64,11 @@ func Serve(stream io.ReadWriter, m Machine) error {
 	if err := ignoreSignals(); err != nil {
 		return fmt.Errorf("ignore signals: %w", err)
 	}
-	a := &agent{Machine: m, wire: newWire(stream, requestSize)}
+	a := &agent{Machine: m}
+	if m.Open {
+		stream = a.open(stream)
+	}
+	a.wire = newWire(stream, requestSize)
 	// Frames that come after their call has ended meet a closed pipe and a spent context.
 	cancel := func() {}
 	data, feed := io.Pipe()
@@ -133,7 +147,7 @@ func (a *agent) changes(ctx context.Context, out io.Writer, req changesRequest) 
 	}
 	top, err := a.Store.Top()
 	if err == nil {
-		a.keepLast, err = a.Store.Changes(ctx, out, changeable(a.Views, req.Under, top))
+		a.keepLast, err = a.Store.Changes(ctx, out, changeable(a.Views, req.Under, top), a.crowd.live())
 	}
 	return err
 }
@@ -156,7 +170,11 @@ func (a *agent) show() error {
 	if err := a.Show(); err != nil {
 		return err
 	}
-	return a.Store.Settle()
+	err := a.Store.Settle()
+	if a.Open {
+		a.Store.Stamp()
+	}
+	return err
 }
 
 func failureOf(err error) *failure {

@@ -11,6 +11,7 @@ type lease struct {
 	mu    sync.Mutex
 	until time.Time
 	timer *time.Timer // runs while a command does
+	alarm *time.Timer // always runs in an open box
 }
 
 func (l *lease) set(left time.Duration) {
@@ -20,6 +21,15 @@ func (l *lease) set(left time.Duration) {
 	if l.timer != nil {
 		l.timer.Reset(left)
 	}
+	if l.alarm != nil {
+		l.alarm.Reset(left)
+	}
+}
+
+func (l *lease) ended() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Until(l.until) <= 0
 }
 
 // bound returns a context that ends with the lease, with the cause ErrLeaseEnded.

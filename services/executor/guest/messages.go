@@ -51,6 +51,8 @@ type reply struct {
 // causes are the errors that keep their identity across the stream.
 var causes = map[string]error{
 	"not_exist":   fs.ErrNotExist,
+	"permission":  fs.ErrPermission,
+	"no_signal":   sandbox.ErrNoSignal,
 	"not_regular": sandbox.ErrNotRegular,
 	"too_large":   sandbox.ErrTooLarge,
 	"malformed":   layer.ErrMalformed,

@@ -28,6 +28,9 @@ const (
 )
 
 func (a *agent) run(ctx context.Context, req runRequest) (result sandbox.Result, err error) {
+	if a.crowd.live() {
+		return result, errors.New("started commands must be killed before one is run")
+	}
 	if a.Measure != nil {
 		defer a.Measure()(&result)
 	}
@@ -87,27 +90,36 @@ func (a *agent) runWithOutput(ctx context.Context, req runRequest) (sandbox.Resu
 }
 
 func (a *agent) start(req runRequest, files []uintptr) (int, error) {
-	env := maps.Clone(a.Env)
-	maps.Copy(env, req.Env)
-	attr := &syscall.ProcAttr{Dir: filepath.Join("/", req.Dir), Files: files}
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		attr.Env = append(attr.Env, name+"="+env[name])
+	req.Dir = filepath.Join("/", req.Dir)
+	program, env, err := a.lookUp(req)
+	if err != nil {
+		return 0, err
 	}
-	if err := unix.Access(attr.Dir+"/.", unix.X_OK); err != nil {
-		return 0, fmt.Errorf("cannot enter %s: %w", attr.Dir, err)
-	}
-	program, found := lookPath(req.Argv[0], env["PATH"], attr.Dir)
-	if !found && req.Shell {
-		return 0, fmt.Errorf("%s: %w: the image has no shell, so write the command as a list", req.Argv[0], errNoCommand)
-	}
-	if !found {
-		return 0, fmt.Errorf("%s: %w", req.Argv[0], errNoCommand)
-	}
-	pid, err := a.Start(program, req.Argv, req.Shell, attr)
+	pid, err := a.Start(program, req.Argv, req.Shell, &syscall.ProcAttr{Dir: req.Dir, Env: env, Files: files})
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", req.Argv[0], err)
 	}
 	return pid, nil
+}
+
+// lookUp returns a command's program and its whole environment.
+func (a *agent) lookUp(req runRequest) (program string, variables []string, err error) {
+	env := maps.Clone(a.Env)
+	maps.Copy(env, req.Env)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		variables = append(variables, name+"="+env[name])
+	}
+	if err := unix.Access(req.Dir+"/.", unix.X_OK); err != nil {
+		return "", nil, fmt.Errorf("cannot enter %s: %w", req.Dir, err)
+	}
+	program, found := lookPath(req.Argv[0], env["PATH"], req.Dir)
+	if !found && req.Shell {
+		return "", nil, fmt.Errorf("%s: %w: the image has no shell, so write the command as a list", req.Argv[0], errNoCommand)
+	}
+	if !found {
+		return "", nil, fmt.Errorf("%s: %w", req.Argv[0], errNoCommand)
+	}
+	return program, variables, nil
 }
 
 var errNoCommand = errors.New("command not found")
@@ -134,8 +146,12 @@ func lookPath(name, searchPath, workDir string) (program string, found bool) {
 	return program, found
 }
 
-// refuse ends a command that could not start as a shell would, unless the fault is the machine's.
 func (a *agent) refuse(cause error) (sandbox.Result, error) {
+	return Refuse(cause, frameWriter{a.wire, frameStderr})
+}
+
+// Refuse ends a command that could not start as a shell would, unless the fault is the machine's.
+func Refuse(cause error, stderr io.Writer) (sandbox.Result, error) {
 	result := sandbox.Result{ExitCode: exitCannotRun}
 	var errno syscall.Errno
 	switch {
@@ -143,10 +159,12 @@ func (a *agent) refuse(cause error) (sandbox.Result, error) {
 		result.ExitCode = exitNotFound
 	case errors.Is(cause, unix.ENOMEM):
 		result.OutOfMemory = true // the files of earlier commands have used it all
+	case errors.Is(cause, unix.EAGAIN):
+		result.OutOfProcesses = true // those that earlier commands left running
 	case !errors.As(cause, &errno), !slices.Contains(commandFaults, errno):
 		return sandbox.Result{}, fmt.Errorf("start %w", cause)
 	}
-	_, err := fmt.Fprintf(frameWriter{a.wire, frameStderr}, "triplane: %v\n", cause)
+	_, err := fmt.Fprintf(stderr, "triplane: %v\n", cause)
 	return result, err
 }
 
@@ -154,6 +172,7 @@ func (a *agent) refuse(cause error) (sandbox.Result, error) {
 var commandFaults = []syscall.Errno{
 	unix.EACCES, unix.ENOEXEC, unix.ENOTDIR, unix.EISDIR, unix.ELOOP, unix.ENAMETOOLONG,
 	unix.E2BIG, unix.EINVAL, unix.ELIBBAD, unix.EIO, unix.ETXTBSY,
+	unix.ENOSPC, // every terminal is in use
 }
 
 // supervise waits for the command or for ctx, then kills and reaps every process. Orphans come to

@@ -13,6 +13,8 @@ type View struct {
 	Writable bool
 	// Overlay is set where the image has a folder of its own, which shows through until the guest changes it.
 	Overlay bool
+	// Size is set where the view is a [sandbox.Mount], with a disk of its own.
+	Size int64 `json:",omitempty"`
 }
 
 // Overlaid reports whether the view that shows a path lies over the image. Parents come first in views.

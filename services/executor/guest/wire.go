@@ -27,7 +27,8 @@ const (
 	frameStderr
 	frameEnd // the executor has no more data for this call
 	frameCancel
-	frameLease // how much longer commands may run
+	frameLease   // how much longer commands may run
+	frameStarted // a started command can be signalled
 )
 
 const (

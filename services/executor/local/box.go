@@ -34,6 +34,10 @@ type box struct {
 	group   *cgroup.Group
 	agent   *exec.Cmd
 	client  *guest.Client
+	// calling is held for each of the client's calls.
+	calling sync.Mutex
+	// remote is nil in a box that is not open.
+	remote *guest.Remote
 	// egress is nil in a box without a gateway.
 	egress *egress
 	// dead is closed once the agent is reaped, which the kernel allows only after every other process
@@ -61,7 +65,11 @@ func (b *box) start(spec sandbox.Spec, config jail.Config) error {
 		ours.Close()
 		return fmt.Errorf("start its agent: %w", err)
 	}
-	b.client = guest.NewClient(ours, spec.HeldUntil)
+	if spec.Open {
+		b.client, b.remote = guest.NewOpenClient(ours, spec.HeldUntil)
+	} else {
+		b.client = guest.NewClient(ours, spec.HeldUntil)
+	}
 	// The agent has no id to record until it runs. So far it has no child, and ends with the channel.
 	agent, err := identify(b.agent.Process.Pid)
 	b.dead = make(chan struct{})
@@ -128,6 +136,14 @@ func (b *box) prepare(ctx context.Context, layers []layer.Layer) error {
 }
 
 func (b *box) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, error) {
+	b.calling.Lock()
+	defer b.calling.Unlock()
+	// A command whose ctx has ended is reported as killed, so that must not fail this.
+	killing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	if err := b.KillAll(killing); err != nil {
+		return sandbox.Result{}, err
+	}
 	finish := b.group.Measure()
 	result, err := b.client.Run(ctx, cmd)
 	if b.launch.Account == nil {
@@ -144,11 +160,15 @@ func (b *box) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, err
 }
 
 func (b *box) ReadFile(ctx context.Context, path string, limit int64) ([]byte, error) {
+	b.calling.Lock()
+	defer b.calling.Unlock()
 	content, err := b.client.ReadFile(ctx, path, limit)
 	return content, b.explain(err)
 }
 
 func (b *box) Changes(ctx context.Context, w io.Writer, under ...string) error {
+	b.calling.Lock()
+	defer b.calling.Unlock()
 	return b.explain(b.client.Changes(ctx, w, under...))
 }
 

@@ -89,6 +89,9 @@ func (d *driver) start(ctx context.Context, b *box, spec sandbox.Spec) error {
 
 func (d *driver) configure(spec sandbox.Spec, image root) (jail.Config, error) {
 	views, err := image.Views(spec.Filesystem)
+	if err == nil {
+		views, err = image.WithMounts(views, spec.Mounts)
+	}
 	if err != nil {
 		return jail.Config{}, err
 	}
@@ -97,7 +100,7 @@ func (d *driver) configure(spec sandbox.Spec, image root) (jail.Config, error) {
 			return jail.Config{}, err
 		}
 	}
-	g := jail.Guest{Env: image.Env, Views: views, Commands: spec.Commands, Resources: spec.Resources}
+	g := jail.Guest{Env: image.Env, Views: views, Commands: spec.Commands, Resources: spec.Resources, Open: spec.Open}
 	if spec.Gateway != nil {
 		g.Env = trust.Env(g.Env)
 	}

@@ -130,7 +130,11 @@ func bindsCommands(release string) error {
 // Launch implements [local.Runtime].
 func (h *hypervisor) Launch(spec sandbox.Spec, config *jail.Config) (local.Launch, error) {
 	s := h.settings
-	s.Size = sizeFor(spec.Resources, h.host)
+	room := spec.Resources
+	for _, m := range spec.Mounts {
+		room.Disk += contract.Size(min(m.Size, h.host.Memory))
+	}
+	s.Size = sizeFor(room, h.host)
 	if s.KVM == "" {
 		s.ClockRate = clockRate()
 	}

@@ -6,11 +6,12 @@ import (
 	"io"
 )
 
-// Interactive is what a box does for a caller who does not know its commands in advance.
+// Interactive is what a box does for a caller who does not know its commands in advance. It takes a box
+// made with Spec.Open, except that KillAll does nothing to any other.
 type Interactive interface {
-	// Start starts a command beside any others, in a box made with Spec.Open. The end of ctx kills it, with
-	// all that it started and that has not left its session. Its own end kills nothing. A command that cannot
-	// start is a Process too, which ends as Command says.
+	// Start starts a command beside any others. The end of ctx kills it, with all that it started and that has
+	// not left its session. Its own end kills nothing. A command that cannot start is a Process too, which
+	// ends as Command says.
 	Start(ctx context.Context, cmd Command) (Process, error)
 	// KillAll kills every process in the box, and returns once they are dead and the Gateway has every
 	// connection and lookup that they made. The box takes further commands.

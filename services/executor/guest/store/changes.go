@@ -5,32 +5,33 @@ package store
 import (
 	"bufio"
 	"context"
-	"hash/maphash"
 	"io"
 	"maps"
 	"path"
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/triplane-run/triplane/internal/layer"
 )
 
 // Changes writes a layer of what differs from the baseline at the given paths, none of which lies
-// within another. Calling keep makes what it saw the baseline.
-func (s *Store) Changes(ctx context.Context, w io.Writer, paths []string) (keep func(), err error) {
-	scanner := scanner{Store: s, room: s.limit}
-	trees := make([]*node, len(paths))
-	for i, p := range paths {
-		if trees[i], err = scanner.scanPath(ctx, p); err != nil {
+// within another. Calling keep makes what it saw the baseline. If quick, it reads only the files whose
+// stamps have moved.
+func (s *Store) Changes(ctx context.Context, w io.Writer, paths []string, quick bool) (keep func(), err error) {
+	parts, scanners := s.parts(paths), map[*Store]*scanner{}
+	for i, p := range parts {
+		if scanners[p.Store] == nil {
+			scanners[p.Store] = &scanner{Store: p.Store, room: p.limit}
+		}
+		if parts[i].tree, err = scanners[p.Store].scanPath(ctx, p.path); err != nil {
 			return nil, err
 		}
 	}
 	buffered := bufio.NewWriterSize(w, len(s.buffer))
 	out := layer.NewWriter(buffered)
-	for i, p := range paths {
-		if err := s.compare(ctx, out, p, s.baseline.find(p), trees[i]); err != nil {
+	for _, p := range parts {
+		c := comparison{Store: p.Store, out: out, quick: quick}
+		if err := c.compare(ctx, p.path, p.baseline.find(p.path), p.tree); err != nil {
 			return nil, err
 		}
 	}
@@ -38,22 +39,29 @@ func (s *Store) Changes(ctx context.Context, w io.Writer, paths []string) (keep 
 		return nil, err
 	}
 	return func() {
-		for i, p := range paths {
-			s.baseline.graft(p, trees[i])
+		for _, p := range parts {
+			p.baseline.graft(p.path, p.tree)
 		}
 	}, buffered.Flush()
 }
 
+// comparison writes the changes of one store.
+type comparison struct {
+	*Store
+	out   *layer.Writer
+	quick bool
+}
+
 // compare writes what turns before into after. Either may be nil.
-func (s *Store) compare(ctx context.Context, out *layer.Writer, p string, before, after *node) error {
-	if err := ctx.Err(); err != nil || before == nil && after == nil {
+func (c *comparison) compare(ctx context.Context, p string, before, after *node) error {
+	if err := ctx.Err(); err != nil || before == nil && after == nil || c.holder(p) != c.Store {
 		return err
 	}
 	if after == nil {
-		return out.Add(layer.Entry{Path: p, Kind: layer.Deleted}, nil)
+		return c.out.Add(layer.Entry{Path: p, Kind: layer.Deleted}, nil)
 	}
 	if after.opaque && (before == nil || !before.opaque) {
-		if err := out.Add(layer.Entry{Path: p, Kind: layer.Deleted}, nil); err != nil {
+		if err := c.out.Add(layer.Entry{Path: p, Kind: layer.Deleted}, nil); err != nil {
 			return err
 		}
 		before = nil
@@ -62,10 +70,16 @@ func (s *Store) compare(ctx context.Context, out *layer.Writer, p string, before
 		before = &node{}
 	}
 	if after.kind == layer.File {
-		return s.explain(p, s.compareFile(out, p, before, after))
+		err := c.compareFile(p, before, after)
+		if moved(err) {
+			// It is taken for deleted, and whatever is there now is among the next changes.
+			*after = *newWhiteout()
+			return c.out.Add(after.entry(p), nil)
+		}
+		return c.explain(p, err)
 	}
 	if before.attributes != after.attributes {
-		if err := out.Add(after.entry(p), nil); err != nil {
+		if err := c.out.Add(after.entry(p), nil); err != nil {
 			return err
 		}
 	}
@@ -75,28 +89,11 @@ func (s *Store) compare(ctx context.Context, out *layer.Writer, p string, before
 	children := slices.AppendSeq(slices.Collect(maps.Keys(before.children)), maps.Keys(after.children))
 	slices.Sort(children)
 	for _, name := range slices.Compact(children) {
-		if err := s.compare(ctx, out, p+"/"+name, before.children[name], after.children[name]); err != nil {
+		if err := c.compare(ctx, p+"/"+name, before.children[name], after.children[name]); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (s *Store) compareFile(out *layer.Writer, p string, before, after *node) error {
-	file, err := s.open(p, unix.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	var hash maphash.Hash
-	hash.SetSeed(s.seed)
-	if _, err := io.CopyBuffer(&hash, io.LimitReader(file, after.size), s.buffer); err != nil {
-		return err
-	}
-	if after.sum = hash.Sum64(); before.attributes == after.attributes && before.sum == after.sum {
-		return nil
-	}
-	return out.Add(after.entry(p), io.NewSectionReader(file, 0, after.size))
 }
 
 func (a attributes) entry(p string) layer.Entry {

@@ -39,12 +39,16 @@ func CopyFile(w io.Writer, p string, limit int64) error {
 	if info.Size() > limit {
 		return fmt.Errorf("%q has %d bytes, %w of %d", p, info.Size(), sandbox.ErrTooLarge, limit)
 	}
-	file, err := os.Open(p)
+	// A command may have put something else there since.
+	file, err := openAt(unix.AT_FDCWD, p, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	_, err = io.CopyN(w, file, info.Size())
+	if now, err := file.Stat(); err != nil || !now.Mode().IsRegular() {
+		return fmt.Errorf("%q is %w", p, sandbox.ErrNotRegular)
+	}
+	_, err = io.Copy(w, io.LimitReader(file, info.Size()))
 	return err
 }
 

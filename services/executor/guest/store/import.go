@@ -18,13 +18,12 @@ import (
 // Import applies a layer. Settle must follow the last one.
 func (s *Store) Import(r io.Reader) error {
 	return layer.Walk(r, func(e layer.Entry, content io.Reader) error {
-		return s.explain(e.Path, s.apply(e, content))
+		holder := s.holder(e.Path)
+		return holder.explain(e.Path, holder.apply(e, content))
 	})
 }
 
-// Ensure makes a folder at p, unless a folder or a file is there. It replaces nothing, and fails with
-// [sandbox.ErrNotRegular] if a link or a file is in the way.
-func (s *Store) Ensure(p string) error {
+func (s *Store) ensure(p string) error {
 	for at := p; at != "/"; at = path.Dir(at) {
 		switch n := s.baseline.find(at); {
 		case n == nil, n.kind == layer.Dir:
@@ -41,6 +40,11 @@ func (s *Store) Ensure(p string) error {
 
 // Settle gives each folder its time, which filling it has moved.
 func (s *Store) Settle() error {
+	for _, m := range s.mounts {
+		if err := m.Settle(); err != nil {
+			return err
+		}
+	}
 	if tmp := s.baseline.find("/tmp"); tmp != nil && tmp.kind == layer.Dir {
 		// Programs check for the sticky bit, which a layer does not carry.
 		tmp.mode = 0o777

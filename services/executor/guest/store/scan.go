@@ -4,11 +4,12 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -41,23 +42,22 @@ func (s *Store) Top() ([]string, error) {
 
 // scanPath returns the tree at p, or nil if nothing is there or the way to it is not all folders.
 func (s *scanner) scanPath(ctx context.Context, p string) (*node, error) {
-	for i := 1; i < len(p); i++ {
-		if p[i] != '/' {
-			continue
-		}
-		if n, err := s.stat(p[:i]); n == nil || n.kind != layer.Dir {
-			return nil, s.explain(p[:i], err)
-		}
+	parent, err := s.open(strings.TrimSuffix(path.Dir(p), "/")+"/.", unix.O_PATH|unix.O_DIRECTORY)
+	if moved(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, s.explain(p, err)
 	}
-	return s.scan(ctx, p)
+	defer parent.Close()
+	return s.scan(ctx, int(parent.Fd()), p)
 }
 
 // scan recurses no deeper than the kernel's limit on the length of a path.
-func (s *scanner) scan(ctx context.Context, p string) (*node, error) {
+func (s *scanner) scan(ctx context.Context, parent int, p string) (*node, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	n, err := s.stat(p)
+	n, err := s.stat(parent, p)
 	if n == nil {
 		return nil, s.explain(p, err)
 	}
@@ -68,54 +68,73 @@ func (s *scanner) scan(ctx context.Context, p string) (*node, error) {
 	if n.kind != layer.Dir {
 		return n, nil
 	}
+	if err = s.scanFolder(ctx, p, n); moved(err) {
+		return nil, nil
+	}
+	return n, err
+}
+
+func (s *scanner) scanFolder(ctx context.Context, p string, n *node) error {
 	dir, err := s.open(p, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
-		return nil, s.explain(p, err)
+		return s.explain(p, err)
 	}
-	n.opaque = s.isOpaque(p, int(dir.Fd()))
+	defer dir.Close()
+	fd := int(dir.Fd())
+	n.opaque = s.isOpaque(p, fd)
 	entries, err := dir.Readdirnames(0)
-	dir.Close()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	n.children = make(map[string]*node, len(entries))
 	for _, name := range entries {
-		child, err := s.scan(ctx, p+"/"+name)
+		child, err := s.scan(ctx, fd, p+"/"+name)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if child != nil {
 			n.children[name] = child
 		}
 	}
-	return n, nil
+	return nil
 }
 
-// stat returns nil where there is nothing that a layer can hold.
-func (s *Store) stat(p string) (*node, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstatat(s.root, relative(p), &stat, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+// stat returns nil where there is nothing that a layer can hold. parent is the folder that p lies in.
+func (s *Store) stat(parent int, p string) (*node, error) {
+	if len(p) > unix.PathMax {
+		return nil, unix.ENAMETOOLONG
 	}
-	n := &node{attributes: attributes{mode: fs.FileMode(stat.Mode).Perm(), modTime: stat.Mtim}}
+	var stat unix.Stat_t
+	err := unix.Fstatat(parent, path.Base(p), &stat, unix.AT_SYMLINK_NOFOLLOW)
+	n := &node{attributes: attributesOf(&stat), stamp: stampOf(&stat)}
+	if n.kind == layer.Symlink {
+		var size int
+		size, err = unix.Readlinkat(parent, path.Base(p), s.buffer)
+		n.target = string(s.buffer[:max(size, 0)])
+	}
+	switch {
+	case moved(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case n.kind != 0:
+		return n, nil
+	case s.overlaid(p):
+		return newWhiteout(), nil // a pipe or a socket is not kept, and neither is what it replaced
+	}
+	return nil, nil
+}
+
+// attributesOf leaves out a link's target, and gives no kind to what a layer cannot hold.
+func attributesOf(stat *unix.Stat_t) attributes {
+	a := attributes{mode: fs.FileMode(stat.Mode).Perm(), modTime: stat.Mtim}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
-		n.kind = layer.Dir
+		a.kind = layer.Dir
 	case unix.S_IFREG:
-		n.kind, n.size = layer.File, stat.Size
+		a.kind, a.size = layer.File, stat.Size
 	case unix.S_IFLNK:
-		size, err := unix.Readlinkat(s.root, relative(p), s.buffer)
-		if err != nil {
-			return nil, err
-		}
-		n.kind, n.target = layer.Symlink, string(s.buffer[:size])
-	default:
-		if s.overlaid(p) {
-			return newWhiteout(), nil // a pipe or a socket is not kept, and neither is what it replaced
-		}
-		return nil, nil
+		a.kind = layer.Symlink
 	}
-	return n, nil
+	return a
 }

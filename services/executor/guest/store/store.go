@@ -2,9 +2,9 @@
 
 // Package store keeps a box's own files: it fills a filesystem from layers, and finds what changed.
 //
-// It runs in the guest agent, which file modes do not bind, and only while no command does. So what it
-// last saw at a path is still there, and it follows no link because it passes only through what it
-// knows to be folders.
+// It runs in the guest agent, which file modes do not bind. It is filled before any command runs, and then
+// passes only through what it knows to be folders. Changes may be read while commands move things about, so
+// there the kernel is told to follow no link.
 package store
 
 import (
@@ -13,6 +13,7 @@ import (
 	"hash/maphash"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,7 +28,8 @@ type Store struct {
 	root  int
 	limit int64
 	// image is nil unless the store lies over one.
-	image *Image
+	image  *Image
+	mounts []mount
 	// baseline is the tree that Changes compares with.
 	baseline *node
 	seed     maphash.Seed
@@ -39,10 +41,11 @@ func New(root int, limit int64) *Store {
 	return &Store{root: root, limit: limit, baseline: newFolder(), seed: maphash.MakeSeed(), buffer: make([]byte, 64<<10)}
 }
 
-// Full reports whether the filesystem has no room for another byte, or for another file.
+// Full reports whether the filesystem, or a writable mount, has no room for another byte, or for another file.
 func (s *Store) Full() bool {
 	var stat unix.Statfs_t
-	return unix.Fstatfs(s.root, &stat) == nil && (stat.Bavail == 0 || stat.Ffree == 0)
+	return unix.Fstatfs(s.root, &stat) == nil && (stat.Bavail == 0 || stat.Ffree == 0) ||
+		slices.ContainsFunc(s.mounts, func(m mount) bool { return m.writable && m.Full() })
 }
 
 // attributes are all that a layer says of a path, apart from a file's content.
@@ -59,6 +62,7 @@ type node struct {
 	// sum is a hash of a file's content. No timestamp can stand in for it: a write through a shared
 	// mapping moves none. It need not resist attack, since a guest could hide only its own work.
 	sum      uint64
+	stamp    stamp
 	children map[string]*node
 	opaque   bool
 }
@@ -90,7 +94,16 @@ func timespec(t time.Time) unix.Timespec {
 }
 
 func (s *Store) open(p string, flags int) (*os.File, error) {
-	fd, err := unix.Openat(s.root, relative(p), flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	return openAt(s.root, relative(p), flags)
+}
+
+// openAt follows no link, at any part of the path.
+func openAt(dir int, p string, flags int) (*os.File, error) {
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = 0o600
+	}
+	fd, err := unix.Openat2(dir, p, &how)
 	if err != nil {
 		return nil, err
 	}

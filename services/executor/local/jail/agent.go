@@ -29,8 +29,9 @@ type Agent struct {
 	InUserNamespace bool
 	// Ready waits for whatever else must be in place before the first command.
 	Ready func() error
-	// Measure is that of [guest.Machine].
-	Measure func() (finish func(*sandbox.Result))
+	// These are those of [guest.Machine].
+	Measure, Watch func() (finish func(*sandbox.Result))
+	Settle         func()
 }
 
 // Folders of the disk.
@@ -54,6 +55,7 @@ func (a Agent) serve(stream io.ReadWriter, furnish func() error, m guest.Machine
 		return fmt.Errorf("make the box's disk: %w", err)
 	}
 	m.Store, m.Env, m.Views, m.Measure = files, a.Env, a.Views, a.Measure
+	m.Open, m.Watch, m.Settle = a.Open, a.Watch, a.Settle
 	m.Show = func() error { return errors.Join(a.enter(files, furnish), a.Ready()) }
 	return guest.Serve(stream, m)
 }
@@ -62,18 +64,37 @@ func (a Agent) overlays() bool {
 	return slices.ContainsFunc(a.Views, func(v guest.View) bool { return v.Overlay })
 }
 
-func (a Agent) makeStore() (*store.Store, error) {
-	size := int64(a.Resources.Disk)
+// newStore mounts a disk at a new folder.
+func newStore(disk string, size int64) (*store.Store, error) {
 	// Empty files take no space but do take kernel memory, so their number is capped as well.
 	options := fmt.Sprintf("mode=755,size=%d,nr_inodes=%d", size, min(max(size/4096, 1<<10), 1<<21))
-	if err := errors.Join(os.Mkdir(a.Disk, 0o755), mountTmpfs(a.Disk, options), os.Mkdir(a.Disk+filesDir, 0o755)); err != nil {
+	if err := errors.Join(os.Mkdir(disk, 0o755), mountTmpfs(disk, options), os.Mkdir(disk+filesDir, 0o755)); err != nil {
 		return nil, err
 	}
-	root, err := unix.Open(a.Disk+filesDir, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	root, err := unix.Open(disk+filesDir, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	files := store.New(root, size)
+	return store.New(root, size), nil
+}
+
+// mountDisk is the folder of a view that has a disk of its own.
+func (a Agent) mountDisk(view int) string { return fmt.Sprint(a.Disk, "-", view) }
+
+func (a Agent) makeStore() (*store.Store, error) {
+	files, err := newStore(a.Disk, int64(a.Resources.Disk))
+	if err != nil {
+		return nil, err
+	}
+	for i, view := range a.Views {
+		if view.Size > 0 {
+			own, err := newStore(a.mountDisk(i), view.Size)
+			if err != nil {
+				return nil, err
+			}
+			files.Mount(view.Path, own, view.Writable)
+		}
+	}
 	if !a.overlays() {
 		return files, nil
 	}
@@ -154,10 +175,12 @@ func (a Agent) gatherViews(files *store.Store) (mounts, error) {
 			return nil, err
 		}
 	}
-	for _, view := range a.Views {
-		from, attributes := filesDir, readOnly
+	for i, view := range a.Views {
+		from, attributes := a.Disk+filesDir, readOnly
 		if view.Overlay {
-			from = mergedDir
+			from = a.Disk + mergedDir
+		} else if view.Size > 0 {
+			from = a.mountDisk(i) + filesDir
 		}
 		if view.Writable {
 			attributes &^= unix.MOUNT_ATTR_RDONLY
@@ -165,7 +188,7 @@ func (a Agent) gatherViews(files *store.Store) (mounts, error) {
 		if view.Path == "/" {
 			continue
 		}
-		if err := all.add(a.Disk+from+view.Path, view.Path, attributes); err != nil {
+		if err := all.add(from+view.Path, view.Path, attributes); err != nil {
 			return nil, err
 		}
 	}

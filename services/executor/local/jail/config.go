@@ -44,6 +44,8 @@ type Guest struct {
 	Kept      []string
 	Commands  []string
 	Resources contract.Resources
+	// Open is that of [sandbox.Spec].
+	Open bool
 }
 
 // Config describes one box to its first process.

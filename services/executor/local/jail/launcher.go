@@ -69,7 +69,8 @@ func attachDevices() error {
 }
 
 func (l *launcher) start(program string, argv []string, shell bool, attr *syscall.ProcAttr) (int, error) {
-	attr.Sys = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}
+	attr.Sys = cmp.Or(attr.Sys, &syscall.SysProcAttr{})
+	attr.Sys.Setsid, attr.Sys.Cloneflags = true, unix.CLONE_NEWCGROUP
 	if len(l.Commands) == 0 {
 		return l.thread.start(program, argv, l.cgroup.enter(attr))
 	}

@@ -89,6 +89,14 @@ func serve() error {
 		Guest: config.Guest, Root: imageDir, Disk: "/disk",
 		Cgroup: jail.Cgroup{Unified: true, Files: []int{int(commands.Fd())}},
 		Ready:  func() error { return nil },
+		Settle: settle,
+		Watch: func() func(*sandbox.Result) {
+			finish, thrashed := group.Watch(), endThrashing(group, int64(config.Guest.Resources.Memory))
+			return func(result *sandbox.Result) {
+				result.OutOfMemory = thrashed() || result.OutOfMemory
+				finish(result)
+			}
+		},
 		Measure: func() func(*sandbox.Result) {
 			finish, thrashed := group.Measure(), endThrashing(group, int64(config.Guest.Resources.Memory))
 			return func(result *sandbox.Result) {

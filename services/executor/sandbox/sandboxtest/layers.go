@@ -68,8 +68,13 @@ func (b testBox) changes(under ...string) layer.Layer {
 // changed describes each change but those to folders: a file by its content, a link by its target.
 func (b testBox) changed(under ...string) map[string]string {
 	b.Helper()
+	return b.describe(b.changes(under...))
+}
+
+func (b testBox) describe(l layer.Layer) map[string]string {
+	b.Helper()
 	found := map[string]string{}
-	require.NoError(b, b.changes(under...).Walk(func(e layer.Entry, r io.Reader) error {
+	require.NoError(b, l.Walk(func(e layer.Entry, r io.Reader) error {
 		content, err := io.ReadAll(r)
 		switch e.Kind {
 		case layer.File:

@@ -87,6 +87,27 @@ func Benchmark(b *testing.B, subject Subject) {
 	require.NoError(b, err)
 	b.Run("alone", func(b *testing.B) { benchmarkBox(b, driver, nil) })
 	b.Run("gateway", func(b *testing.B) { benchmarkBox(b, driver, NewGateway(b)) })
+	b.Run("start", func(b *testing.B) { benchmarkStart(b, driver) })
+}
+
+// benchmarkStart measures one command in a box that is open already.
+func benchmarkStart(b *testing.B, driver sandbox.Driver) {
+	spec := NewSpec(driver)
+	spec.Open = true
+	box, err := driver.Create(b.Context(), spec)
+	require.NoError(b, err)
+	defer func() { require.NoError(b, box.Destroy(b.Context())) }()
+	run := func() {
+		p, err := box.Start(b.Context(), sandbox.Command{Argv: []string{"sh", "-c", "true"}, Dir: sandbox.Workspace})
+		require.NoError(b, err)
+		result, err := p.Wait()
+		require.NoError(b, err)
+		require.Zero(b, result.ExitCode)
+	}
+	run() // a driver may boot a kernel for the first
+	for b.Loop() {
+		run()
+	}
 }
 
 func benchmarkBox(b *testing.B, driver sandbox.Driver, gateway sandbox.Gateway) {

@@ -48,6 +48,8 @@ func probe(action string, args []string) int {
 		ping(netip.MustParseAddr(args[0]))
 	case "serve":
 		err = serveSelf(args[0], args[1])
+	case "listen":
+		err = listen(args[0], args[1])
 	case "share":
 		shareListeners()
 	case "flood":
@@ -111,6 +113,23 @@ func useLoopback() error {
 		return err
 	}
 	_, err = net.Dial("tcp", listener.Addr().String())
+	return err
+}
+
+// listen writes to the file ready once it can be reached, and then answers everyone.
+func listen(address, ready string) error {
+	listener, err := net.Listen("tcp", address)
+	if err == nil {
+		err = os.WriteFile(ready, nil, 0o644)
+	}
+	for err == nil {
+		var conn net.Conn
+		if conn, err = listener.Accept(); err == nil {
+			fmt.Println("a visitor")
+			fmt.Fprintln(conn, "served")
+			conn.Close()
+		}
+	}
 	return err
 }
 

@@ -53,6 +53,7 @@ func Run(t *testing.T, subject Subject) {
 		{"commands", commandCases}, {"files", fileCases}, {"changes", changeCases}, {"isolation", isolationCases},
 		{"programs", programCases}, {"images", imageCases}, {"network", networkCases}, {"rules", ruleCases},
 		{"limits", limitCases}, {"lifetime", lifetimeCases}, {"crashes", crashCases},
+		{"open", openCases}, {"mounts", mountCases},
 	} {
 		t.Run(group.name, func(t *testing.T) { runCases(t, subject, group.cases, true) })
 	}

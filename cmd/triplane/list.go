@@ -18,7 +18,7 @@ func (c *cli) list() *cobra.Command {
 	var filter client.Filter
 	flags := command.Flags()
 	flags.StringVar((*string)(&filter.State), "state", "", "only jobs in this `state`")
-	flags.StringVar((*string)(&filter.WaitingFor), "waiting-for", "", "only jobs that wait for `this`: approval, resolution, signal or sleep")
+	flags.StringVar((*string)(&filter.WaitingFor), "waiting-for", "", "only jobs that wait for `this`: approval, resolution, signal, sleep or command")
 	flags.StringVar(&filter.Name, "name", "", "only jobs of this `name`")
 	flags.StringVar(&filter.Submitter, "submitter", "", "only jobs that this `caller` submitted")
 	labels := flags.StringArray("label", nil, "only jobs with this label, as `key=value`; may be repeated")

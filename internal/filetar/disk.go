@@ -74,7 +74,7 @@ func Unpack(r io.Reader, to string) error {
 	}
 	defer root.Close()
 	top, folders := "", map[string]bool{}
-	return Walk(r, func(h *tar.Header, content io.Reader) error {
+	return walk(r, func(h *tar.Header, content io.Reader) error {
 		if top == "" {
 			top = h.Name
 		} else if !folders[path.Dir(h.Name)] {

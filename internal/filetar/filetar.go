@@ -14,9 +14,9 @@ import (
 // ErrMalformed marks a tar file that cannot be read, or that holds what it may not.
 var ErrMalformed = errors.New("not a tar file of files, folders and symbolic links")
 
-// Walk calls visit with each entry and its content. A header has a clean relative name, which is "." for the top
+// walk calls visit with each entry and its content. A header has a clean relative name, which is "." for the top
 // folder, and nothing that describes an owner. It takes nothing in r on trust.
-func Walk(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
+func walk(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
 	for archive := tar.NewReader(r); ; {
 		header, err := archive.Next()
 		switch {
@@ -24,12 +24,10 @@ func Walk(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
 			// A store verifies a blob, and a connection tells an end from a cut, only at the last byte.
 			_, err = io.Copy(io.Discard, r)
 			return err
-		case errors.Is(err, tar.ErrHeader), errors.Is(err, io.ErrUnexpectedEOF):
+		case errors.Is(err, tar.ErrHeader):
 			return fmt.Errorf("%w: %w", ErrMalformed, err)
 		case err != nil:
 			return err
-		case header.Typeflag == tar.TypeXGlobalHeader: // as `git archive` writes
-			continue
 		}
 		if header, err = plain(header); err != nil {
 			return err
@@ -41,8 +39,7 @@ func Walk(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
 }
 
 func plain(h *tar.Header) (*tar.Header, error) {
-	// The format keeps the fractions of a second that build tools compare.
-	p := &tar.Header{Name: path.Clean(h.Name), Typeflag: h.Typeflag, Mode: h.Mode & int64(fs.ModePerm), ModTime: h.ModTime, Format: tar.FormatPAX}
+	p := &tar.Header{Name: path.Clean(h.Name), Typeflag: h.Typeflag, Mode: h.Mode & int64(fs.ModePerm)}
 	if path.IsAbs(p.Name) || strings.HasPrefix(p.Name+"/", "../") || p.Name == "." && h.Typeflag != tar.TypeDir {
 		return nil, fmt.Errorf("%w: %q lies outside its folder", ErrMalformed, h.Name)
 	}
@@ -64,37 +61,13 @@ func plain(h *tar.Header) (*tar.Header, error) {
 	return p, nil
 }
 
-// Rename copies a tar file with each entry under the name that rename gives it, or left out if that is empty.
-func Rename(w io.Writer, r io.Reader, rename func(name string) string) error {
-	archive := tar.NewWriter(w)
-	err := Walk(r, func(h *tar.Header, content io.Reader) error {
-		if h.Name = rename(h.Name); h.Name == "" {
-			return nil
-		}
-		return add(archive, h, content)
-	})
-	if err != nil {
-		return err
-	}
-	return archive.Close()
-}
-
-// One writes a tar file of one entry.
-func One(w io.Writer, h *tar.Header, content io.Reader) error {
-	archive := tar.NewWriter(w)
-	if err := add(archive, h, content); err != nil {
-		return err
-	}
-	return archive.Close()
-}
-
 func add(archive *tar.Writer, h *tar.Header, content io.Reader) error {
 	if err := archive.WriteHeader(h); err != nil || h.Size == 0 {
 		return err
 	}
 	_, err := io.CopyN(archive, content, h.Size)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("%w: %q ends before its %d bytes", ErrMalformed, h.Name, h.Size)
+	if errors.Is(err, io.EOF) {
+		return &fs.PathError{Op: "copy", Path: h.Name, Err: errors.New("it shrank while it was read")}
 	}
 	return err
 }

@@ -32,7 +32,7 @@ func tarOf(t *testing.T, entries ...string) *bytes.Buffer {
 }
 
 func names(t *testing.T, r io.Reader) (all []string) {
-	require.NoError(t, Walk(r, func(h *tar.Header, _ io.Reader) error {
+	require.NoError(t, walk(r, func(h *tar.Header, _ io.Reader) error {
 		all = append(all, h.Name)
 		return nil
 	}))
@@ -83,16 +83,10 @@ func TestAFileThatIsCutLeavesTheOldOne(t *testing.T) {
 	assert.Len(t, entries, 1)
 }
 
-func TestRename(t *testing.T) {
-	var renamed bytes.Buffer
-	require.NoError(t, Rename(&renamed, tarOf(t, "./", "./a/", "./a/b"), func(name string) string {
-		return map[string]string{"a": "x", "a/b": "x/y"}[name]
-	}))
-	assert.Equal(t, []string{"x", "x/y"}, names(t, &renamed))
-
+func TestOnlyFilesFoldersAndLinksAreTaken(t *testing.T) {
 	var device bytes.Buffer
-	require.NoError(t, One(&device, &tar.Header{Name: "gone", Typeflag: tar.TypeChar}, nil))
-	for _, r := range []io.Reader{&device, strings.NewReader("no tar file"), io.LimitReader(tarOf(t, "longer"), 512+3)} {
-		require.ErrorIs(t, Rename(io.Discard, r, strings.Clone), ErrMalformed)
+	require.NoError(t, add(tar.NewWriter(&device), &tar.Header{Name: "null", Typeflag: tar.TypeChar}, nil))
+	for _, r := range []io.Reader{&device, strings.NewReader(strings.Repeat("no tar file", 100))} {
+		require.ErrorIs(t, Unpack(r, filepath.Join(t.TempDir(), "out")), ErrMalformed)
 	}
 }

@@ -176,8 +176,12 @@ func (t *tap) shut() bool {
 }
 
 // fetch returns the whole answer to a request.
-func (c *Client) fetch(ctx context.Context, method, path string, body []byte) (answer []byte, err error) {
-	id := events.NewID()
+func (c *Client) fetch(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	return c.fetchAs(ctx, method, path, events.NewID(), body)
+}
+
+// fetchAs is fetch with a given request id.
+func (c *Client) fetchAs(ctx context.Context, method, path, id string, body []byte) (answer []byte, err error) {
 	err = c.persist(ctx, func(func()) error {
 		r, err := c.open(ctx, method, path, id, bytes.NewReader(body))
 		if err != nil {

@@ -86,7 +86,7 @@ func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	var err error
 	if route.Need != Anyone {
 		telemetry.Handled("http")
-		c, err = s.letIn(r, route.Need, end)
+		c, err = s.letIn(r, route, end)
 	}
 	if err == nil {
 		err = route.serve(answer, withCaller(r, c))
@@ -102,15 +102,18 @@ func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
 }
 
 // letIn returns the caller of a request that may go on. It ends the request if their token ends first.
-func (s *Service) letIn(r *http.Request, need Need, end context.CancelCauseFunc) (Caller, error) {
+func (s *Service) letIn(r *http.Request, route Route, end context.CancelCauseFunc) (Caller, error) {
 	c, err := s.authenticate(r, end)
 	if err == nil {
-		err = s.permit(c, need)
+		err = s.permit(c, route.Need)
 	}
-	if err == nil {
-		err = s.spend(c, need)
+	if err != nil {
+		return c, err
 	}
-	return c, err
+	if route.Light {
+		return c, s.spend(c, Read)
+	}
+	return c, s.spend(c, route.Need)
 }
 
 // noRoute answers what no route does.
@@ -138,13 +141,17 @@ func (s *Service) find(ctx context.Context, c Caller, id string) (job.Job, error
 	if err := s.permit(c, Read); err != nil {
 		return job.Job{}, err
 	}
-	if events.ValidID(id) {
-		switch head, err := s.logs.Load(ctx, events.Ref{Tenant: c.Tenant, ID: id}); {
+	return s.load(ctx, events.Ref{Tenant: c.Tenant, ID: id})
+}
+
+func (s *Service) load(ctx context.Context, ref events.Ref) (job.Job, error) {
+	if events.ValidID(ref.ID) {
+		switch head, err := s.logs.Load(ctx, ref); {
 		case err != nil || head.Exists():
 			return head.Job, err
 		case head.Expired:
-			return job.Job{}, events.Refuse(events.NotFound, "the job %s has expired: only its evidence is kept", id)
+			return job.Job{}, events.Refuse(events.NotFound, "the job %s has expired: only its evidence is kept", ref.ID)
 		}
 	}
-	return job.Job{}, events.Refuse(events.NotFound, "there is no job %s", strictyaml.Quote(id))
+	return job.Job{}, events.Refuse(events.NotFound, "there is no job %s", strictyaml.Quote(ref.ID))
 }

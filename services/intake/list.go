@@ -19,7 +19,7 @@ const (
 	pageEffort = 4000
 )
 
-var waitKinds = []events.WaitKind{events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep}
+var waitKinds = []events.WaitKind{events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep, events.ForCommand}
 
 // list gives the jobs that changed last, newest first.
 func (s *Service) list(w http.ResponseWriter, r *http.Request) error {

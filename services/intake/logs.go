@@ -96,39 +96,44 @@ func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 }
 
 func (l *logReader) stored(j job.Job, run *events.Run) error {
-	log, at := run.Stdout.Blob, j.Submission.Stores
+	log := run.Stdout.Blob
 	if l.tail.Stream == "stderr" {
 		log = run.Stderr.Blob
 	}
+	return l.sendLog(l.out, j, l.tail.Name+"."+l.tail.Stream, log, l.tail.Offset)
+}
+
+// sendLog sends a stored log from an offset on.
+func (s *Service) sendLog(out io.Writer, j job.Job, name string, log events.Blob, offset int64) error {
 	if log.Size == 0 {
 		return nil
 	}
 	// Cleanup removes a job's own copy only after the archive has one.
-	from := l.Stores.Job(l.tail.Job, at)
+	from := s.Stores.Job(j.Ref, j.Submission.Stores)
 	_, unread := from.Stat(log.Digest)
 	if unread == nil {
-		if unread = l.sendRest(from, log); !blob.Lost(unread) {
+		if unread = sendRest(out, from, log, offset); !blob.Lost(unread) {
 			return unread
 		}
 	}
-	d := l.Stores.Destination(at.Evidence)
-	err := l.sendRest(d.Job(l.tail.Job), log)
+	d := s.Stores.Destination(j.Submission.Stores.Evidence)
+	err := sendRest(out, d.Job(j.Ref), log, offset)
 	if !blob.Lost(err) {
 		return err
 	}
 	// It is lost only if the job's own store said so too, and is not merely away.
-	return cmp.Or(expired(d, j), damaged(l.tail.Name+"."+l.tail.Stream, unread))
+	return cmp.Or(expired(d, j), damaged(name, unread))
 }
 
-// sendRest sends a log from the reader's offset on, and none of it if it is damaged.
-func (l *logReader) sendRest(from blob.Bucket, log events.Blob) error {
-	return from.Rehearse(l.out, func(w io.Writer) error {
+// sendRest sends a blob from an offset on, and none of it if it is damaged.
+func sendRest(out io.Writer, from blob.Bucket, log events.Blob, offset int64) error {
+	return from.Rehearse(out, func(w io.Writer) error {
 		r, err := from.Open(log.Digest)
 		if err != nil {
 			return err
 		}
 		defer r.Close()
-		if _, err := io.CopyN(io.Discard, r, min(l.tail.Offset, log.Size)); err != nil {
+		if _, err := io.CopyN(io.Discard, r, min(offset, log.Size)); err != nil {
 			return err
 		}
 		_, err = io.Copy(w, r)

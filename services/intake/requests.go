@@ -87,7 +87,7 @@ func (s *Service) pass(ctx context.Context, c Caller, id string, request events.
 // needOf is what a request asks of its caller.
 func needOf(r events.Request) Need {
 	switch verbOf(r) {
-	case "cancel", "signal":
+	case "cancel", "signal", "network", "stop", "close":
 		return Submit
 	case "approve", "reject", "rerun", "resolve":
 		return Review
@@ -101,6 +101,7 @@ func verbOf(r events.Request) string {
 	asked := map[string]bool{
 		"submit": r.Submit != nil, "cancel": r.Cancel != nil, "signal": r.Signal != nil,
 		"approve": r.Approve != nil, "reject": r.Reject != nil, "rerun": r.Rerun != nil, "resolve": r.Resolve != nil,
+		"command": r.Command != nil, "network": r.Network != nil, "stop": r.Stop != nil, "close": r.Close != nil,
 	}
 	maps.DeleteFunc(asked, func(_ string, set bool) bool { return !set })
 	if len(asked) != 1 {
@@ -119,8 +120,8 @@ func checkRepeat(j job.Job, r events.Request) error {
 	return nil
 }
 
-// checkIndependence keeps whoever asked for a job from letting its writes go ahead. A job's submitters never
-// change, so there is no race for the scheduler to settle.
+// checkIndependence keeps whoever asked for a job from letting its writes go ahead. There is no race for the
+// scheduler to settle: a job takes no command, and so gains no submitter, while it waits for a person.
 func (s *Service) checkIndependence(c Caller, j job.Job, r events.Request) error {
 	alone := c.Operator && len(s.Config.Tenants) == 0
 	if ceiling := j.Submission.Ceiling; r.Approve == nil && r.Resolve == nil || alone || ceiling != nil && ceiling.SelfApproval {
@@ -130,7 +131,7 @@ func (s *Service) checkIndependence(c Caller, j job.Job, r events.Request) error
 	for _, submitter := range submitters(j) {
 		switch {
 		case c.is(submitter):
-			return events.Refuse(events.Forbidden, "%s submitted this job, or an earlier try of it, and so cannot %s it: %s", c.Name, verbOf(r), remedy)
+			return events.Refuse(events.Forbidden, "%s submitted this job, or an earlier try or a command of it, and so cannot %s it: %s", c.Name, verbOf(r), remedy)
 		case slices.Contains(c.makers, submitter):
 			return events.Refuse(events.Forbidden, "this token comes from %s, who submitted the job, and so cannot %s it: %s", submitter, verbOf(r), remedy)
 		}
@@ -138,9 +139,14 @@ func (s *Service) checkIndependence(c Caller, j job.Job, r events.Request) error
 	return nil
 }
 
-// submitters names whoever submitted a job, or a try before it.
+// submitters names whoever submitted a job or a try before it, sent it a command, or asked for a wider network.
 func submitters(j job.Job) []string {
-	names := slices.Concat(j.Submission.EarlierSubmitters, []string{j.Log[0].Request.By})
+	names := slices.Concat(j.Submission.EarlierSubmitters, []string{j.Log[0].Request.By}, j.Senders())
+	for _, r := range j.Requests() {
+		if r.Network != nil && len(r.Network.Widen) > 0 {
+			names = append(names, r.By)
+		}
+	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 

@@ -14,6 +14,8 @@ import (
 type Route struct {
 	Pattern string
 	Need    Need
+	// Light counts a request against the rate for reads, whatever it needs.
+	Light   bool
 	Summary string
 	// Query describes each parameter, by name.
 	Query map[string]Parameter
@@ -85,5 +87,6 @@ func (s *Service) routes() []Route {
 		[]Route{{Pattern: "GET /v1/openapi.json", Need: Anyone, Summary: "Get this description of the API", Answer: Content{Media: "application/json"}, serve: describeAPI}},
 		s.healthRoutes(), s.accessRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
 		s.imageRoutes(), s.pullingRoutes(),
+		s.openRoutes(), s.commandRoutes(), s.inputRoutes(), s.fileRoutes(),
 	)
 }

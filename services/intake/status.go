@@ -22,7 +22,7 @@ func (s *Service) statusRoutes() []Route {
 				"limit":       takes[int]("At most so many; 50 by default, and no page has more than 10,000"),
 				"cursor":      takes[string]("Where to go on; take it from the Link header"),
 				"state":       takes[events.State]("Only jobs in this state"),
-				"waiting_for": takes[events.WaitKind]("Only jobs that wait for this: approval, resolution, signal or sleep"),
+				"waiting_for": takes[events.WaitKind]("Only jobs that wait for this: approval, resolution, signal, sleep or command"),
 				"name":        takes[string]("Only jobs of this name"),
 				"submitter":   takes[string]("Only jobs that this caller submitted"),
 				"label":       takes[[]string]("Only jobs with this label, as key=value; repeat it to ask for several"),

@@ -53,7 +53,7 @@ var services = map[string]needs{
 			"triplane.inbox.>", "triplane.reply.>", "triplane.claim.>", "triplane.hook.>", "triplane.dead.letter",
 			"triplane.setting.token.>", "triplane.setting.drain.*", "triplane.setting.image.>", "triplane.setting.kept.>", "triplane.spent.>",
 			"triplane.alive.*", "triplane.tail.*", "triplane.handback.*", "triplane.images.*", "triplane.fleet.news",
-			"triplane.evidence.hold", "triplane.evidence.key",
+			"triplane.evidence.hold", "triplane.evidence.key", "triplane.command", "triplane.open.*.*",
 			// A dead letter is replayed on the subject that it came from.
 			"triplane.report.>", "triplane.work.>", "triplane.timer.due.>", "triplane.submit.*",
 		},
@@ -67,9 +67,9 @@ var services = map[string]needs{
 	"scheduler": {
 		sends: []string{
 			"triplane.log.>", "triplane.status.>", "triplane.work.>", "triplane.timer.>", "triplane.report.*.*", "triplane.dead.letter",
-			"triplane.setting.seats.*", "triplane.setting.kept.>", "triplane.offer.*", "triplane.stop.*",
+			"triplane.setting.seats.*", "triplane.setting.kept.>", "triplane.offer.*", "triplane.stop.*", "triplane.brief.*",
 		},
-		hears:    []string{"triplane.alive.scheduler", "triplane.fleet.news", "triplane.lend"},
+		hears:    []string{"triplane.alive.scheduler", "triplane.fleet.news", "triplane.lend", "triplane.command"},
 		answers:  []string{"intake", "scheduler", "executor"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Leases, bus.Settings, bus.Work},
 		erases:   []bus.Stream{bus.Work},
@@ -78,7 +78,10 @@ var services = map[string]needs{
 	},
 	"executor": {
 		sends: []string{"triplane.report.executor.*.*", "triplane.lease.*", "triplane.fleet.news", "triplane.lend"},
-		hears: []string{"triplane.alive.executor", "triplane.offer.*", "triplane.stop.*", "triplane.handback.*", "triplane.tail.*", "triplane.sweep.*", "triplane.images.*"},
+		hears: []string{
+			"triplane.alive.executor", "triplane.offer.*", "triplane.stop.*", "triplane.handback.*", "triplane.tail.*", "triplane.sweep.*", "triplane.images.*",
+			"triplane.brief.*", "triplane.open.*.*",
+		},
 	},
 	"evidence": {
 		sends:    []string{"triplane.report.*.*", "triplane.dead.letter"},

@@ -140,7 +140,24 @@ func (j Job) Closed() bool { return j.Opening.Closed || j.Outcome != nil }
 
 // ExpiresAt is when max_lifetime ends an open job, or zero.
 func (j Job) ExpiresAt() time.Time {
-	return time.Time{}
+	limit := j.Spec().SandboxTerms().MaxLifetime
+	if _, open := j.Spec().OpenStep(); !open || limit == 0 {
+		return time.Time{}
+	}
+	return j.Created().Add(time.Duration(limit))
+}
+
+// describeOpen corrects what an open step's last try says of it, since only closing finishes the step.
+func (j Job) describeOpen(s *events.StepStatus, finished bool) {
+	switch {
+	case finished:
+		s.State, s.Reason, s.Message = events.Succeeded, "", ""
+	case j.Live() || s.Tries == 0:
+	case j.Outcome != nil:
+		s.State, s.Reason, s.Message = j.Outcome.State, j.Outcome.Reason, j.Outcome.Message
+	default:
+		s.State, s.Reason, s.Message = events.Pending, "", ""
+	}
 }
 
 func (j Job) openStatus() *events.OpenStatus {
@@ -148,8 +165,12 @@ func (j Job) openStatus() *events.OpenStatus {
 	if !ok {
 		return nil
 	}
+	expires := j.ExpiresAt()
+	if end := j.Started().EndsAt; !end.IsZero() && (expires.IsZero() || end.Before(expires)) {
+		expires = end
+	}
 	return &events.OpenStatus{
 		Step: step.Name, Live: j.Live(), Closed: j.Closed(), Stopped: j.Opening.Stopped, Commands: j.CommandCount(),
-		Unfinished: j.Unfinished(), RolledBack: j.commands.rolledBack, Network: j.NetworkChanges(), ExpiresAt: j.ExpiresAt().UTC(),
+		Unfinished: j.Unfinished(), RolledBack: j.commands.rolledBack, Network: j.NetworkChanges(), ExpiresAt: expires.UTC(),
 	}
 }

@@ -176,7 +176,7 @@ func (j Job) Collected() *events.Result {
 // Output is what the last step to return data returned.
 func (j Job) Output() json.RawMessage {
 	for _, run := range slices.Backward(j.Runs) {
-		if run.Stage != events.StageCheck && run.Output != nil && run == j.LastRun(run.Name) {
+		if run.Stage != events.StageCheck && run.Output != nil && (run == j.LastRun(run.Name) || run.Stopped != "") {
 			return run.Output
 		}
 	}

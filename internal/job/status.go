@@ -120,6 +120,9 @@ func (j Job) stepStatuses(steps []contract.Step, finished int) []events.StepStat
 	for i, step := range steps {
 		s := events.StepStatus{Name: step.Name, State: events.Pending, Optional: step.Optional()}
 		switch {
+		case step.Open:
+			j.describeCommand(&s)
+			j.describeOpen(&s, i < finished)
 		case step.Sandboxed():
 			j.describeCommand(&s)
 		case i < finished:

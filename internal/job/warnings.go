@@ -31,6 +31,9 @@ func (j Job) warnings() []string {
 	for _, overrun := range j.Overruns() {
 		warnings = append(warnings, overrun.Message)
 	}
+	if n := j.commands.rolledBack; n > 0 {
+		warnings = append(warnings, fmt.Sprintf("an executor was lost, and with it the changes of commands that had ended (%d)", n))
+	}
 	if j.Cleanup != nil {
 		warnings = append(warnings, j.Cleanup.Unconfirmed...)
 	}

@@ -40,6 +40,12 @@ func (r *Redactor) Writer(w io.Writer) io.WriteCloser {
 	return &writer{to: w, rules: r.rules}
 }
 
+// Echo is Writer for a terminal, where each key must show as it is typed. As a Masker does, it lets up to three
+// bytes pass that could start a match, and overwrites the rest with asterisks, which keeps the screen's layout.
+func (r *Redactor) Echo(w io.Writer) io.WriteCloser {
+	return &writer{to: w, rules: r.rules, masks: true}
+}
+
 // String returns s redacted.
 func (r *Redactor) String(s string) string {
 	var out strings.Builder
@@ -61,19 +67,30 @@ type Findings struct {
 
 // Scan reads src to its end. After an error, the findings are those of what could be read.
 func (r *Redactor) Scan(src io.Reader) (Findings, error) {
-	w := &writer{to: io.Discard, rules: r.rules}
-	_, err := io.Copy(w, src)
+	s := r.Scanner()
+	_, err := io.Copy(s, src)
+	return s.Findings(), err
+}
+
+// Scanner is Scan for a stream that is written.
+type Scanner struct{ *writer }
+
+// Scanner returns a new one.
+func (r *Redactor) Scanner() Scanner { return Scanner{&writer{to: io.Discard, rules: r.rules}} }
+
+// Findings ends the stream.
+func (w Scanner) Findings() Findings {
 	_ = w.Close() // Discard never fails.
 
 	var found Findings
 	lists := [...]*[]string{knownSecret: &found.Secrets, tokenShape: &found.Shapes, operatorPattern: &found.Patterns}
 	for i, matched := range w.search.matched {
-		rule := r.rules().rules[i]
+		rule := w.rules().rules[i]
 		if list := lists[rule.kind]; matched && !slices.Contains(*list, rule.name) {
 			*list = append(*list, rule.name)
 		}
 	}
-	return found, err
+	return found
 }
 
 // Masker overwrites known secrets with asterisks and looks for nothing else. It keeps every length,

@@ -23,6 +23,16 @@ func Spec(spec contract.Job, r *redact.Redactor) *contract.Job {
 	return &spec
 }
 
+// Command returns a command of an open step redacted, or nil if it holds nothing to take out.
+func Command(original events.Command, r *redact.Redactor) *events.Command {
+	redacted := edit(&original, scrubber{r}.command)
+	before, _ := json.Marshal(original) // plain data
+	if after, _ := json.Marshal(redacted); bytes.Equal(before, after) {
+		return nil
+	}
+	return redacted
+}
+
 // Log returns the job with its log redacted. Only an executor knows the granted secrets, so if one found
 // any in the job file, its version is the one to start from.
 func Log(j job.Job, r *redact.Redactor) job.Job {
@@ -38,7 +48,13 @@ func Log(j job.Job, r *redact.Redactor) job.Job {
 		e := *original
 		e.Request = edit(e.Request, func(r *events.Request) {
 			r.Submit = edit(r.Submit, func(submission *events.Submission) { submission.Job = spec })
+			if sent, ok := j.CommandOf(r); ok && r.Command != nil && sent.End != nil {
+				r.Command = cmp.Or(sent.End.Redacted, r.Command)
+			}
 			s.request(r)
+		})
+		e.Activity = edit(e.Activity, func(a *events.Activity) {
+			a.Ends = editEach(a.Ends, func(end *events.CommandEnd) { end.Redacted = nil })
 		})
 		e.Attempt = edit(e.Attempt, func(a *events.Attempt) { a.Redacted = nil })
 		e.Action = edit(e.Action, s.action)
@@ -89,7 +105,18 @@ func (s scrubber) document(doc *json.RawMessage) {
 	}
 }
 
+func (s scrubber) command(c *events.Command) {
+	c.Exec = edit(c.Exec, func(e *events.Exec) {
+		s.text(&e.Run.Shell)
+		s.text(&e.Cwd)
+		e.Run.Args, e.Env = editEach(e.Run.Args, s.text), editValues(e.Env, s.text)
+	})
+	c.Write = edit(c.Write, func(w *events.FileWrite) { s.text(&w.Path) })
+	c.Read = edit(c.Read, func(r *events.FileRead) { s.text(&r.Path) })
+}
+
 func (s scrubber) request(r *events.Request) {
+	r.Command = edit(r.Command, s.command)
 	review := func(r *events.Review) { s.text(&r.Comment) }
 	r.Approve, r.Reject = edit(r.Approve, review), edit(r.Reject, review)
 	r.Cancel = edit(r.Cancel, func(c *events.Cancel) { s.text(&c.Comment) })

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -23,6 +24,12 @@ type Activity struct {
 	Checkpoint *events.Checkpoint  `json:"checkpoint,omitempty"`
 	// Resumed is a step of on_resume that has ended.
 	Resumed *events.Run `json:"resumed,omitempty"`
+}
+
+// Hook is a step of on_resume, and the number of its next try.
+type Hook struct {
+	Step contract.Step `json:"step"`
+	Try  int           `json:"try"`
 }
 
 // BriefSubject reaches one executor process. It takes a Brief.

@@ -114,5 +114,5 @@ type Order struct {
 	Brief *Brief `json:"brief,omitempty"`
 	Own   int    `json:"own,omitempty"`
 	// OnResume is what to run in an open step's sandbox before any command.
-	OnResume []contract.Step `json:"on_resume,omitempty"`
+	OnResume []Hook `json:"on_resume,omitempty"`
 }

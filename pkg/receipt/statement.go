@@ -24,6 +24,8 @@ const (
 	EventsFile  = "events.jsonl"
 	// ArtifactsDir is followed by an artifact's path in the workspace.
 	ArtifactsDir = "artifacts/"
+	// CommandsDir is followed by the number of an open step's command, and .stdout or .stderr.
+	CommandsDir = "commands/"
 )
 
 // The types that a statement declares.
@@ -96,6 +98,8 @@ type Run struct {
 	Attempts []Attempt    `json:"attempts"`
 	Commands []Command    `json:"commands"`
 	Usage    events.Usage `json:"usage"`
+	// Open is set for a job that has an open step. Its commands are in the trace, and Commands has each of its sandboxes.
+	Open *OpenStep `json:"open,omitempty"`
 	// Diff is absent if the job ended before it could be taken.
 	Diff      *Diff                  `json:"diff,omitempty"`
 	Artifacts map[string]events.Blob `json:"artifacts,omitempty"`
@@ -148,7 +152,19 @@ type Command struct {
 	// ExitCode is null if nobody saw the command end.
 	ExitCode *int            `json:"exit_code"`
 	Failure  *events.Failure `json:"failure,omitempty"`
-	Usage    events.Usage    `json:"usage"`
+	// Stopped says why a sandbox of an open step was stopped.
+	Stopped events.Reason `json:"stopped,omitempty"`
+	Usage   events.Usage  `json:"usage"`
+}
+
+// OpenStep sums up an open step.
+type OpenStep struct {
+	Step     string `json:"step"`
+	Commands int    `json:"commands"`
+	// Senders are the callers who sent them.
+	Senders []string `json:"senders,omitempty"`
+	// Network lists each narrowing, and each widening that a reviewer approved, in order.
+	Network []events.NetworkChange `json:"network,omitempty"`
 }
 
 // Diff describes patch.diff.
@@ -173,6 +189,8 @@ type TraceLine struct {
 	SelfReported bool            `json:"self_reported"`
 	Command      *Command        `json:"command,omitempty"`
 	Event        json.RawMessage `json:"event,omitempty"`
+	// Sent is a command that a caller sent to an open step.
+	Sent *events.CommandStatus `json:"sent,omitempty"`
 }
 
 // Receipt says how a job ended, who decided it, what was written elsewhere, and what was cleaned up.

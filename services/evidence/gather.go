@@ -35,6 +35,7 @@ func (g *gathering) gather() error {
 		g.write(receipt.TraceFile, g.trace),
 		g.write(receipt.NetworkFile, g.network),
 		g.logs(),
+		g.outputs(),
 		g.result(),
 	)
 	g.found.InputManifest = g.files[receipt.InputsFile]
@@ -87,10 +88,14 @@ func (g *gathering) unlessLost(name string, err error) error {
 
 func (g *gathering) inputs(w io.Writer) error { return writeLines(w, statement.Inputs(g.Job)) }
 
-// trace lists each command, and after it the events that it reported.
+// trace lists each command, and after it what it was sent and the events that it reported.
 func (g *gathering) trace(w io.Writer) error {
+	sent := g.sentByTry()
 	for _, run := range g.Runs {
 		lines := []receipt.TraceLine{{Step: run.Name, Try: run.Try, Command: new(statement.Command(g.Job, run))}}
+		if step, _ := g.Named(run.Name); step.Open {
+			lines = append(lines, sent[run.Try]...)
+		}
 		reported, err := g.read(receipt.TraceFile, run.Trace)
 		if err != nil {
 			return err
@@ -102,7 +107,7 @@ func (g *gathering) trace(w io.Writer) error {
 			return err
 		}
 	}
-	return nil
+	return writeLines(w, sent[0]...)
 }
 
 func (g *gathering) network(w io.Writer) error {
@@ -140,8 +145,8 @@ func (g *gathering) decisions(run *events.Run) ([]byte, error) {
 // logs gives the plain name to the latest try of each command.
 func (g *gathering) logs() error {
 	for _, run := range g.Runs {
-		if run.Stdout.Blob.Digest == "" {
-			continue // lost with its executor
+		if step, _ := g.Named(run.Name); step.Open || run.Stdout.Blob.Digest == "" {
+			continue // it has none of its own, or was lost with its executor
 		}
 		name := "logs/" + run.Name
 		if run != g.LastRun(run.Name) {

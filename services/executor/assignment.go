@@ -14,6 +14,7 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/desk"
 	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/spool"
@@ -44,6 +45,7 @@ type assignment struct {
 	files      blob.Bucket
 	layers     blob.Bucket
 	streams    *streams
+	desk       *desk.Desk
 	// unread says why some of the grants could not be had. The first task reports it.
 	unread   error
 	grants   []gateway.Grant
@@ -59,7 +61,7 @@ type assignment struct {
 
 func newAssignment(e *Executor, driver sandbox.Driver, t *term, item work.Item) *assignment {
 	a := &assignment{
-		Executor: e, Driver: driver, term: t, done: make(chan struct{}), claimed: make(chan struct{}),
+		Executor: e, Driver: driver, term: t, done: make(chan struct{}), claimed: make(chan struct{}), desk: desk.New(),
 		job: item.Job, turn: item.Turn, submission: item.Submission, terms: item.Submission.Job.Contract.Execution,
 		files: e.Stores.Job(item.Job, item.Submission.Stores), layers: e.Stores.Checkpoints(item.Job, item.Submission.Stores),
 	}
@@ -74,6 +76,7 @@ func (a *assignment) close() {
 	a.cancel(errStopped)
 	a.destroyBox()
 	a.streams.close()
+	a.desk.Close()
 	switch source := a.submission.Job.Source; {
 	case a.base == nil:
 	case source != nil && source.Archive != "":
@@ -121,6 +124,8 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 	case err != nil || a.stopped():
 	case refusal != nil:
 		err = refusal
+	case order.Brief != nil:
+		p.Run, err = a.sit(order)
 	case order.Assignment.Task.Kind == events.TaskRun:
 		p.Run, err = a.run(order)
 	case order.Assignment.Task.Kind == events.TaskCollect:
@@ -132,7 +137,9 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 		p.Base = &events.Base{Commit: a.base.Commit, Tree: a.base.Tree}
 	}
 
-	p.Leaving = a.shift.taking.Err() != nil || a.stopped()
+	// A desk serves one sandbox, so a step that is to go on in another is handed back.
+	resumes := p.Run != nil && p.Run.Stopped != ""
+	p.Leaving = a.shift.taking.Err() != nil || a.stopped() || resumes
 	if p.Leaving || err != nil || p.Fault != nil || p.Run == nil {
 		a.destroyBox()
 	}
@@ -153,7 +160,7 @@ func (a *assignment) blame(err error) (failure, fault *events.Failure) {
 	if f, ok := errors.AsType[*workspace.Failure](err); ok {
 		return &events.Failure{Reason: events.Reason(f.Reason), Message: a.redactor.String(f.Message)}, nil
 	}
-	if err == nil || a.stopped() {
+	if err == nil || a.stopped() && !errors.Is(err, errUnsaved) {
 		return nil, nil
 	}
 	a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("attempt failed")

@@ -65,7 +65,7 @@ func (a *assignment) openBox(order *work.Order) error {
 	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
 		Name: fmt.Sprintf("%s-%d", a.job.ID, order.Turn), Image: image,
 		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources,
-		Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network,
+		Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network, Open: order.Brief != nil,
 	})
 	if err != nil {
 		network.Close()

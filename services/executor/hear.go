@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,8 +24,8 @@ const (
 )
 
 // hear takes what a command left in its outbox: its output, its own tool events, and risks.
-func (a *assignment) hear(run *events.Run) error {
-	output, refusal, err := a.readOutbox(outputFile, maxOutput)
+func (a *assignment) hear(ctx context.Context, run *events.Run) error {
+	output, refusal, err := a.readOutbox(ctx, outputFile, maxOutput)
 	if err != nil {
 		return err
 	}
@@ -37,7 +38,7 @@ func (a *assignment) hear(run *events.Run) error {
 		run.Failure = failure(events.ReasonInvalidOutput, "what %s wrote to $TRIPLANE_OUTPUT cannot be used: %s", run.Name, refusal)
 	}
 
-	risks, refusal, err := a.readOutbox(risksFile, maxRisksFile)
+	risks, refusal, err := a.readOutbox(ctx, risksFile, maxRisksFile)
 	if err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func (a *assignment) hear(run *events.Run) error {
 		run.Risks = []string{"it reported risks that could not be read: " + refusal}
 	}
 
-	trace, refusal, err := a.readOutbox(traceFile, maxTrace)
+	trace, refusal, err := a.readOutbox(ctx, traceFile, maxTrace)
 	if err != nil {
 		return err
 	}
@@ -55,8 +56,8 @@ func (a *assignment) hear(run *events.Run) error {
 }
 
 // readOutbox returns a file, which need not exist, or the reason that it is refused.
-func (a *assignment) readOutbox(path string, limit contract.Size) (data []byte, refusal string, err error) {
-	data, err = a.box.ReadFile(a.ctx, path, int64(limit))
+func (a *assignment) readOutbox(ctx context.Context, path string, limit contract.Size) (data []byte, refusal string, err error) {
+	data, err = a.box.ReadFile(ctx, path, int64(limit))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, "", nil

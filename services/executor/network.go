@@ -12,10 +12,7 @@ import (
 
 // online puts a command's network policy in force while it runs, and stores each decision.
 func (a *assignment) online(order *work.Order, run *events.Run, command func() error) error {
-	log := &networkLog{store: func(n int, part []byte) error {
-		_, err := a.files.PutNamed(work.NetworkPart(run.Name, run.Try, n), part)
-		return err
-	}}
+	log := a.newNetworkLog(run)
 	step := gateway.Step{Name: run.Name, Try: run.Try, Network: order.Step.Network, Granted: order.Granted}
 	if err := a.box.network.Begin(step, log); err != nil {
 		return err
@@ -28,6 +25,13 @@ func (a *assignment) online(order *work.Order, run *events.Run, command func() e
 	}
 	run.Network, storeErr = a.files.PutBytes(log.close())
 	return errors.Join(commandErr, endErr, storeErr)
+}
+
+func (a *assignment) newNetworkLog(run *events.Run) *networkLog {
+	return &networkLog{store: func(n int, part []byte) error {
+		_, err := a.files.PutNamed(work.NetworkPart(run.Name, run.Try, n), part)
+		return err
+	}}
 }
 
 // networkLog stores decisions in parts as they come, so that a command which is lost with its executor

@@ -27,7 +27,7 @@ func (a *assignment) run(order *work.Order) (*events.Run, error) {
 	run := &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now()}
 	err := a.online(order, run, func() error { return a.execute(order, run) })
 	if err == nil && !a.stopped() {
-		err = a.hear(run)
+		err = a.hear(a.ctx, run)
 	}
 	if err == nil && !a.stopped() {
 		err = a.checkpoint(order, run, run.Failure != nil)
@@ -64,12 +64,7 @@ func (a *assignment) execute(order *work.Order, run *events.Run) error {
 		Argv: step.Run.Argv(), Shell: step.Run.Shell != "", Env: a.environment(step), Dir: a.workingDir(step), Stdout: redactedOut, Stderr: redactedErr,
 	})
 	run.Usage = events.Usage{ElapsedMS: time.Since(run.Started).Milliseconds(), CPUMS: result.CPU.Milliseconds(), PeakMemoryBytes: result.PeakMemory}
-	for limit, reached := range map[string]bool{"memory": result.OutOfMemory, "disk": result.OutOfDisk, "processes": result.OutOfProcesses} {
-		if reached {
-			run.Reached = append(run.Reached, limit)
-		}
-	}
-	slices.Sort(run.Reached)
+	run.Reached = reached(result)
 	switch {
 	case err != nil:
 	case result.Killed:
@@ -78,6 +73,17 @@ func (a *assignment) execute(order *work.Order, run *events.Run) error {
 		run.ExitCode, run.Failure = &result.ExitCode, a.judge(run, result)
 	}
 	return errors.Join(err, redactedOut.Close(), redactedErr.Close(), a.store(stdout, &run.Stdout), a.store(stderr, &run.Stderr))
+}
+
+// reached names the limits that a command ran into.
+func reached(r sandbox.Result) (limits []string) {
+	for limit, hit := range map[string]bool{"memory": r.OutOfMemory, "disk": r.OutOfDisk, "processes": r.OutOfProcesses} {
+		if hit {
+			limits = append(limits, limit)
+		}
+	}
+	slices.Sort(limits)
+	return limits
 }
 
 // judge says why a command that ended by itself failed, if it did.

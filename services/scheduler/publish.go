@@ -24,13 +24,19 @@ type sent struct {
 }
 
 // publish sends all that a job is owed, and its status.
-func (s *scheduler) publish(ctx context.Context, j job.Job, now time.Time) error {
+func (s *scheduler) publish(ctx context.Context, j job.Job, event machine.Event) error {
+	now := event.Time
 	known, _ := s.sent.Get(j.Ref)
 	defer func() { s.sent.Add(j.Ref, known) }()
 
 	debt := machine.Owed(j, now)
 	if debt.Stop != "" {
 		if err := bus.Notify(s.bus, work.StopSubject(debt.Stop), j.Ref); err != nil {
+			return err
+		}
+	}
+	if debt.Brief != nil {
+		if err := bus.Notify(s.bus, work.BriefSubject(j.Assignment.Executor), debt.Brief); err != nil {
 			return err
 		}
 	}
@@ -47,6 +53,9 @@ func (s *scheduler) publish(ctx context.Context, j job.Job, now time.Time) error
 			return err
 		}
 		known.timer = debt.Wake
+	}
+	if j.Live() && routine(event) {
+		return nil
 	}
 	return s.publishStatus(ctx, j, &known)
 }

@@ -69,6 +69,7 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseAcquire, slots, keep.Acquire) })
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseSave, slots, keep.Save) })
 	group.Go(func() error { return lendBlobs(ctx, b, s.logs, files) })
+	group.Go(func() error { return s.takeCommands(ctx) })
 	return group.Wait()
 }
 
@@ -88,7 +89,7 @@ func readRequest(m bus.Message) (machine.Event, error) {
 
 func readReport(m bus.Message) (machine.Event, error) {
 	report, err := events.Decode[work.Report](m.Data)
-	if err == nil && bus.FromExecutor(m.Subject) && report != (work.Report{Turn: report.Turn, Claim: report.Claim, Progress: report.Progress}) {
+	if err == nil && bus.FromExecutor(m.Subject) && report != (work.Report{Turn: report.Turn, Claim: report.Claim, Progress: report.Progress, Activity: report.Activity}) {
 		err = errors.New("an executor reported on the work of another service")
 	}
 	if err != nil {
@@ -151,7 +152,7 @@ func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Ev
 		case event.Survey != nil && head.Revision() == before.Revision():
 			return head.Job, verdict, nil // it took the place of no message and no timer
 		default:
-			return head.Job, verdict, s.publish(ctx, head.Job, event.Time)
+			return head.Job, verdict, s.publish(ctx, head.Job, event)
 		}
 	}
 }

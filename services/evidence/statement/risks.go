@@ -29,6 +29,7 @@ func risks(j job.Job, found Found) []events.Risk {
 	list.ofSandbox(j)
 	list.ofNetwork(j)
 	list.ofCommands(j)
+	list.ofSent(j)
 	list = append(list, j.Overruns()...)
 	list.ofChanges(found.Manifest.Changes)
 	if result := j.Collected(); result != nil {
@@ -98,6 +99,8 @@ func (l *riskList) ofCommands(j job.Job) {
 		case run.Failure == nil:
 		case run.Failure.Reason == events.ReasonPlatformFault:
 			l.add("interrupted", "the platform failed at try %d of %s: %s", run.Try, run.Name, run.Failure.Message)
+		case run.Stdout.Blob.Digest == "" && step.Open:
+			l.add("interrupted", "sandbox %d of %s was lost with its executor, and so was its last second of network decisions", run.Try, run.Name)
 		case run.Stdout.Blob.Digest == "":
 			l.add("interrupted", "try %d of %s was lost with its executor, and so were its output and its last second of network decisions", run.Try, run.Name)
 		case run == last && step.Optional():

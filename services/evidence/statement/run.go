@@ -32,7 +32,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		Contract: *spec.Contract, ContractName: spec.ContractName, ContractVersion: events.BlobOf(terms).Digest,
 		PolicyVersion: j.Submission.Policy, Ceiling: j.Submission.Ceiling, Stores: j.Submission.Stores, Image: spec.Contract.Execution.Image,
 		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants, Actions: j.Submission.Actions,
-		Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
+		Open: open(j), Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
 		Blocked:    append([]events.Blocked{}, status.Blocked...),
 		Conditions: conditions(j), Risks: risks(j, found), Missing: missing(j, found),
@@ -73,7 +73,7 @@ func Command(j job.Job, r *events.Run) receipt.Command {
 	step, _ := j.Named(r.Name)
 	return receipt.Command{
 		Stage: r.Stage, Name: r.Name, Try: r.Try, Epoch: r.Epoch,
-		Argv: step.Run.Argv(), Env: step.Env, Cwd: step.Cwd, Optional: step.Optional(),
+		Argv: append([]string{}, step.Run.Argv()...), Stopped: r.Stopped, Env: step.Env, Cwd: step.Cwd, Optional: step.Optional(),
 		Started: r.Started.UTC(), ExitCode: r.ExitCode, Failure: r.Failure, Usage: r.Usage,
 	}
 }

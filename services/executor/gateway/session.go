@@ -54,6 +54,8 @@ type Step struct {
 	Network *contract.StepNetwork
 	// Granted are entries that a reviewer added. They are allowed as well, though deny still wins.
 	Granted []string
+	// Changes are what became of an open step's network before this try.
+	Changes []events.NetworkChange
 }
 
 // Session is one sandbox's gateway. Outside a step it denies everything. It is safe for concurrent use.
@@ -122,6 +124,13 @@ func (s *Session) Begin(st Step, log io.Writer) error {
 	p, err := policy.New(s.network, st.Network, st.Granted)
 	if err != nil {
 		return err
+	}
+	for _, change := range st.Changes {
+		if change.Narrow != nil {
+			p = p.Narrow(*change.Narrow)
+		} else if p, err = p.Widen(change.Widen); err != nil {
+			return err
+		}
 	}
 	if s.ceiling != nil {
 		p = p.Under(s.ceiling.Network.Allow)

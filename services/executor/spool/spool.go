@@ -90,6 +90,13 @@ func (s *Spool) Discard() {
 	s.wake()
 }
 
+// Changed is closed by the next write, or by the end of the stream.
+func (s *Spool) Changed() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changed
+}
+
 // Read returns up to most bytes from offset, waiting for some until ctx ends. It reports over when there
 // are none and none will come.
 func (s *Spool) Read(ctx context.Context, offset, most int64) (data []byte, over bool) {

@@ -40,6 +40,8 @@ func (d *decision) nextStep() { d.Step, d.Failures, d.Granted = d.Step+1, 0, nil
 
 func (d *decision) begin(step contract.Step, stage events.Stage) bool {
 	switch {
+	case step.Open:
+		return d.open(step)
 	case len(d.Wanted) > 0:
 		why := fmt.Sprintf("%s failed after it was denied %s", step.Name, strings.Join(d.Wanted, ", "))
 		return d.seal() || d.review(events.Wait{Step: step.Name, Why: why, Hosts: d.Wanted}, 0)

@@ -70,11 +70,20 @@ func (d *decision) progress(p *work.Progress) {
 	}
 	switch {
 	case !answers(p, d.Assignment.Task):
-		d.lose(&events.Failure{Reason: events.ReasonPlatformFault, Message: "the executor reported on a task that it was not given"}, nil)
+		d.lose(overstep(), nil)
+		return
+	case p.Fault != nil && p.Run == nil:
+		d.leave() // there was no sandbox, so no command is lost
+		d.fault(p.Fault, nil)
 		return
 	case p.Fault != nil:
 		d.lose(p.Fault, p.Run)
 		return
+	}
+	d.leave()
+	switch {
+	case p.Run != nil && d.Live():
+		d.stopped(*p.Run)
 	case p.Run != nil:
 		d.ran(*p.Run)
 	case p.Result != nil:
@@ -166,7 +175,17 @@ func wanted(run events.Run, granted []string, most *events.Ceiling) []string {
 
 // lose ends an assignment that the platform failed. Whatever is known of its command is kept.
 func (d *decision) lose(fault *events.Failure, partial *events.Run) {
+	if d.Live() {
+		d.loseSandbox(fault)
+	}
+	d.fault(fault, partial)
+}
+
+func (d *decision) fault(fault *events.Failure, partial *events.Run) {
 	a := d.Assignment
+	if d.Live() {
+		d.Uncollected = true // its checkpoints stand
+	}
 	if a.Task.Kind == events.TaskRun {
 		run := events.Run{Stage: a.Task.Stage, Name: a.Task.Name, Try: a.Task.Try, Epoch: a.Epoch, Started: a.Task.Since}
 		if partial != nil {
@@ -187,6 +206,10 @@ func (d *decision) lose(fault *events.Failure, partial *events.Run) {
 	if d.Phase == events.PhaseExecute {
 		d.Due = d.now.Add(backoff(max(d.Faults, 1)))
 	}
+}
+
+func overstep() *events.Failure {
+	return &events.Failure{Reason: events.ReasonPlatformFault, Message: "the executor reported on a task that it was not given"}
 }
 
 func lost(a *events.Assignment, why string) *events.Failure {

@@ -45,10 +45,11 @@ func Decide(j job.Job, event Event) (*events.Entry, work.Verdict) {
 		return nil, work.Verdict{Refusal: refusal}
 	}
 	if d.entry.Type == "" {
-		return nil, verdict(j, event.Report)
+		return nil, verdict(j, event)
 	}
+	d.dropCommands()
 	d.entry.Position = d.Position
-	return d.entry, verdict(j.With(d.entry), event.Report)
+	return d.entry, verdict(j.With(d.entry), event)
 }
 
 // decision is a working copy of a job. Handlers change its Position and put facts in its entry.

@@ -120,11 +120,12 @@ func TestAnEventThatWasLoggedIsNeverLoggedAgain(t *testing.T) {
 func TestDecideChangesNothingAndAlwaysDecidesTheSame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		live(t, func(s *script, event machine.Event) {
-			// Spare room shows an append that would write into a log which others share.
+			// A longer log in the same array shows an append that would write into what others share.
 			j := s.Job
 			j.Log = slices.Grow(slices.Clone(j.Log), 1)
+			longer := j.With(&events.Entry{Type: "another's"})
 			input := func() string {
-				text, err := json.Marshal([]any{j.Position, j.Log[:len(j.Log)+1], event})
+				text, err := json.Marshal([]any{j.Position, longer.Log, event})
 				require.NoError(t, err)
 				return string(text)
 			}

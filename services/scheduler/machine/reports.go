@@ -20,6 +20,8 @@ func (d *decision) report(r *work.Report) {
 		d.acquired(r.Acquired)
 	case r.Saved != nil && d.Phase == events.PhaseSave:
 		d.saved(*r.Saved)
+	case r.Activity != nil && holds(d.Job, r.Activity.Executor):
+		d.heard(r.Activity)
 	case r.Seal != nil && d.Phase == events.PhaseSeal:
 		d.entry.Seal, d.Sealed = r.Seal, true
 		d.record("sealed")
@@ -38,10 +40,14 @@ func holds(j job.Job, executor string) bool {
 	return j.Assignment != nil && j.Assignment.Executor == executor
 }
 
-// verdict answers a report from the state alone, so a repeated report gets the same answer as the first.
-func verdict(j job.Job, r *work.Report) work.Verdict {
-	switch {
+// verdict answers an event from the state alone, so a repeated one gets the same answer as the first.
+func verdict(j job.Job, event Event) work.Verdict {
+	switch r := event.Report; {
+	case event.Request != nil && event.Request.Command != nil:
+		return commandVerdict(j, event.Request)
 	case r == nil:
+	case r.Activity != nil:
+		return work.Verdict{Proceed: holds(j, r.Activity.Executor) && r.Turn == j.Turn && r.Activity.Serial <= j.Opening.Heard}
 	case r.Claim != nil && holds(j, r.Claim.Executor) && began(j) == r.Turn,
 		r.Progress != nil && holds(j, r.Progress.Executor) && began(j) < r.Turn:
 		return work.Verdict{Order: order(j)}
@@ -72,6 +78,9 @@ func order(j job.Job) *work.Order {
 		o.Steps, o.Replies, o.Whole = j.Checkpoints(events.StageStep), j.Replies(), needsWhole(j)
 	} else if j.Result != nil {
 		o.Steps = j.Result.Applied
+	}
+	if o.Brief = brief(j); o.Brief != nil {
+		o.Whole, o.Own, o.OnResume = true, j.OwnLayers(), onResume(j)
 	}
 	inherit(j, o)
 	return o

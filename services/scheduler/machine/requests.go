@@ -10,6 +10,9 @@ import (
 
 // request takes in what a caller asked, or says why not.
 func (d *decision) request(r *events.Request) *events.Error {
+	if r.Command != nil && d.Exists() {
+		return d.command(r)
+	}
 	for _, earlier := range d.Requests() {
 		if earlier.ID == r.ID && earlier.By == r.By {
 			return nil
@@ -23,6 +26,8 @@ func (d *decision) request(r *events.Request) *events.Error {
 		return events.Refuse(events.NotFound, "there is no job %s", d.ID)
 	case r.Cancel != nil && d.Outcome != nil && d.Outcome.State == events.Cancelled:
 		return nil
+	case r.Close != nil && d.Opening.Closed:
+		return d.steer(r)
 	case d.Outcome != nil:
 		return events.Refuse(events.Conflict, "it is too late: the job's outcome is %s", d.Outcome.State)
 	case r.Cancel != nil:
@@ -41,6 +46,8 @@ func (d *decision) request(r *events.Request) *events.Error {
 		return d.signal(r.Signal.Name)
 	case r.Resolve != nil:
 		return d.resolve(r.By, r.Resolve)
+	case r.Stop != nil, r.Close != nil, r.Network != nil:
+		return d.steer(r)
 	default:
 		return events.Refuse(events.Invalid, "the request asks for nothing")
 	}
@@ -95,6 +102,10 @@ func (d *decision) approve(r *events.Review) *events.Error {
 	}
 	if failed := d.FailedChecks(); len(failed) > 0 {
 		return events.Refuse(events.Conflict, "a required check failed (%s): rerun it before approving", strings.Join(failed, ", "))
+	}
+	if d.atOpenStep() {
+		d.widen()
+		return nil
 	}
 	d.record("approved")
 	if len(d.Wanted) > 0 {

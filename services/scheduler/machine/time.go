@@ -27,6 +27,8 @@ func (d *decision) tick(t *Tick) {
 		d.lose(lost(a, "stopped renewing its lease"), nil)
 	case a != nil && passed(a.Deadline, d.now):
 		d.lose(lost(a, "stopped reporting"), nil)
+	case passed(expiry(d.Job), d.now):
+		d.expire()
 	case d.Wait == nil || !passed(d.Wait.Until, d.now):
 	case d.Wait.For == events.ForSleep:
 		d.record("slept")
@@ -48,6 +50,14 @@ func deadline(j job.Job) time.Time {
 	return j.Created().Add(time.Duration(j.Spec().Timeout))
 }
 
+// expiry is when max_lifetime closes the open step, if it is still to be closed.
+func expiry(j job.Job) time.Time {
+	if j.Closed() {
+		return time.Time{}
+	}
+	return j.ExpiresAt()
+}
+
 // late reports whether a deadline has passed whose timer has not been seen yet. Nothing that comes in
 // between may beat it.
 func (d *decision) late() bool {
@@ -63,6 +73,8 @@ type Debt struct {
 	Work *work.Item
 	// Stop names an executor that is to be told to stop the job.
 	Stop string
+	// Brief is for the executor of an open step.
+	Brief *work.Brief
 	// Wake is when a timer is to fire. Every job that is not final has one, so a job that lost its work
 	// in any way is found, and gets it again.
 	Wake time.Time
@@ -73,7 +85,7 @@ func Owed(j job.Job, now time.Time) Debt {
 	if !j.Exists() || j.Phase == events.PhaseDone {
 		return Debt{}
 	}
-	debt := Debt{Wake: wake(j, now)}
+	debt := Debt{Wake: wake(j, now), Brief: brief(j)}
 	switch a := j.Assignment; {
 	case a != nil && a.Stop:
 		debt.Stop = a.Executor
@@ -102,7 +114,7 @@ func wake(j job.Job, now time.Time) time.Time {
 		deadlines = append(deadlines, j.Due)
 	}
 	if j.Outcome == nil {
-		deadlines = append(deadlines, deadline(j), sandboxEnd(j))
+		deadlines = append(deadlines, deadline(j), sandboxEnd(j), expiry(j))
 	}
 	if j.Wait != nil {
 		deadlines = append(deadlines, j.Wait.Until)

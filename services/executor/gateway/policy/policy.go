@@ -45,11 +45,16 @@ type Ask struct {
 type Policy struct {
 	allowAll             bool
 	allow, deny, granted rules
-	// step, unless nil, bounds the contract. Each of narrowings bounds what was granted too.
-	step       *rules
-	narrowings []rules
+	// step, unless nil, bounds the contract. Each of changes, in order, bounds what was granted too, or gives some back.
+	step    *rules
+	changes []change
 	// ceiling, unless nil, bounds the operator's vouching.
 	ceiling *rules
+}
+
+type change struct {
+	rules
+	widens bool
 }
 
 // New combines a contract's network with a step's, which may be nil, and with the entries that a
@@ -59,14 +64,22 @@ func New(network contract.Network, step *contract.StepNetwork, granted []string)
 	if step != nil {
 		p.step = new(compile(step.Allow))
 	}
-	for _, entry := range granted {
-		r, err := contract.ParseNetworkRule(entry)
-		if err != nil {
-			return Policy{}, fmt.Errorf("granted network entry: %w", err)
-		}
-		p.granted = append(p.granted, newRule(r))
+	var err error
+	if p.granted, err = parse(granted); err != nil {
+		return Policy{}, err
 	}
 	return p, nil
+}
+
+func parse(entries []string) (list rules, err error) {
+	for _, entry := range entries {
+		r, err := contract.ParseNetworkRule(entry)
+		if err != nil {
+			return nil, fmt.Errorf("granted network entry: %w", err)
+		}
+		list = append(list, newRule(r))
+	}
+	return list, nil
 }
 
 // Under returns the policy of a job that has a ceiling. The operator's word on a name's addresses is the same for
@@ -78,8 +91,16 @@ func (p Policy) Under(listed []contract.NetworkRule) Policy {
 
 // Narrow returns the policy that allows only what both p and the list do.
 func (p Policy) Narrow(to contract.StepNetwork) Policy {
-	p.narrowings = append(slices.Clip(p.narrowings), compile(to.Allow))
+	p.changes = append(slices.Clip(p.changes), change{rules: compile(to.Allow)})
 	return p
+}
+
+// Widen returns the policy in which the step's list and earlier narrowings no longer bound these entries. They
+// still get no more than the contract allows, or a reviewer granted.
+func (p Policy) Widen(entries []string) (Policy, error) {
+	list, err := parse(entries)
+	p.changes = append(slices.Clip(p.changes), change{rules: list, widens: true})
+	return p, err
 }
 
 // Judge decides. A name must pass twice: before it is resolved, and then with each address.
@@ -108,14 +129,20 @@ func (p Policy) listed(a Ask) events.NetworkReason {
 	if !reason.Allows() && p.allowAll && a.Use != Passthrough {
 		reason = events.NetAllowAll
 	}
+	most := reason
 	if p.step != nil {
 		reason = p.step.bound(a, reason)
 	}
 	if !reason.Allows() && p.granted.allow(a).Allows() {
-		reason = events.NetGranted
+		reason, most = events.NetGranted, events.NetGranted
 	}
-	for _, list := range p.narrowings {
-		reason = list.bound(a, reason)
+	for _, c := range p.changes {
+		switch {
+		case !c.widens:
+			reason = c.bound(a, reason)
+		case !reason.Allows() && c.bound(a, most).Allows():
+			reason = events.NetGranted
+		}
 	}
 	return reason
 }
@@ -147,10 +174,13 @@ func (p Policy) reaches(a Ask) bool {
 // OnlyByWildcard reports whether an allowed name is one that the guest could have made up, under a
 // policy that does not let it reach just any host.
 func (p Policy) OnlyByWildcard(name string) bool {
-	lists := append([]rules{p.allow, p.granted}, p.narrowings...)
+	lists := []rules{p.allow, p.granted}
+	for _, c := range p.changes {
+		lists = append(lists, c.rules)
+	}
 	if p.step != nil {
 		lists = append(lists, *p.step)
-	} else if p.allowAll && p.narrowings == nil {
+	} else if p.allowAll && p.changes == nil {
 		return false
 	}
 	return !slices.ContainsFunc(slices.Concat(lists...), func(r rule) bool { return r.Host == name })

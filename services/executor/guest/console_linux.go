@@ -116,6 +116,15 @@ func (c *Console) resize(size sandbox.Window) error {
 	})
 }
 
+// Modes returns those of a terminal.
+func (c *Console) Modes() (modes *unix.Termios, err error) {
+	err = control(c.input, func(fd int) (err error) {
+		modes, err = unix.IoctlGetTermios(fd, unix.TCGETS)
+		return err
+	})
+	return modes, err
+}
+
 // endInput closes the pipe, or types Ctrl-D. Within a line that only sends the line, so it takes a second one.
 func (c *Console) endInput(withinLine bool) {
 	if !c.terminal {
@@ -123,12 +132,9 @@ func (c *Console) endInput(withinLine bool) {
 		return
 	}
 	keys := "\x04"
-	_ = control(c.input, func(fd int) error {
-		if modes, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil && withinLine && modes.Lflag&unix.ICANON != 0 {
-			keys += keys
-		}
-		return nil
-	})
+	if modes, err := c.Modes(); err == nil && withinLine && modes.Lflag&unix.ICANON != 0 {
+		keys += keys
+	}
 	_, _ = c.input.WriteString(keys) // the command may have ended
 }
 

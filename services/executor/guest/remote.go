@@ -35,6 +35,16 @@ func NewOpenClient(stream io.ReadWriteCloser, heldUntil func() time.Time) (*Clie
 	}{r.session.Open(), stream}, heldUntil), r
 }
 
+// Ended reports whether the stream has.
+func (r *Remote) Ended() bool {
+	select {
+	case <-r.session.Done():
+		return true
+	default:
+		return false
+	}
+}
+
 // dial makes a request on a part of the stream of its own, which the client that it returns stands for.
 func (r *Remote) dial(req openRequest) *Client {
 	stream := r.session.Open()

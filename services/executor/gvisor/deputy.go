@@ -32,13 +32,19 @@ const (
 )
 
 // runscArgs name no platform. The default is the best that the release has without KVM, whose device the jail lacks.
-var runscArgs = []string{
-	"runsc", "--root=" + bundle, "--log=" + logPath,
-	"--network=host",   // the jail's, which leads only to the gateway
-	"--ignore-cgroups", // it starts in the box's
-	// Writes go straight to the box's disk, which nothing else touches while a command runs.
-	"--overlay2=none", "--file-access-mounts=exclusive",
-	"run", "--bundle=" + bundle, "command",
+func runscArgs(open bool) []string {
+	// Writes go straight to the box's disk. Only in an open box does anything else write there while a command runs.
+	access := "exclusive"
+	if open {
+		access = "shared"
+	}
+	return []string{
+		"runsc", "--root=" + bundle, "--log=" + logPath,
+		"--network=host",   // the jail's, which leads only to the gateway
+		"--ignore-cgroups", // it starts in the box's
+		"--overlay2=none", "--file-access-mounts=" + access,
+		"run", "--bundle=" + bundle, "command",
+	}
 }
 
 // deputy runs each command under a runsc of its own. It lives in the agent.
@@ -46,26 +52,15 @@ type deputy struct {
 	jail.Guest
 	// line leads to the warden of the command that is running.
 	line *os.File
+	// kernel is nil until a command is started in an open box.
+	kernel *kernel
 }
 
 // Start does not wait for the kernel to boot, so that a command can be killed at any moment.
 func (d *deputy) Start(c jail.Command) (int, error) {
-	if err := d.writeBundle(); err != nil {
-		return 0, fmt.Errorf("describe the sandbox to runsc: %w", err)
-	}
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	pid, line, err := d.startRunsc(c, false)
 	if err != nil {
 		return 0, err
-	}
-	defer unix.Close(pair[1])
-	line := os.NewFile(uintptr(pair[0]), "warden")
-	// runsc is root only in a user namespace of its own, from which it cannot change the jail's network or mounts.
-	ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: rootfs.User, Size: 1}}
-	c.Sys.Setsid, c.Sys.Cloneflags, c.Sys.UidMappings, c.Sys.GidMappings = true, unix.CLONE_NEWUSER, ids, ids
-	pid, err := syscall.ForkExec(runscPath, runscArgs, &syscall.ProcAttr{Dir: "/", Files: []uintptr{uintptr(pair[1]), c.Files[1], c.Files[2]}, Sys: c.Sys})
-	if err != nil {
-		line.Close()
-		return 0, fmt.Errorf("run runsc, which must be linked statically and open to all users: %w", err)
 	}
 	d.line = line
 	order := warden.Order{
@@ -76,8 +71,31 @@ func (d *deputy) Start(c jail.Command) (int, error) {
 	return pid, nil
 }
 
-func (d *deputy) writeBundle() error {
-	config, err := json.Marshal(describe(d.Views))
+// startRunsc also returns the line to the warden. open is set for a kernel that takes many commands.
+func (d *deputy) startRunsc(c jail.Command, open bool) (int, *os.File, error) {
+	if err := d.writeBundle(open); err != nil {
+		return 0, nil, fmt.Errorf("describe the sandbox to runsc: %w", err)
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer unix.Close(pair[1])
+	_ = unix.SetNonblock(pair[0], true) // so that closing it ends a read
+	line := os.NewFile(uintptr(pair[0]), "warden")
+	// runsc is root only in a user namespace of its own, from which it cannot change the jail's network or mounts.
+	ids := []syscall.SysProcIDMap{{ContainerID: 0, HostID: rootfs.User, Size: 1}}
+	c.Sys.Setsid, c.Sys.Cloneflags, c.Sys.UidMappings, c.Sys.GidMappings = true, unix.CLONE_NEWUSER, ids, ids
+	pid, err := syscall.ForkExec(runscPath, runscArgs(open), &syscall.ProcAttr{Dir: "/", Files: []uintptr{uintptr(pair[1]), c.Files[1], c.Files[2]}, Sys: c.Sys})
+	if err != nil {
+		line.Close()
+		return 0, nil, fmt.Errorf("run runsc, which must be linked statically and open to all users: %w", err)
+	}
+	return pid, line, nil
+}
+
+func (d *deputy) writeBundle(open bool) error {
+	config, err := json.Marshal(describe(d.Views, open))
 	if err != nil {
 		return err
 	}

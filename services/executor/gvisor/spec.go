@@ -14,7 +14,11 @@ import (
 )
 
 // describe returns the container that runsc makes for a command.
-func describe(views []guest.View) specs.Spec {
+func describe(views []guest.View, open bool) specs.Spec {
+	threads := "GOMAXPROCS=1"
+	if open {
+		threads = "GOMAXPROCS=2" // one traces, and the other carries input and output
+	}
 	// The jail's mounts are what enforce the views. With its own, the kernel answers truly when asked what is writable.
 	mounts := []specs.Mount{bind(guest.View{Path: "/"})}
 	for _, view := range views {
@@ -31,7 +35,7 @@ func describe(views []guest.View) specs.Spec {
 	return specs.Spec{
 		Version: "1.0.0", Hostname: rootfs.Hostname, Root: &specs.Root{Path: kernelRoot}, Mounts: mounts, Linux: &specs.Linux{},
 		Process: &specs.Process{
-			Args: []string{wardenPath}, Cwd: "/", Env: []string{"HOME=/", "GOMAXPROCS=1", "GOGC=400", "GOTRACEBACK=none"},
+			Args: []string{wardenPath}, Cwd: "/", Env: []string{"HOME=/", threads, "GOGC=400", "GOTRACEBACK=none"},
 			Capabilities: &specs.LinuxCapabilities{Bounding: warden.Capabilities, Effective: warden.Capabilities, Permitted: warden.Capabilities},
 		},
 	}

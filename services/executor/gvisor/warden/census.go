@@ -22,6 +22,7 @@ type census struct {
 // admits reports whether a thread may make one more.
 func (c census) admits(thread int) bool {
 	if c.limit == 0 {
+		c.forking[thread] = true
 		return true
 	}
 	var system unix.Sysinfo_t

@@ -44,8 +44,8 @@ type step struct {
 // misstep is what the child writes before it gives up.
 type misstep struct{ Step, Errno uint32 }
 
-// fork returns a child that waits for release.
-func fork(order Order) (*child, error) {
+// fork returns a child that waits for release. Without files it has no input, and the warden's own output.
+func fork(order Order, files []uintptr, terminal bool) (*child, error) {
 	if slices.ContainsFunc(slices.Concat(order.Argv, order.Env, []string{order.Program, order.Dir}), hasNUL) {
 		return nil, errNUL
 	}
@@ -65,8 +65,13 @@ func fork(order Order) (*child, error) {
 	defer c.pinned.Unpin()
 	c.add("let go of the gate", unix.SYS_CLOSE, uintptr(gate[1]))
 	c.add("wait for the warden", unix.SYS_READ, uintptr(gate[0]), address(c, new(byte)), 1)
-	c.add("empty the input", unix.SYS_DUP3, uintptr(null), 0, 0)
-	c.confine(order.Listed)
+	if files == nil {
+		files = []uintptr{uintptr(null)}
+	}
+	for i, fd := range files {
+		c.add("take its input and output", unix.SYS_DUP3, fd, uintptr(i), 0)
+	}
+	c.confine(order.Listed, terminal)
 	c.steps = append(c.steps,
 		step{own: true, number: unix.SYS_CHDIR, args: [3]uintptr{c.text(order.Dir)}},
 		step{own: true, number: unix.SYS_EXECVE, args: [3]uintptr{c.text(order.Program), c.texts(order.Argv), c.texts(order.Env)}})
@@ -79,9 +84,16 @@ func fork(order Order) (*child, error) {
 	return c, errors.Join(os.WriteFile(fmt.Sprint("/proc/", pid, "/uid_map"), ids, 0), os.WriteFile(fmt.Sprint("/proc/", pid, "/gid_map"), ids, 0))
 }
 
-func (c *child) confine(listed bool) {
-	// Not a session: gVisor hangs up on an orphaned group whenever one member ends while another is stopped.
-	c.add("start a process group", unix.SYS_SETPGID)
+func (c *child) confine(listed, terminal bool) {
+	watches := watched(listed)
+	if terminal {
+		c.add("start a session", unix.SYS_SETSID)
+		c.add("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY)
+		watches = append(watches, choosingJob)
+	} else {
+		// Not a session: gVisor hangs up on an orphaned group whenever one member ends while another is stopped.
+		c.add("start a process group", unix.SYS_SETPGID)
+	}
 	c.add("enter the guest's root", unix.SYS_CHROOT, c.text(Root))
 	c.add("take the guest's group", unix.SYS_SETRESGID, rootfs.User, rootfs.User, rootfs.User)
 	c.add("take the guest's user", unix.SYS_SETRESUID, rootfs.User, rootfs.User, rootfs.User)
@@ -91,7 +103,7 @@ func (c *child) confine(listed bool) {
 	c.add("drop the capabilities", unix.SYS_CAPSET,
 		address(c, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), address(c, &[2]unix.CapUserData{}))
 	c.add("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	for _, code := range [][]unix.SockFilter{seccomp.Tracing(watched(listed)), seccomp.ForGVisor(seccomp.Options{NoMemfd: listed})} {
+	for _, code := range [][]unix.SockFilter{seccomp.Tracing(watches), seccomp.ForGVisor(seccomp.Options{NoMemfd: listed})} {
 		c.add("install a filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, address(c, &unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}))
 	}
 }

@@ -38,6 +38,8 @@ type Order struct {
 	// Allowed are the files, and the folders of files, that may be executed if Listed is set.
 	Listed  bool
 	Allowed []string
+	// Open stands in for a command: the warden is to take any number, under Processes and Listed.
+	Open bool
 }
 
 // Send writes the order, whose strings may hold any bytes.
@@ -64,6 +66,13 @@ func LastReport(r io.Reader) (last Report) {
 		}
 		last = next
 	}
+}
+
+// Ready waits for the one Report of a warden that was told to be Open.
+func Ready(r io.Reader) (failure string, err error) {
+	var report Report
+	err = json.NewDecoder(io.LimitReader(r, 4<<10)).Decode(&report)
+	return report.Failure, err
 }
 
 // Main is the warden's main function.
@@ -95,7 +104,10 @@ func (w *warden) serve() error {
 	if err := errors.Join(showDevices(), leaveRoot()); err != nil {
 		return err
 	}
-	command, err := fork(order)
+	if order.Open {
+		return w.host(order)
+	}
+	command, err := fork(order, nil, false)
 	if errors.Is(err, errNUL) {
 		w.report = Report{Ended: true, Refusal: unix.EINVAL}
 		return nil
@@ -103,8 +115,8 @@ func (w *warden) serve() error {
 		return err
 	}
 	// No user namespace can be made from within a changed root, so this follows the fork.
-	if err := errors.Join(unix.Chroot(Root), unix.Chdir("/")); err != nil {
-		return fmt.Errorf("enter the guest's root: %w", err)
+	if err := enterRoot(); err != nil {
+		return err
 	}
 	w.census = census{limit: order.Processes, forking: map[int]bool{}}
 	if order.Listed {

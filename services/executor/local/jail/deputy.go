@@ -3,8 +3,10 @@
 package jail
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"syscall"
 
@@ -22,6 +24,8 @@ type Deputy interface {
 	Start(Command) (pid int, err error)
 	// Finish is that of [guest.Machine].
 	Finish(*sandbox.Result) error
+	// Spawn starts a command of an open box. Its calls come one at a time, and in the guest's root.
+	Spawn(ctx context.Context, launch Launcher, program guest.Program, stdout, stderr io.Writer) (sandbox.Process, error)
 }
 
 // Command is a program in the guest's root.
@@ -41,7 +45,7 @@ func (j *Jail) ServeThrough(deputy Deputy) error {
 	}
 	o := &office{Jail: j, deputy: deputy}
 	agent := Agent{Guest: j.Guest, Root: staging + GuestRoot, Disk: staging + "/disk", InUserNamespace: true, Ready: func() error { return nil }}
-	return agent.serve(j.Channel(), o.furnish, guest.Machine{Start: o.start, Finish: o.finish})
+	return agent.serve(j.Channel(), o.furnish, guest.Machine{Start: o.start, Finish: o.finish, Delegate: o.delegate})
 }
 
 // office is the thread on which a deputy works.

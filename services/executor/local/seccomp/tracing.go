@@ -14,8 +14,9 @@ func ForGVisor(o Options) []unix.SockFilter {
 	return slices.Concat(load(abi), when(nativeABI, load(number), when(unix.SYS_SYSLOG, verdict(allow))), filter(o))
 }
 
-// Watch names a call to stop at. With a Flag, it stops only when the argument at Arg has that bit.
-type Watch struct{ Call, Arg, Flag uint32 }
+// Watch names a call to stop at. With a Flag, it stops only when the argument at Arg has that bit, and
+// with a Value only when it is that.
+type Watch struct{ Call, Arg, Flag, Value uint32 }
 
 // Tracing returns a second filter, which stops a thread for its tracer at the given calls. What the first
 // one denies stays denied.
@@ -25,6 +26,8 @@ func Tracing(watches []Watch) []unix.SockFilter {
 		var unflagged program
 		if w.Flag != 0 {
 			unflagged = slices.Concat(load(low(w.Arg)), mask(w.Flag), when(0, verdict(allow)))
+		} else if w.Value != 0 {
+			unflagged = slices.Concat(load(low(w.Arg)), unless(w.Value, verdict(allow)))
 		}
 		code = append(code, when(w.Call, unflagged, verdict(unix.SECCOMP_RET_TRACE))...)
 	}

@@ -24,6 +24,8 @@ type command struct {
 	pid, session int
 	// foreground is the process group that has the command's terminal, if there is one.
 	foreground int
+	// owesEnd is set from a Ctrl-D until a read has been ended for it.
+	owesEnd bool
 	// doomed is set once it has been killed, for the sake of children that were on their way.
 	doomed         bool
 	outOfProcesses bool

@@ -22,6 +22,8 @@ import (
 type host struct {
 	*warden
 	order Order
+	// old is set under a release whose terminals ignore Ctrl-D.
+	old bool
 	// outside is a descriptor of the kernel's own root.
 	outside int
 	tracer  int
@@ -40,7 +42,7 @@ type host struct {
 // host answers a [guest.Remote] on the warden's standard input, after one empty Report.
 func (w *warden) host(order Order) (err error) {
 	h := &host{
-		warden: w, order: order, tracer: unix.Gettid(), errands: make(chan func(), 1),
+		warden: w, order: order, old: len(brokenStats()) > 0, tracer: unix.Gettid(), errands: make(chan func(), 1),
 		running: map[int]*command{}, owners: map[int]*command{}, unclaimed: map[int]unix.WaitStatus{},
 	}
 	w.census = census{limit: order.Processes, forking: map[int]bool{}}
@@ -162,6 +164,8 @@ func (h *host) stopped(thread int, status unix.WaitStatus) error {
 		}
 	case unix.PTRACE_EVENT_SECCOMP:
 		owner.notice(thread)
+	case unix.PTRACE_EVENT_STOP:
+		owner.payEnd(thread)
 	}
 	h.list = owner.list
 	err := h.attend(thread, status)

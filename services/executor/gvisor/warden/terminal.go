@@ -5,7 +5,9 @@ package warden
 import (
 	"context"
 	"encoding/binary"
+	"math"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -39,8 +41,9 @@ func (c *command) notice(thread int) {
 // terminal is a process whose keys and size raise signals.
 type terminal struct {
 	sandbox.Process
-	command *command
-	console *guest.Console
+	command    *command
+	console    *guest.Console
+	withinLine bool
 }
 
 func (t *terminal) signalJob(signal unix.Signal) {
@@ -52,24 +55,65 @@ func (t *terminal) Resize(ctx context.Context, size sandbox.Window) error {
 	return t.Process.Resize(ctx, size)
 }
 
-// Write keeps those keys from the kernel, so that a newer one does not send the signal again.
+// Write keeps the keys that it acts on from the kernel, so that a newer one does not act again.
 func (t *terminal) Write(keys []byte) (written int, err error) {
-	signals := map[byte]unix.Signal{}
-	if modes, err := t.console.Modes(); err == nil && modes.Lflag&unix.ISIG != 0 {
-		signals[modes.Cc[unix.VINTR]], signals[modes.Cc[unix.VQUIT]], signals[modes.Cc[unix.VSUSP]] = unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP
-		delete(signals, 0) // a key that is turned off
+	modes, err := t.console.Modes()
+	if err != nil {
+		return 0, sandbox.ErrNoInput
 	}
 	for written < len(keys) && err == nil {
 		rest, n := keys[written:], 1
-		switch at := slices.IndexFunc(rest, func(key byte) bool { return signals[key] != 0 }); {
-		case at < 0:
-			n, err = t.Process.Write(rest)
+		at := slices.IndexFunc(rest, func(key byte) bool { return signalOf(modes, key) != 0 || t.endsRead(modes, key) })
+		switch {
 		case at > 0:
-			n, err = t.Process.Write(rest[:at])
+			n, err = t.pass(rest[:at])
+		case at < 0:
+			n, err = t.pass(rest)
+		case signalOf(modes, rest[0]) != 0:
+			t.signalJob(signalOf(modes, rest[0]))
+		case t.withinLine:
+			n, err = t.Process.Write(rest[:1])
+			t.withinLine = false
 		default:
-			t.signalJob(signals[rest[0]])
+			t.endRead(rest[0], 2*time.Second) // a Ctrl-C may be waiting behind it
 		}
 		written += n
 	}
 	return written, err
+}
+
+func (t *terminal) pass(keys []byte) (int, error) {
+	last := keys[len(keys)-1]
+	t.withinLine = last != '\n' && last != '\r'
+	return t.Process.Write(keys)
+}
+
+func (t *terminal) Close() error {
+	modes, err := t.console.Modes()
+	if err != nil || !t.endsRead(modes, modes.Cc[unix.VEOF]) {
+		return t.Process.Close()
+	}
+	if t.withinLine {
+		_, _ = t.Process.Write(modes.Cc[unix.VEOF : unix.VEOF+1]) // the command may have ended
+	}
+	t.endRead(modes.Cc[unix.VEOF], math.MaxInt64)
+	return nil
+}
+
+func (t *terminal) endsRead(modes *unix.Termios, key byte) bool {
+	return t.command.host.old && modes.Lflag&unix.ICANON != 0 && key != 0 && key == modes.Cc[unix.VEOF]
+}
+
+func signalOf(modes *unix.Termios, key byte) unix.Signal {
+	switch {
+	case modes.Lflag&unix.ISIG == 0, key == 0: // which turns a key off
+		return 0
+	case key == modes.Cc[unix.VINTR]:
+		return unix.SIGINT
+	case key == modes.Cc[unix.VQUIT]:
+		return unix.SIGQUIT
+	case key == modes.Cc[unix.VSUSP]:
+		return unix.SIGTSTP
+	}
+	return 0
 }

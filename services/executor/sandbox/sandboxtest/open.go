@@ -32,7 +32,7 @@ var openCases = []testCase{
 		spec.Open, spec.Resources.Disk = true, 4*contract.MiB
 		spec.Resources.Processes, spec.Resources.Memory = min(spec.Resources.Processes, 16), min(spec.Resources.Memory, 128*contract.MiB)
 		if f.driver.Profile().Has(events.FeatureCommands) {
-			spec.Commands = []string{"sleep", "head", "tail", "rm", "cp", "./bin/later"}
+			spec.Commands = []string{"sleep", "head", "dd", "rm", "cp", "./bin/later"}
 		}
 		spec.HeldUntil = func() time.Time {
 			if lost.Load() {
@@ -99,7 +99,7 @@ var boundCases = []sharedCase{
 	}},
 	{"the limit on memory kills, and the box goes on", func(b testBox) {
 		b.needs("memory")
-		out := b.start(shell("head -c 1G /dev/zero | tail >/dev/null")).end()
+		out := b.start(shell("dd if=/dev/zero of=/dev/null bs=1G count=1")).end()
 		assert.True(b, out.OutOfMemory)
 		assert.NotZero(b, out.ExitCode)
 		out = b.start(shell("echo ok")).end()
@@ -121,14 +121,16 @@ type sharedCase struct {
 	run  func(testBox)
 }
 
-// share runs cases one after another, each with no process left from the last.
+// share runs cases one after another, and kills the commands that each leaves running.
 func (b testBox) share(groups ...[]sharedCase) {
 	for _, cases := range groups {
 		for _, c := range cases {
 			b.T.Run(c.name, func(t *testing.T) {
 				own := *b.fixture
 				own.T = t
-				require.NoError(t, b.KillAll(b.ctx))
+				var cancel context.CancelFunc
+				own.ctx, cancel = context.WithTimeout(t.Context(), deadline)
+				defer cancel()
 				c.run(testBox{Box: b.Box, fixture: &own, name: b.name})
 			})
 		}

@@ -77,6 +77,7 @@ var processCases = []sharedCase{
 	}},
 	{"an orphan that prints for ever does not hold up the end", func(b testBox) {
 		b.do("yes >&2 & echo done")
+		require.NoError(b, b.KillAll(b.ctx))
 	}},
 	{"large input and output pass whole", func(b testBox) {
 		input := strings.Repeat("0123456789abcde\n", 1<<17)
@@ -193,6 +194,18 @@ var terminalCases = []sharedCase{
 		assert.Equal(b, "24 80\r\ngo\r\n50 132\r\nhalf a lineend\r\n", out.stdout)
 		assert.Empty(b, out.stderr)
 		assert.Equal(b, "half a line", b.do("cat /tmp/typed"))
+	}},
+	{"Ctrl-D ends one read, and Ctrl-Z stops a job", func(b testBox) {
+		s := b.start(onTerminal(sandbox.Command{Argv: []string{"bash", "--norc", "-i"}, Env: map[string]string{"PS1": "[$?]"}}))
+		s.await("[0]")
+		s.send("sh -c 'echo u$0; cat; echo do$1; exec sleep 600' p ne\n")
+		s.await("up")
+		s.send("\x04")
+		s.await("done")
+		s.send("\x1a")
+		s.await("Stopped")
+		s.send("jobs -s | wc -l | sed s/^/stopped:/\n")
+		s.await("stopped:1")
 	}},
 	{"a resize is signalled", func(b testBox) {
 		s := b.start(onTerminal(shell("trap 'exit 5' WINCH; echo up; while :; do sleep 0.05; done")))

@@ -225,6 +225,15 @@ func (b Bucket) Names(prefix string) ([]string, error) {
 	return slices.Compact(names), err
 }
 
+// Digests lists the blobs, in order.
+func (b Bucket) Digests() ([]string, error) {
+	names, err := b.Names("")
+	for i, name := range names {
+		names[i] = digestPrefix + name
+	}
+	return slices.DeleteFunc(names, func(digest string) bool { return !events.ValidDigest(digest) }), err
+}
+
 func (b Bucket) list(prefix string) ([]Entry, error) {
 	lists := make([][]Entry, len(b.places))
 	errs := b.each(func(i int, p Place) (err error) {

@@ -27,6 +27,14 @@ func (b Bucket) Expire(before time.Time) error {
 	return b.expire("", before)
 }
 
+// ExpireBlob is Expire for one blob.
+func (b Bucket) ExpireBlob(digest string, before time.Time) error {
+	if _, err := b.keyOf(digest); err != nil {
+		return err
+	}
+	return b.expire(strings.TrimPrefix(digest, digestPrefix), before)
+}
+
 // DropDrafts deletes what writers who were killed before a time left in the bucket's folder.
 func (b Bucket) DropDrafts(before time.Time) error {
 	var errs []error

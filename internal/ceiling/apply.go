@@ -43,7 +43,7 @@ func (c *Ceiling) Apply(stated contract.Job) (contract.Job, *events.Ceiling) {
 	if n := execution.Network; n.Initial == contract.AllowAll || len(n.Allow) > 0 || slices.Contains(control.PauseBefore, contract.ScopeExpansion) {
 		record.Network = c.Network.terms()
 	}
-	return job, record
+	return c.boundLifetimes(job), record
 }
 
 // lower brings a default down to a bound, if there is one. What the job stated is within it already.

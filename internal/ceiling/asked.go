@@ -13,7 +13,7 @@ import (
 // Stated takes out of a resolved job the defaults that a ceiling may replace. written is the contract as its
 // author left it, or nil. WithDefaults gives the resolved job back.
 func Stated(resolved contract.Job, written *contract.Contract) contract.Job {
-	stated := askedOf(contract.Job{Timeout: resolved.Timeout, Contract: cmp.Or(written, &contract.Contract{})})
+	stated := askedOf(contract.Job{Timeout: resolved.Timeout, Sandbox: resolved.Sandbox, Contract: cmp.Or(written, &contract.Contract{})})
 	return withAsked(resolved, stated)
 }
 
@@ -55,6 +55,7 @@ func askedOf(j contract.Job) events.Asked {
 		Isolation: execution.Isolation, Resources: execution.Resources, Limits: execution.Limits,
 		SessionTimeoutSeconds: execution.SessionTimeoutSeconds, DenyRules: len(execution.Network.Deny),
 		PromoteIf: evidence.PromoteIf, Destination: evidence.Destination, RetainDays: evidence.RetainDays,
+		Sandbox: lifetimesOf(j),
 	}
 }
 
@@ -66,5 +67,5 @@ func withAsked(j contract.Job, a events.Asked) contract.Job {
 	execution.SessionTimeoutSeconds = a.SessionTimeoutSeconds
 	execution.Network.Deny = append([]contract.NetworkRule(nil), execution.Network.Deny[:a.DenyRules]...)
 	evidence.PromoteIf, evidence.Destination, evidence.RetainDays = a.PromoteIf, a.Destination, a.RetainDays
-	return j
+	return withLifetimes(j, a.Sandbox)
 }

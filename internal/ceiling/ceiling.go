@@ -9,6 +9,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Ceiling is the most that the jobs of some tenants and data classes may ask for. A rule that is left out
@@ -51,6 +52,9 @@ type Ceiling struct {
 	Timeout        contract.Duration `json:"timeout"`
 	SessionTimeout contract.Duration `json:"session_timeout"`
 	MaxAttempts    int               `json:"max_attempts"`
+
+	// Sandbox bounds open and persistent sandboxes, and their snapshots.
+	Sandbox events.Lifetimes `json:"sandbox"`
 
 	RetainDays *Days `json:"retain_days"`
 	// KeepWorkspace lets a job's files outlive it.

@@ -122,7 +122,7 @@ func (k checker) numbers(c Ceiling) {
 			k.report("retain_days", "is not a range of days", "write it like {min: 30, max: 365}")
 		}
 	}
-	problems, _ := errors.AsType[contract.Problems](job.Check())
+	problems, _ := errors.AsType[contract.Problems](withLifetimes(job, c.Sandbox).Check())
 	asRule := strings.NewReplacer(controlField, "", executionField, "", evidenceField, "", "_seconds", "")
 	for _, p := range problems {
 		k.report(asRule.Replace(p.Field), p.Message, p.Fix)

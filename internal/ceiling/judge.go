@@ -51,6 +51,7 @@ func (c *Ceiling) Judge(r Request) error {
 	j.actions()
 	j.amounts()
 	j.keeping()
+	j.lifetimes()
 	return refusal(j.problems)
 }
 

@@ -42,12 +42,29 @@ type Pool struct {
 	// DownAfter is how long all of the pool's executors must be silent before its region can count as
 	// down. The default is 15 seconds.
 	DownAfter contract.Duration `json:"down_after"`
+	// Snapshot is the id of one from which jobs start. It is for one tenant's, and written TENANT/ID for any but the default.
+	Snapshot string `json:"snapshot"`
 	// Rates price the pool's time. Without them its jobs have no cost.
 	Rates *events.Rates `json:"rates"`
 }
 
 // Silence is DownAfter, or its default.
 func (p Pool) Silence() time.Duration { return cmp.Or(time.Duration(p.DownAfter), defaultDownAfter) }
+
+// SnapshotOf returns the id of the snapshot from which a tenant's jobs start, if there is one.
+func (p Pool) SnapshotOf(tenant string) string {
+	if owner, id := p.snapshot(); owner == tenant {
+		return id
+	}
+	return ""
+}
+
+func (p Pool) snapshot() (tenant, id string) {
+	if tenant, id, named := strings.Cut(p.Snapshot, "/"); named {
+		return tenant, id
+	}
+	return events.DefaultTenant, p.Snapshot
+}
 
 // AllPools returns the pools by name. There is always at least one.
 func (c *Config) AllPools() map[string]Pool {
@@ -96,6 +113,9 @@ func (c *checker) pools() {
 		field, pool := strictyaml.Key("pools", name), c.Pools[name]
 		c.placeName(field, name)
 		c.pool(field, pool)
+		if tenant, id := pool.snapshot(); pool.Snapshot != "" && (!contract.ValidSnapshotID(id) || !slices.Contains(c.TenantNames(), tenant)) {
+			c.report(field+".snapshot", strictyaml.Quote(pool.Snapshot)+" is no snapshot of a tenant", "write an id from `triplane snapshot ls`, as TENANT/ID for any tenant but the default")
+		}
 		if pool.Rates != nil {
 			currency = cmp.Or(currency, pool.Rates.Currency)
 			c.poolRates(field+".rates", *pool.Rates, currency)

@@ -23,6 +23,9 @@ func (j Job) StartSnapshot() string {
 	return cmp.Or(j.Spec().SandboxTerms().Snapshot, j.Submission.PoolSnapshot)
 }
 
+// Submitted is the submission as it was admitted. Submission also has what the job's snapshot settles.
+func (j Job) Submitted() *events.Submission { return j.Log[0].Request.Submit }
+
 // Started is the job's Start, which is zero if it has none.
 func (j Job) Started() *events.Start { return cmp.Or(j.Start, &events.Start{}) }
 

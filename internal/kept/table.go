@@ -95,6 +95,15 @@ func (t Table[T]) Delete(ctx context.Context, name string, allow func(T) error) 
 	}
 }
 
+// Version changes with each Update of any record.
+func (t Table[T]) Version(ctx context.Context) (uint64, error) {
+	msg, err := t.Bus.Last(ctx, bus.Settings, t.under(">"))
+	if msg == nil {
+		return 0, err
+	}
+	return msg.Sequence, nil
+}
+
 // All returns every record, in no telling order.
 func (t Table[T]) All(ctx context.Context) ([]T, error) { return t.matching(ctx, t.under(">")) }
 

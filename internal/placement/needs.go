@@ -15,10 +15,11 @@ import (
 
 // Needs is all of a job that decides which executors may take it.
 type Needs struct {
-	// Region, Failover and Within are the submission's.
+	// Region, Failover, Within and Pools are the submission's.
 	Region   string   `json:"region,omitempty"`
 	Failover []string `json:"failover,omitempty"`
 	Within   []string `json:"within,omitempty"`
+	Pools    []string `json:"pools,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
 	Terms    Terms    `json:"terms"`
 	// away is the region that the job has failed over to, if it has.
@@ -28,7 +29,7 @@ type Needs struct {
 // NeedsOf returns a job's needs.
 func NeedsOf(s *events.Submission) Needs {
 	tags := slices.Compact(slices.Sorted(slices.Values(s.Job.Contract.Execution.Requires)))
-	return Needs{Region: s.Region, Failover: s.Failover, Within: s.Within, Tags: tags, Terms: TermsOf(s)}
+	return Needs{Region: s.Region, Failover: s.Failover, Within: s.Within, Pools: s.Pools, Tags: tags, Terms: TermsOf(s)}
 }
 
 // After returns the needs of a job whose log has this failover, which may be none.
@@ -59,6 +60,11 @@ func (n Needs) Key() string {
 // AtHomeIn reports whether the job runs in a region while nothing is down.
 func (n Needs) AtHomeIn(region string) bool {
 	return (n.Region == "" || n.Region == region) && n.allows(region)
+}
+
+// Takes reports whether the job may go to a pool. Those of a failover region need not be listed.
+func (n Needs) Takes(pool, region string) bool {
+	return len(n.Pools) == 0 || slices.Contains(n.Pools, pool) || slices.Contains(n.Failover, region)
 }
 
 func (n Needs) allows(region string) bool {

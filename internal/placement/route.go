@@ -97,7 +97,7 @@ func (f Fleet) among(n Needs, in func(region string) bool, where string) Route {
 	none := func(reason events.Reason, format string, args ...any) Route {
 		return Route{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}
-	present := only(f.Executors, func(e Executor) bool { return in(e.Region) })
+	present := only(f.Executors, func(e Executor) bool { return in(e.Region) && n.Takes(e.Pool, e.Region) })
 	if len(present) == 0 {
 		return none(events.ReasonNoExecutor, "no executor is running%s", where)
 	}

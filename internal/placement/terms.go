@@ -40,7 +40,7 @@ func TermsOf(s *events.Submission) Terms {
 			events.FeatureHostImage:     onHost,
 			events.FeatureOCIImages:     !onHost,
 			events.FeatureCommands:      len(e.Commands) > 0,
-			events.FeatureSnapshots:     len(commands) > 1 || c.Cleanup.KeepsWorkspace() || e.Persistent,
+			events.FeatureSnapshots:     len(commands) > 1 || c.Cleanup.KeepsWorkspace() || e.Persistent || s.PoolSnapshot+s.Job.SandboxTerms().Snapshot != "",
 			events.FeatureDenialReports: slices.Contains(c.Evidence.Required, contract.DeniedNetworkAttempts),
 			events.FeatureBrokering:     len(s.Grants) > 0,
 		}),

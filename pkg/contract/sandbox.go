@@ -126,4 +126,16 @@ func (c *checker) sandboxCompleteness(j Job) {
 	if j.Contract.Execution.Persistent && j.SandboxKey() == "" {
 		c.report("sandbox.key", "the contract keeps the filesystem, and the job gives it no name", "give sandbox.key or namespace")
 	}
+	if _, open := j.OpenStep(); open || j.Contract.Execution.Persistent {
+		return
+	}
+	s := j.SandboxTerms()
+	refuse := func(field string, given bool) {
+		if given {
+			c.report(field, "has no effect, since no step is open and the contract keeps no filesystem", "remove it")
+		}
+	}
+	refuse(onResumeField, len(s.OnResume) > 0)
+	refuse("sandbox.idle_timeout", s.IdleTimeout != 0)
+	refuse("sandbox.max_lifetime", s.MaxLifetime != 0)
 }

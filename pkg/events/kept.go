@@ -78,6 +78,8 @@ type Start struct {
 	Source     *contract.Source `json:"source,omitempty"`
 	Repository string           `json:"repository,omitempty"`
 	Base       *Base            `json:"base,omitempty"`
+	// Authors are the callers whose commands made Work. Like the job's own submitter, none may approve it.
+	Authors []string `json:"authors,omitempty"`
 	// Setup and Work are the snapshot's layers, by now among the job's checkpoints. The job's own setup
 	// goes between them, so that nothing a step ever wrote reaches a check but through the diff.
 	Setup []Blob `json:"setup,omitempty"`

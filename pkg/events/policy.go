@@ -29,8 +29,16 @@ type Asked struct {
 	PromoteIf             []contract.Condition `json:"promote_if,omitempty"`
 	Destination           string               `json:"destination,omitempty"`
 	RetainDays            int                  `json:"retain_days,omitempty"`
+	Sandbox               Lifetimes            `json:"sandbox,omitzero"`
 	// DenyRules counts the job's own, which come before the ceiling's.
 	DenyRules int `json:"deny_rules,omitempty"`
+}
+
+// Lifetimes are those terms of a job's sandbox section that a ceiling bounds.
+type Lifetimes struct {
+	IdleTimeout contract.Duration  `json:"idle_timeout,omitempty"`
+	MaxLifetime contract.Duration  `json:"max_lifetime,omitempty"`
+	Snapshots   contract.Retention `json:"snapshots,omitzero"`
 }
 
 // Object is one version of a file in S3.

@@ -89,6 +89,8 @@ type Run struct {
 	ImageDigest    string            `json:"image_digest,omitempty"`
 	Labels         map[string]string `json:"labels,omitempty"`
 	Identifiers    map[string]string `json:"identifiers,omitempty"`
+	// Sandbox names the snapshot that the job started from, and the one that it left.
+	Sandbox *events.Lineage `json:"sandbox,omitempty"`
 	// Grants names the credentials that the gateway could use for the job.
 	Grants []string `json:"grants,omitempty"`
 
@@ -125,6 +127,8 @@ type Inputs struct {
 	Env    map[string]string `json:"env,omitempty"`
 	Source *contract.Source  `json:"source,omitempty"`
 	Base   *events.Base      `json:"base,omitempty"`
+	// Snapshot is the digest of the one that the job started from.
+	Snapshot string `json:"snapshot,omitempty"`
 	// Files gives each input file's digest.
 	Files map[string]string `json:"files,omitempty"`
 	// Objects gives the address, version and digest of each of those that was named in S3.

@@ -45,6 +45,10 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 		s.sweepNowAndThen(ctx)
 		return nil
 	})
+	group.Go(func() error {
+		s.keepSnapshots(ctx)
+		return nil
+	})
 	group.Go(func() error { return s.keepHistory(ctx) })
 	return group.Wait()
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/kept"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -52,7 +53,8 @@ func (s *service) sweepTenant(ctx context.Context, store stores.Blobs, tenant st
 	}
 	uploads := store.Uploads(tenant)
 	return errors.Join(err, s.sweepImages(ctx, store, tenant, now),
-		uploads.DropDrafts(now.Add(-settle)), uploads.Expire(now.Add(-keepFor)), store.History(tenant).DropDrafts(now.Add(-settle)))
+		uploads.DropDrafts(now.Add(-settle)), uploads.Expire(now.Add(-keepFor)), store.History(tenant).DropDrafts(now.Add(-settle)),
+		kept.SnapshotFiles(store, tenant).DropDrafts(now.Add(-settle)))
 }
 
 // sweepJob removes the files of a submission that was refused, and those of an ended job that a stale executor

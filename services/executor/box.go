@@ -35,13 +35,15 @@ type box struct {
 	expires time.Time
 	// replies counts those in its inbox.
 	replies int
+	// inherited counts the layers of earlier jobs' work that it was made with.
+	inherited int
 }
 
 // openBox sees to it that a.box is the state from which an order starts.
 func (a *assignment) openBox(order *work.Order) error {
 	task := order.Assignment.Task
 	defer a.streams.get(task.Name, task.Try, work.PullStream).Discard()
-	if a.box != nil && task.Stage != events.StageCheck && a.box.replies == len(order.Replies) {
+	if a.box != nil && task.Stage != events.StageCheck && a.box.replies == len(order.Replies) && a.box.inherited == order.Inherited {
 		return nil
 	}
 	a.destroyBox()
@@ -81,7 +83,7 @@ func (a *assignment) openBox(order *work.Order) error {
 		return fmt.Errorf("start a sandbox: %w", err)
 	}
 	// The session's time starts here, so a pull takes none of it.
-	a.box = &box{Box: created, network: network, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies)}
+	a.box = &box{Box: created, network: network, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies), inherited: order.Inherited}
 	return nil
 }
 

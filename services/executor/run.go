@@ -145,7 +145,7 @@ func (a *assignment) checkpoint(order *work.Order, run *events.Run, failed bool)
 		return nil
 	}
 	under := []string{sandbox.Workspace}
-	if order.Whole && !failed {
+	if order.Whole && (!failed || a.terms.Persistent) {
 		under = nil
 	}
 	stored, err := a.layers.Write(func(w io.Writer) error { return a.box.Changes(a.ctx, w, under...) })

@@ -73,9 +73,9 @@ func (s *Service) retried(ctx context.Context, old events.Ref, stated contract.J
 func (s *Service) repeated(known job.Job, stated contract.Job) (*events.Submission, error) {
 	fingerprint, err := admit.Fingerprint(stated, s.Config)
 	if err != nil || fingerprint == known.Submission.Fingerprint {
-		return new(*known.Submission), err
+		return new(*known.Submitted()), err
 	}
-	first := admit.Canonical(ceiling.Original(known.Submission), s.Config)
+	first := admit.Canonical(ceiling.Original(known.Submitted()), s.Config)
 	return nil, events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",
 		known.ID, strings.Join(changedFields(first, admit.Canonical(stated, s.Config)), ", "))
 }

@@ -141,7 +141,7 @@ func (s *Service) checkIndependence(c Caller, j job.Job, r events.Request) error
 
 // submitters names whoever submitted a job or a try before it, sent it a command, or asked for a wider network.
 func submitters(j job.Job) []string {
-	names := slices.Concat(j.Submission.EarlierSubmitters, []string{j.Log[0].Request.By}, j.Senders())
+	names := slices.Concat(j.Submission.EarlierSubmitters, []string{j.Log[0].Request.By}, j.Senders(), j.Started().Authors)
 	for _, r := range j.Requests() {
 		if r.Network != nil && len(r.Network.Widen) > 0 {
 			names = append(names, r.By)

@@ -93,7 +93,7 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	again, of := ceiling.Original(old.Submission), retrial{Job: old, image: old.Submission.Image}
+	again, of := ceiling.Original(old.Submitted()), retrial{Job: old, image: old.Submission.Image}
 	if len(bytes.TrimSpace(file)) > 0 {
 		if again, err = s.replacement(r.Context(), file, old); err != nil {
 			return err

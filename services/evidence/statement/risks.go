@@ -28,6 +28,7 @@ func risks(j job.Job, found Found) []events.Risk {
 	list := riskList{}
 	list.ofSandbox(j)
 	list.ofNetwork(j)
+	list.ofSnapshots(j)
 	list.ofCommands(j)
 	list.ofSent(j)
 	list = append(list, j.Overruns()...)

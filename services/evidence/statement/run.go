@@ -34,6 +34,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants, Actions: j.Submission.Actions,
 		Open: open(j), Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
+		Sandbox:    j.Lineage(),
 		Blocked:    append([]events.Blocked{}, status.Blocked...),
 		Conditions: conditions(j), Risks: risks(j, found), Missing: missing(j, found),
 	}
@@ -62,6 +63,9 @@ func Run(j job.Job, found Found) receipt.Run {
 func Inputs(j job.Job) receipt.Inputs {
 	spec := j.Spec()
 	inputs := receipt.Inputs{Values: spec.Input, Env: spec.Env, Source: spec.Source, Base: j.Base, Files: map[string]string{}, Objects: j.Submission.Objects}
+	if from := j.Started().Snapshot; from != nil {
+		inputs.Snapshot = from.Digest
+	}
 	for name, file := range spec.Files {
 		inputs.Files[name] = file.Blob
 	}

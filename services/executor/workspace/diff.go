@@ -27,6 +27,8 @@ const (
 type DiffInput struct {
 	// Setup and Steps are the layers that the sandbox returned, in order.
 	Setup, Steps []layer.Layer
+	// Shared counts the first of Setup whose files a step may change too. The patch then has both changes.
+	Shared int
 	// Patch receives what the steps changed, for `git apply` on the base. It may be nil.
 	Patch io.Writer
 	// Applied receives a layer that makes the patch's changes, and no others, on top of the base and
@@ -59,7 +61,11 @@ func (b *Base) diff(ctx context.Context, in DiffInput) ([]events.Change, error) 
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := base.with(ctx, in.Setup)
+	shared, err := base.with(ctx, in.Setup[:in.Shared])
+	if err != nil {
+		return nil, err
+	}
+	prepared, err := shared.with(ctx, in.Setup[in.Shared:])
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +73,7 @@ func (b *Base) diff(ctx context.Context, in DiffInput) ([]events.Change, error) 
 	if err != nil {
 		return nil, err
 	}
-	edits, err := b.dropIgnored(ctx, editsBetween(base, prepared, final))
+	edits, err := b.dropIgnored(ctx, editsBetween(base, shared, prepared, final))
 	if err != nil || len(edits) == 0 {
 		return nil, err
 	}
@@ -139,7 +145,7 @@ func importEdits(importer *git.Importer, in DiffInput, base *tree, edits []edit)
 		return nil, err
 	}
 
-	edits = slices.DeleteFunc(edits, func(e edit) bool { return e.was.blob() == e.now.blob() })
+	edits = slices.DeleteFunc(edits, func(e edit) bool { return e.was.blob() == e.now.blob() || e.shared && e.base.blob() == e.now.blob() })
 	if name := conflict(base, edits); name != "" {
 		return nil, fail(SetupConflict, "a step changed %q, which setup had changed too, so no patch can tell them apart; "+
 			"have setup leave it alone, or have .gitignore name it", relative(name))

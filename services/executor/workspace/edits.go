@@ -17,12 +17,17 @@ type edit struct {
 	path string
 	// What was there in the base, after setup, and after the steps.
 	base, was, now *node
+	// shared says that, of setup, only the layers that a step may change had a say in was.
+	shared bool
 }
 
-func editsBetween(base, prepared, final *tree) (edits []edit) {
+func editsBetween(base, shared, prepared, final *tree) (edits []edit) {
 	compare(prepared.root, final.root, func(was, now *node) {
 		if either := cmp.Or(was.file(), now.file()); either != nil {
-			edits = append(edits, edit{path: either.Path, base: base.find(either.Path).file(), was: was.file(), now: now.file()})
+			edits = append(edits, edit{
+				path: either.Path, base: base.find(either.Path).file(), was: was.file(), now: now.file(),
+				shared: shared.find(either.Path).file() == was.file(),
+			})
 		}
 	})
 	return edits
@@ -32,7 +37,7 @@ func editsBetween(base, prepared, final *tree) (edits []edit) {
 func conflict(base *tree, edits []edit) string {
 	edited := map[string]bool{}
 	for _, e := range edits {
-		if e.base.blob() != e.was.blob() {
+		if !e.shared && e.base.blob() != e.was.blob() {
 			return e.path
 		}
 		edited[e.path] = true

@@ -75,7 +75,7 @@ func (a *admission) poolsFor(needs placement.Needs, field string, in func(region
 	for name, pool := range a.config.AllPools() {
 		if in(pool.Region) {
 			offered = append(offered, pool.Tags...)
-			if len(needs.Lacking(pool.Tags)) == 0 {
+			if len(needs.Lacking(pool.Tags)) == 0 && needs.Takes(name, pool.Region) {
 				names = append(names, name)
 			}
 		}

@@ -15,8 +15,6 @@ func Unsupported(job contract.Job) contract.Problems {
 		}
 	}
 	e := cmp.Or(job.Contract, &contract.Contract{}).Execution
-	refuse(e.Persistent, executionField+"persistent", "persistent sandboxes")
-	refuse(job.SandboxTerms().Snapshot != "", "sandbox.snapshot", "snapshots")
 	refuse(len(e.Drives) > 0, executionField+"drives", "drives")
 	refuse(job.SetupCache != nil, "setup_cache", "the setup cache")
 	return problems

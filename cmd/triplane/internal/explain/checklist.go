@@ -166,6 +166,10 @@ func (s subject) persistence() Answer {
 	a := Answer{Question: "What is kept of the workspace?", Answer: "Nothing but the diff and the artifacts."}
 	if s.Contract.Cleanup.KeepsWorkspace() || s.Contract.Execution.Persistent {
 		a.Answer = "Its files outlive the job, until they expire."
+		if own, usual := s.SandboxTerms().Snapshots, contract.DefaultRetention(); s.Contract.Execution.Persistent {
+			a.Answer = fmt.Sprintf("Its files outlive the job, in the sandbox's last %d snapshots, each for %s.",
+				cmp.Or(own.KeepLast, usual.KeepLast), cmp.Or(own.ExpireAfter, usual.ExpireAfter))
+		}
 		a.warn(true, "those files are not redacted")
 	}
 	return a

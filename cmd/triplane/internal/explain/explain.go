@@ -55,8 +55,18 @@ func (s subject) parts() []Part {
 	if s.Source != nil {
 		parts = append(parts, Part{"source", "execution", "the executor makes it /workspace"})
 	}
+	sandbox := s.SandboxTerms()
+	if s.Contract.Execution.Persistent || sandbox.Snapshot != "" {
+		parts = append(parts, Part{"start", "control", "the scheduler finds the snapshot to start from, once no other job has the sandbox"})
+	}
+	for _, step := range sandbox.OnCreate {
+		parts = append(parts, Part{"on_create " + step.Name, "execution", "in a new sandbox only, outside the diff: " + step.Run.String()})
+	}
 	for _, step := range s.Setup {
 		parts = append(parts, Part{"setup " + step.Name, "execution", "in the sandbox, outside the diff: " + step.Run.String()})
+	}
+	for _, step := range sandbox.OnResume {
+		parts = append(parts, Part{"on_resume " + step.Name, "execution", "in a resumed sandbox only: " + step.Run.String()})
 	}
 	for _, step := range s.Steps {
 		parts = append(parts, stepPart(step))
@@ -69,6 +79,9 @@ func (s subject) parts() []Part {
 	}
 	for _, check := range s.Checks {
 		parts = append(parts, Part{"check " + check.Name, "execution", "in a fresh sandbox, on the diff: " + check.Run.String()})
+	}
+	if s.Contract.Execution.Persistent {
+		parts = append(parts, Part{"snapshot", "control", "the scheduler keeps the sandbox's files, less the job's placeholders and CA"})
 	}
 	parts = append(parts, Part{"seal", "evidence", "all of the above is stored and signed"})
 	if s.reviewed() {

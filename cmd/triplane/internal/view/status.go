@@ -47,6 +47,7 @@ func (s *Screen) summary(status events.Status, full bool) {
 		s.Say(Plain, "  by        %s", status.SubmittedBy)
 	}
 	s.placement(status, full)
+	s.lineage(status.Sandbox)
 	id := status.ID
 	if d := status.Diff; d != nil && d.Files > 0 {
 		s.Say(Plain, "  diff      %s: triplane diff %s", DiffStat(*d), id)

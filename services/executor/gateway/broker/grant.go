@@ -15,6 +15,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/triplane-run/triplane/internal/jobmark"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -75,7 +76,7 @@ type account struct {
 }
 
 func prepare(from Grant) (*grant, error) {
-	g := &grant{Grant: from, account: &account{placeholder: "triplane-placeholder-" + rand.Text()}}
+	g := &grant{Grant: from, account: &account{placeholder: jobmark.Placeholder + rand.Text()}}
 	g.Secret = strings.TrimSpace(g.Secret)
 	if err := cmp.Or(g.readScope(), g.readHeader()); err != nil {
 		return nil, fmt.Errorf("credential %q: %w", g.Name, err)

@@ -14,6 +14,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/triplane-run/triplane/internal/jobmark"
 )
 
 const (
@@ -45,7 +47,7 @@ func New() (*Authority, error) {
 		return nil, fmt.Errorf("making the job's CA key: %w", err)
 	}
 	// The name differs between jobs, because a kept trust store may hold an earlier job's CA too.
-	cert, err := template("Triplane job CA "+rand.Text()[:8], key)
+	cert, err := template(jobmark.Authority+rand.Text()[:8], key)
 	if err != nil {
 		return nil, err
 	}

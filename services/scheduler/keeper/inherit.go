@@ -1,0 +1,138 @@
+package keeper
+
+import (
+	"cmp"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/ceiling"
+	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/kept"
+	"github.com/triplane-run/triplane/internal/layer"
+	"github.com/triplane-run/triplane/internal/placement"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// usable holds a snapshot to the job's region, and to the policy as it is now.
+func (k *Keeper) usable(j job.Job, s *kept.Snapshot) *events.Failure {
+	needs, able := placement.NeedsOf(j.Submission), false
+	for _, pool := range k.Config.AllPools() {
+		able = able || pool.Region == s.Region && needs.AtHomeIn(pool.Region) && len(needs.Lacking(pool.Tags)) == 0
+	}
+	if !able {
+		return failure(events.ReasonSnapshotRegionMismatch, "the snapshot %s belongs to the region %s, and the job %s", s.ID, s.Region, elsewhere(needs))
+	}
+	class := j.Spec().Input[contract.DataClassInput]
+	if class != s.DataClass && s.ID != j.Submission.PoolSnapshot {
+		return failure(events.ReasonSnapshotForbidden, "the snapshot %s holds data of the class %s, and the job's is %s",
+			s.ID, cmp.Or(s.DataClass, ceiling.NoClass), cmp.Or(class, ceiling.NoClass))
+	}
+	if j.Spec().Source != nil {
+		return nil // intake has judged it
+	}
+	switch most, err := k.Config.Ceiling(j.Tenant, class); {
+	case err != nil:
+		return failure(events.ReasonSnapshotForbidden, "%v", err)
+	case most != nil && !most.AllowsSource(s.Source, s.Repository):
+		return failure(events.ReasonSnapshotForbidden, "the snapshot %s was made from a repository that the ceiling %q does not allow", s.ID, most.Name)
+	default:
+		return nil
+	}
+}
+
+func elsewhere(n placement.Needs) string {
+	if n.Region != "" {
+		return "to " + n.Region
+	}
+	return "can run in no pool there"
+}
+
+// inherit gives a job its own copies of a snapshot's files, so that the snapshot may go while the job runs.
+func (k *Keeper) inherit(j job.Job, s kept.Snapshot, start *events.Start) error {
+	from := kept.SnapshotFiles(k.Stores.Blobs(s.Store), j.Tenant)
+	start.Snapshot = &s.Snapshot
+	err := k.inheritLayers(j, s, from, start)
+	if len(start.Work) > 0 {
+		start.Authors = s.Authors
+	}
+	if start.Source != nil {
+		err = cmp.Or(err, share(k.Stores.Job(j.Ref, j.Submission.Stores), from, kept.Blobs(s.Uploads)))
+	}
+	if blob.Lost(err) {
+		return failure(events.ReasonSnapshotMissing, "a file of the snapshot %s is missing from its store, or damaged", s.ID)
+	}
+	return err
+}
+
+func (k *Keeper) inheritLayers(j job.Job, s kept.Snapshot, from blob.Bucket, start *events.Start) (err error) {
+	to, own := k.Stores.Checkpoints(j.Ref, j.Submission.Stores), j.Spec().Source
+	setup, work := kept.Blobs(s.Setup), kept.Blobs(s.Work)
+	outside := func(path string) bool { return !layer.Within(path, contract.Workspace) }
+	switch {
+	case own != nil && !start.Resumed && fromPool(j):
+		// A pool's snapshot is to its jobs what an image is.
+		start.Setup, err = squash(to, from, slices.Concat(setup, work), outside)
+		return err
+	case s.Source == nil:
+	case own == nil:
+		start.Source, start.Repository, start.Base = s.Source, s.Repository, &s.Base
+	case sameSource(*own, s):
+		start.Base = &s.Base
+	default:
+		return failure(events.ReasonSnapshotSourceMismatch,
+			"the snapshot %s was made from another source than the job names: leave source out to go on from its files, or use a new sandbox", s.ID)
+	}
+
+	if !start.Resumed {
+		// Whoever names a snapshot chooses the tools in it, so setup and checks have those. Its workspace is still work.
+		tools, err := squash(to, from, work, outside)
+		if err == nil {
+			start.Work, err = squash(to, from, work, func(path string) bool { return !outside(path) })
+		}
+		start.Setup = slices.Concat(setup, tools)
+		return cmp.Or(err, share(to, from, setup))
+	}
+	start.Setup, start.Work = setup, work
+	if name := j.Spec().ContractName; name != "" && name != s.Contract {
+		// A registered contract's checks must not see what was prepared under other terms.
+		start.Setup, start.Work = nil, slices.Concat(setup, work)
+	}
+	return share(to, from, slices.Concat(setup, work))
+}
+
+// sameSource reports whether a job's source is the snapshot's. A branch is, although it may have moved since.
+func sameSource(own contract.Source, s kept.Snapshot) bool {
+	const shortest = 7
+	committed := own.Archive == "" && s.Source.Archive == "" && len(own.Commit) >= shortest
+	return reflect.DeepEqual(own, *s.Source) || committed && strings.HasPrefix(s.Base.Commit, own.Commit)
+}
+
+func share(to, from blob.Bucket, files []events.Blob) error {
+	for _, f := range files {
+		if err := to.Share(from, f.Digest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// squash stores as one layer, or as none if nothing is left, the part of some layers that keep allows.
+func squash(to, from blob.Bucket, stored []events.Blob, keep func(path string) bool) ([]events.Blob, error) {
+	var layers []layer.Layer
+	for _, b := range stored {
+		layers = append(layers, opener(from, b))
+	}
+	squashed, err := to.Write(func(w io.Writer) error { return layer.Squash(w, layers, keep) })
+	if err != nil || squashed.Size == 0 {
+		return nil, err
+	}
+	return []events.Blob{squashed}, nil
+}
+
+func opener(bucket blob.Bucket, b events.Blob) layer.Layer {
+	return func() (io.ReadCloser, error) { return bucket.Open(b.Digest) }
+}

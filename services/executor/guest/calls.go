@@ -14,6 +14,9 @@ import (
 // ErrNotOpen comes from a call that only an open box takes.
 var ErrNotOpen = errors.New("the sandbox was not made for interactive use")
 
+// exitKilled is the code that a shell gives for SIGKILL.
+const exitKilled = 128 + 9
+
 // openRequest has exactly one field set.
 type openRequest struct {
 	// Start is followed by the command's input. It is answered by frameStarted, the output, and the reply.

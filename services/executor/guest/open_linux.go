@@ -12,14 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/triplane-run/triplane/services/executor/guest/mux"
 	"github.com/triplane-run/triplane/services/executor/guest/transfer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
-
-const exitKilled = exitSignal + int(unix.SIGKILL)
 
 // Adopt starts a child of the agent that leads a session, and has the agent wait for it.
 type Adopt func(start func() (pid int, err error)) (Child, error)

@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -25,7 +26,11 @@ type reaper struct {
 func (r *reaper) adopt(start func() (pid int, err error)) (Child, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// Another command can stop the child before its program starts, and so hold our thread where the runtime cannot
+	// reach it. A collection would wait for that thread, and the lease for the collection.
+	collecting := debug.SetGCPercent(-1)
 	pid, err := start()
+	debug.SetGCPercent(collecting)
 	if err != nil {
 		return nil, err
 	}

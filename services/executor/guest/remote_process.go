@@ -26,8 +26,11 @@ type remoteProcess struct {
 	err            error
 }
 
-// Spawn is Start for a command in the form in which it travels. The process's end tells of any failure to start.
+// Spawn is Start for a command in the form in which it travels.
 func (r *Remote) Spawn(ctx context.Context, program Program, stdout, stderr io.Writer) (sandbox.Process, error) {
+	if ctx.Err() != nil {
+		return Stillborn(func() (sandbox.Result, error) { return sandbox.Result{ExitCode: exitKilled, Killed: true}, nil }), nil
+	}
 	p := &remoteProcess{remote: r, id: r.lastID.Add(1), started: make(chan struct{}), ended: make(chan struct{})}
 	p.noInput.Store(!program.Input && program.Terminal == nil)
 	p.client = r.dial(openRequest{Start: &startRequest{ID: p.id, Lease: time.Until(r.heldUntil()), Program: program}})

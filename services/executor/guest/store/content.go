@@ -23,9 +23,11 @@ type stamp struct {
 
 func stampOf(stat *unix.Stat_t) stamp { return stamp{inode: stat.Ino, changed: stat.Ctim} }
 
+// tick is twice that of the slowest kernel's clock.
+const tick = 20 * time.Millisecond
+
 // settled returns the stamp, unless it is so fresh that another change could get the same one.
 func (s stamp) settled() stamp {
-	const tick = 20 * time.Millisecond // twice that of the slowest kernel's clock
 	if time.Since(time.Unix(s.changed.Unix())) < tick {
 		return stamp{}
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +50,8 @@ type launcher struct {
 	Guest
 	cgroup Cgroup
 	thread *thread
+	// granted is what the thread has been restricted to, if it has.
+	granted []fileID
 }
 
 func newLauncher(g Guest, cgroup Cgroup) *launcher {
@@ -76,15 +79,32 @@ func (l *launcher) start(program string, argv []string, shell bool, attr *syscal
 	}
 	// A thread's rules can only narrow, and an earlier command may have installed a listed program.
 	allowed := programs.Find(l.Commands, l.Env["PATH"], shell)
-	l.thread.end()
-	l.thread = newThread(func() error {
-		return errors.Join(confine(l.cgroup, true), programs.Restrict(allowed), l.cgroup.join())
-	})
+	if files := identify(allowed); l.granted == nil || !slices.Equal(files, l.granted) {
+		l.thread.end()
+		l.granted, l.thread = files, newThread(func() error {
+			return errors.Join(confine(l.cgroup, true), programs.Restrict(allowed), l.cgroup.join())
+		})
+	}
 	if err := l.thread.ready(); err != nil {
+		l.granted = nil
 		return 0, errors.New(err.Error()) // its errno would pass for the command's own fault
 	}
 	pid, err := l.thread.start(program, argv, l.cgroup.enter(attr))
 	return pid, programs.Explain(err, program)
+}
+
+// fileID is what a rule of Landlock is bound to. It is zero where there is no file.
+type fileID struct{ device, inode uint64 }
+
+func identify(paths []string) []fileID {
+	files := make([]fileID, len(paths))
+	for i, p := range paths {
+		var stat unix.Stat_t
+		if unix.Stat(p, &stat) == nil {
+			files[i] = fileID{stat.Dev, stat.Ino}
+		}
+	}
+	return files
 }
 
 func confine(cgroup Cgroup, listed bool) error {

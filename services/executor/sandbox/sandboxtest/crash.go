@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -21,6 +22,8 @@ const (
 	// executorName is the argv[0] under which the test binary plays an executor.
 	executorName = "sandboxtest-executor"
 	shortLease   = 3 * time.Second
+	// openSuffix ends the name of a box in which that executor starts its command, instead of running it.
+	openSuffix = "-open"
 )
 
 // playExecutor runs one long command, under a lease that it renews for as long as it runs itself. It prints a
@@ -37,13 +40,21 @@ func playExecutor(subject Subject, dir, name string) {
 		}
 		spec := NewSpec(driver)
 		spec.Name, spec.HeldUntil = name, func() time.Time { return time.Now().Add(shortLease) }
+		spec.Open = strings.HasSuffix(name, openSuffix)
 		box, err := driver.Create(context.Background(), spec)
 		if err != nil {
 			return err
 		}
 		cmd := shell("echo started; sleep 600")
 		cmd.Stdout = os.Stdout
-		_, err = box.Run(context.Background(), cmd)
+		if !spec.Open {
+			_, err = box.Run(context.Background(), cmd)
+			return err
+		}
+		p, err := box.Start(context.Background(), cmd)
+		if err == nil {
+			_, err = p.Wait()
+		}
 		return err
 	}()
 	fmt.Println("ended:", err)
@@ -59,8 +70,7 @@ type executor struct {
 
 // abandon lets harm come to an executor, after which all the processes of its box must end by themselves, and a
 // sweep must leave nothing.
-func (f *fixture) abandon(harm func(executor)) {
-	name := f.spec().Name
+func (f *fixture) abandon(name string, harm func(executor)) {
 	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{executorName, f.dir, name}, Stderr: os.Stderr}
 	_, err := cmd.StdinPipe()
 	require.NoError(f, err)
@@ -95,12 +105,15 @@ func (f *fixture) abandon(harm func(executor)) {
 
 var crashCases = []testCase{
 	{"a killed executor's box dies, and is swept", func(f *fixture) {
-		f.abandon(func(e executor) { require.NoError(f, e.Kill()) })
+		f.abandon(f.spec().Name, func(e executor) { require.NoError(f, e.Kill()) })
+	}},
+	{"a killed executor's open box dies too", func(f *fixture) {
+		f.abandon(f.spec().Name+openSuffix, func(e executor) { require.NoError(f, e.Kill()) })
 	}},
 	{"a frozen executor's box ends its command", func(f *fixture) {
 		// An executor that thaws renews its lease, so only the box itself can have ended the command. One that is
 		// starved of processor time may be late to, and is given longer.
-		f.abandon(func(e executor) {
+		f.abandon(f.spec().Name, func(e executor) {
 			for frozen := shortLease + time.Second; f.ctx.Err() == nil; frozen *= 2 {
 				require.NoError(f, e.Signal(syscall.SIGSTOP))
 				time.Sleep(frozen)

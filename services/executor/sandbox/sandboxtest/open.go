@@ -23,8 +23,16 @@ import (
 var openCases = []testCase{
 	{"an ordinary box", func(f *fixture) {
 		spec := f.probeSpec(file("/workspace/base/kept", "kept"), file("/workspace/base/mapped", "1"), file(sandbox.Inbox+"/given", "given"))
-		spec.Open, spec.Gateway = true, NewGateway(f)
-		f.create(spec).share(processCases, terminalCases, transferCases, liveChangeCases)
+		spec.Open = true
+		w := f.watched(spec)
+		w.share(processCases, terminalCases, transferCases, liveChangeCases, []sharedCase{{"started commands go through the gateway", func(b testBox) {
+			b.do(detach)
+			assert.True(b, w.lingers())
+			b.do("bash -c 'for i in 1 2 3 4 5; do : >/dev/tcp/192.0.2.1/80; done'")
+			require.NoError(b, b.KillAll(b.ctx))
+			assert.EqualValues(b, 6, w.gateway.connections.Load())
+			w.awaitDeath()
+		}}})
 	}},
 	{"a tight box", func(f *fixture) {
 		var lost atomic.Bool

@@ -161,6 +161,9 @@ var processCases = []sharedCase{
 		assert.True(b, out.Killed)
 		assert.Equal(b, 128+9, out.ExitCode)
 		b.do(awaitGone("/tmp/doomed") + "; for p in $(cat /tmp/spared); do kill -0 $p; done")
+		out = b.startUntil(ctx, shell("echo ran")).end()
+		assert.True(b, out.Killed)
+		assert.Empty(b, out.stdout)
 	}},
 	{"KillAll and Run kill everything, and the box goes on", func(b testBox) {
 		for _, kill := range []func(){func() { require.NoError(b, b.KillAll(b.ctx)) }, func() { b.sh("true") }} {

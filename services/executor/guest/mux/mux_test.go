@@ -1,0 +1,97 @@
+package mux
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// pair returns a session that dials, and the streams that reach its other end.
+func pair(t *testing.T) (*Session, <-chan *Stream, io.Closer) {
+	near, far := net.Pipe()
+	t.Cleanup(func() { near.Close() })
+	accepted := make(chan *Stream, 1)
+	Listen(far, func(s *Stream) { accepted <- s })
+	return Dial(near), accepted, near
+}
+
+func TestUnreadStreamHoldsUpNoOther(t *testing.T) {
+	session, accepted, _ := pair(t)
+	stuck, stuckEnd := session.Open(), <-accepted
+	sent := bytes.Repeat([]byte("0123456"), window)
+	written := make(chan error, 1)
+	go func() {
+		_, err := stuck.Write(sent)
+		stuck.Close()
+		written <- err
+	}()
+
+	other, otherEnd := session.Open(), <-accepted
+	go func() {
+		_, _ = otherEnd.Write(sent)
+		otherEnd.Close()
+	}()
+	for _, stream := range []*Stream{other, stuckEnd} {
+		require.Empty(t, written)
+		got, err := io.ReadAll(stream)
+		require.NoError(t, err)
+		assert.Equal(t, len(sent), bytes.Count(got, []byte("0123456"))*7)
+	}
+	assert.NoError(t, <-written)
+}
+
+func TestEndInterruptsAWriteAndARead(t *testing.T) {
+	for _, who := range []string{"this end", "the other end", "the session"} {
+		session, accepted, conn := pair(t)
+		stream, far := session.Open(), <-accepted
+		failed := make(chan error)
+		go func() {
+			_, err := stream.Write(make([]byte, 2*window))
+			failed <- err
+		}()
+		go func() {
+			_, err := stream.Read(make([]byte, 1))
+			failed <- err
+		}()
+		map[string]io.Closer{"this end": stream, "the other end": far, "the session": conn}[who].Close()
+		assert.Error(t, <-failed, who)
+		assert.Error(t, <-failed, who)
+	}
+}
+
+func frame(k kind, id, count uint32) []byte {
+	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte{byte(k)}, id), count)
+	if k == kindData {
+		return append(header, make([]byte, count)...)
+	}
+	return header
+}
+
+func TestPeerThatBreaksTheRulesEndsTheSession(t *testing.T) {
+	for want, said := range map[string][]byte{
+		"over the window":            frame(kindData, 1, window+1),
+		"more than its window":       append(frame(kindData, 1, window), frame(kindData, 1, 1)...),
+		"unexpected frame of kind 1": frame(kindOpen, 2, 0),
+		"unexpected frame of kind 9": frame(9, 1, 0),
+	} {
+		in, peer := io.Pipe()
+		session := Dial(struct {
+			io.Reader
+			io.Writer
+		}{in, io.Discard})
+		stream := session.Open()
+		go func() {
+			_, _ = peer.Write(said)
+			peer.Close()
+		}()
+		<-session.Done()
+		in.Close()
+		_, err := io.ReadAll(stream)
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -4,7 +4,7 @@
 //
 // The stream carries frames. The executor makes one call at a time: a request, any data, and then the
 // agent's data and reply. Lease and cancel frames pass in between, and never wait behind output, which
-// flows the other way.
+// flows the other way. An open box takes further calls, many at once: see [Remote].
 package guest
 
 import (

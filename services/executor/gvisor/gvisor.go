@@ -3,6 +3,7 @@
 // A box is the native driver's jail, with the same agent, files and limits. Only the start of a command differs:
 // the agent runs runsc, whose kernel sees the guest's root and has the [warden] as its first process. So the
 // host's kernel keeps the limits exactly, and a command that brings its own kernel down leaves the box standing.
+// The started commands of an open box share one such kernel.
 package gvisor
 
 import (

@@ -1,7 +1,7 @@
 //go:build linux && (amd64 || arm64)
 
 // Package warden is process 1 in gVisor's kernel. It starts one command with no privilege, traces all that
-// the command starts, and ends with it.
+// the command starts, and ends with it. In an open box it starts any number, and ends when the agent hangs up.
 //
 // Tracing supplies what that kernel lacks: a limit on processes that tells when it is reached, a check on each
 // program that starts, and in old releases a flag of stat without which ls fails.

@@ -69,7 +69,7 @@ var services = map[string]needs{
 			"triplane.log.>", "triplane.status.>", "triplane.work.>", "triplane.timer.>", "triplane.report.*.*", "triplane.dead.letter",
 			"triplane.setting.seats.*", "triplane.setting.kept.>", "triplane.offer.*", "triplane.stop.*", "triplane.brief.*",
 		},
-		hears:    []string{"triplane.alive.scheduler", "triplane.fleet.news", "triplane.lend", "triplane.command"},
+		hears:    []string{"triplane.alive.scheduler", "triplane.fleet.news", "triplane.lend", "triplane.command", "triplane.setup"},
 		answers:  []string{"intake", "scheduler", "executor"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Leases, bus.Settings, bus.Work},
 		erases:   []bus.Stream{bus.Work},
@@ -77,7 +77,7 @@ var services = map[string]needs{
 		consumes: []queue{{bus.Inbox, "scheduler"}, {bus.Reports, "scheduler"}, {bus.Timers, "scheduler"}, {bus.Work, "execute"}, {bus.Work, "act"}, {bus.Work, "acquire"}, {bus.Work, "save"}},
 	},
 	"executor": {
-		sends: []string{"triplane.report.executor.*.*", "triplane.lease.*", "triplane.fleet.news", "triplane.lend"},
+		sends: []string{"triplane.report.executor.*.*", "triplane.lease.*", "triplane.fleet.news", "triplane.lend", "triplane.setup"},
 		hears: []string{
 			"triplane.alive.executor", "triplane.offer.*", "triplane.stop.*", "triplane.handback.*", "triplane.tail.*", "triplane.sweep.*", "triplane.images.*",
 			"triplane.brief.*", "triplane.open.*.*",

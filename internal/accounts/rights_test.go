@@ -53,6 +53,7 @@ var subjects = []struct{ subject, publishers, subscribers string }{
 	{"triplane.sweep.h", "cleanup", "executor"},
 	{"triplane.fleet.news", "intake executor", "scheduler"},
 	{"triplane.lend", "executor", "scheduler"},
+	{"triplane.setup", "executor", "scheduler"},
 	{"triplane.evidence.hold", "intake", "evidence"},
 	{"triplane.evidence.key", "intake", "evidence"},
 	{"triplane.evidence.held", "cleanup", "evidence"},

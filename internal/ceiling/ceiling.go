@@ -61,6 +61,10 @@ type Ceiling struct {
 	KeepWorkspace *bool  `json:"keep_workspace"`
 	Stores        Stores `json:"stores"`
 
+	Drives Drives `json:"drives"`
+	// SetupCache is the longest that a setup's result may be used. Without it no job may ask for that.
+	SetupCache contract.Duration `json:"setup_cache"`
+
 	// Name is the ceiling's key in the policy, and Version the policy's. Select sets them.
 	Name    string `json:"-"`
 	Version string `json:"-"`
@@ -98,6 +102,8 @@ type Stores struct {
 	Evidence Names `json:"evidence"`
 	// Inputs lists the places in S3 from which a job may take files.
 	Inputs Names `json:"inputs"`
+	// Drives lists those to which a drive may be written back.
+	Drives Names `json:"drives"`
 	// Regions is where the blob store and every copy of the evidence must lie. The default is Any.
 	Regions []string `json:"regions"`
 }

@@ -83,6 +83,7 @@ func (k checker) rules(c Ceiling) {
 	}
 	k.lists(c)
 	k.numbers(c)
+	k.drives(c)
 }
 
 func (k checker) lists(c Ceiling) {
@@ -93,7 +94,8 @@ func (k checker) lists(c Ceiling) {
 	}
 	for rule, names := range map[string]Names{
 		"images": c.Images, "repositories": c.Repositories, "credentials": c.Credentials, "actions": c.Actions,
-		"stores.evidence": c.Stores.Evidence, "stores.inputs": c.Stores.Inputs,
+		"stores.evidence": c.Stores.Evidence, "stores.inputs": c.Stores.Inputs, "stores.drives": c.Stores.Drives,
+		"drives.read": c.Drives.Read, "drives.write": c.Drives.Write,
 	} {
 		for i, name := range names {
 			if !doublestar.ValidatePattern(name) {

@@ -52,6 +52,8 @@ func (c *Ceiling) Judge(r Request) error {
 	j.amounts()
 	j.keeping()
 	j.lifetimes()
+	j.drives()
+	j.setupCache()
 	return refusal(j.problems)
 }
 

@@ -63,6 +63,7 @@ func (c *checker) ceilingNames(name string, written ceiling.Ceiling) {
 	known("actions", "action", written.Actions, namesOf(c.Actions))
 	known("stores.evidence", "destination", written.Stores.Evidence, c.Destinations())
 	known("stores.inputs", "bucket under stores.inputs", written.Stores.Inputs, namesOf(c.Stores.Inputs))
+	known("stores.drives", "bucket under stores.drives", written.Stores.Drives, namesOf(c.Stores.Drives))
 	if blobs, names := written.Stores.Blobs, namesOf(c.Stores.Blobs, DefaultStore); blobs != "" && !slices.Contains(names, blobs) {
 		c.report(ceiling.Field(name, "stores.blobs"), "no blob store is named "+strictyaml.Quote(blobs), strictyaml.Suggest(blobs, names))
 	}

@@ -28,6 +28,8 @@ type Stores struct {
 	Evidence map[string]Destination `json:"evidence"`
 	// Inputs names the buckets from which a job may take files.
 	Inputs map[string]S3 `json:"inputs"`
+	// Drives names the places in S3 that a drive may be written back to. One under Inputs can only be read.
+	Drives map[string]S3 `json:"drives"`
 	// SigningKey is the evidence service's key file. The default is one that it makes in the data directory.
 	SigningKey string `json:"signing_key"`
 }
@@ -71,6 +73,11 @@ type S3 struct {
 	// Credential names a secret of the form ACCESS_KEY:SECRET_KEY, which :SESSION_TOKEN may follow.
 	Credential string `json:"credential"`
 	CAFile     string `json:"ca_file"`
+}
+
+// Holds reports whether a key of a bucket lies within the place.
+func (s S3) Holds(bucket, key string) bool {
+	return s.Bucket == bucket && (s.Prefix == "" || strings.HasPrefix(key, strings.TrimSuffix(s.Prefix, "/")+"/"))
 }
 
 // Record returns what a job's submission says of the stores with these names, of which an empty one asks
@@ -139,10 +146,12 @@ func (c *checker) stores() {
 	for field, place := range own {
 		c.apart(field, place, own)
 	}
-	for name, bucket := range c.Stores.Inputs {
-		field := c.storeName("stores.inputs", name)
-		c.apart(field, c.s3(field, &bucket), own)
-		c.Stores.Inputs[name] = bucket
+	for section, buckets := range map[string]map[string]S3{"stores.inputs": c.Stores.Inputs, "stores.drives": c.Stores.Drives} {
+		for name, bucket := range buckets {
+			field := c.storeName(section, name)
+			c.apart(field, c.s3(field, &bucket), own)
+			buckets[name] = bucket
+		}
 	}
 }
 

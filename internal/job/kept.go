@@ -15,7 +15,7 @@ func (j Job) Acquires() bool {
 
 // SavesAtEnd reports whether the job has work for events.SaveEnd.
 func (j Job) SavesAtEnd() bool {
-	return j.Start != nil && len(j.Contract().Execution.Drives) > 0 || j.Spec().SetupCache != nil
+	return j.Start != nil && j.Contract().Execution.WritesDrives()
 }
 
 // StartSnapshot is the id of the snapshot that the job, or else its pool, names.

@@ -153,7 +153,7 @@ func (j Job) describeCommand(s *events.StepStatus) {
 		return
 	}
 	s.State, s.Tries, s.ExitCode, s.ElapsedMS = events.Succeeded, run.Try, run.ExitCode, run.Usage.ElapsedMS
-	s.StdoutCut = run.Stdout.Cut
+	s.StdoutCut, s.Cached = run.Stdout.Cut, run.Hit()
 	if f := run.Failure; f != nil {
 		s.State, s.Reason, s.Message = f.Reason.State(), f.Reason, f.Message
 	}

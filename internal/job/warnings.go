@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -34,6 +35,7 @@ func (j Job) warnings() []string {
 	if n := j.commands.rolledBack; n > 0 {
 		warnings = append(warnings, fmt.Sprintf("an executor was lost, and with it the changes of commands that had ended (%d)", n))
 	}
+	warnings = slices.Concat(warnings, j.driveWarnings(), j.cacheWarnings())
 	if j.Cleanup != nil {
 		warnings = append(warnings, j.Cleanup.Unconfirmed...)
 	}

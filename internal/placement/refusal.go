@@ -23,6 +23,7 @@ var uses = map[events.Feature]struct{ field, ability string }{
 	events.FeatureCommands:      {plane + "commands", "hold a job to a list of commands"},
 	events.FeatureSnapshots:     {"steps", "keep a sandbox's files for a later command"},
 	events.FeatureDenialReports: {"agent_compute_contract.evidence_plane.required", "report denied network attempts"},
+	events.FeatureDrives:        {plane + "drives", "mount drives"},
 	events.FeatureBrokering:     {plane + "authority", "add credentials outside the sandbox"},
 }
 

@@ -42,6 +42,7 @@ func TermsOf(s *events.Submission) Terms {
 			events.FeatureCommands:      len(e.Commands) > 0,
 			events.FeatureSnapshots:     len(commands) > 1 || c.Cleanup.KeepsWorkspace() || e.Persistent || s.PoolSnapshot+s.Job.SandboxTerms().Snapshot != "",
 			events.FeatureDenialReports: slices.Contains(c.Evidence.Required, contract.DeniedNetworkAttempts),
+			events.FeatureDrives:        len(e.Drives) > 0,
 			events.FeatureBrokering:     len(s.Grants) > 0,
 		}),
 		NetworkModes: those(map[events.NetworkMode]bool{

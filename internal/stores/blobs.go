@@ -36,6 +36,12 @@ func (b Blobs) Checkpoints(job events.Ref) blob.Bucket {
 	return b.Top.In(job.Tenant, checkpoints, job.ID)
 }
 
+// Drives holds a bucket for each of a tenant's drives.
+func (b Blobs) Drives(tenant string) blob.Bucket { return b.Top.In(tenant, "drives") }
+
+// Setups holds a bucket for each result in a tenant's setup cache.
+func (b Blobs) Setups(tenant string) blob.Bucket { return b.Top.In(tenant, "setups") }
+
 // History is that of Set, in this store.
 func (b Blobs) History(tenant string) blob.Bucket { return b.Top.In(tenant, "history") }
 

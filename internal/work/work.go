@@ -100,6 +100,9 @@ type Order struct {
 	// Setup and Steps are the layers over the base. For a check, Steps is the patch and the artifacts.
 	Setup []events.Blob `json:"setup,omitempty"`
 	Steps []events.Blob `json:"steps,omitempty"`
+	// Drives are mounted. UnderDrives are those of Setup and Steps that were made without them.
+	Drives      []events.MountedDrive `json:"drives,omitempty"`
+	UnderDrives []events.Blob         `json:"under_drives,omitempty"`
 	// Inherited counts the first of Steps that come from a snapshot. A box that ran setup lacks them.
 	Inherited int `json:"inherited,omitempty"`
 	// Shared counts the first of Setup whose files a step may change too. The diff then has both changes.

@@ -8,7 +8,7 @@ import (
 
 // SetupCache lets a job start from what the same setup left in an earlier job of the tenant.
 type SetupCache struct {
-	// Files are globs, relative to /workspace, of all the source's files on which the result depends.
+	// Files are globs, relative to /workspace, of the only files of the source that setup sees.
 	Files []string `json:"files,omitempty"`
 	// WithoutInputs names inputs that setup is not given, so that jobs which differ in them share a result.
 	WithoutInputs []string `json:"without_inputs,omitempty"`
@@ -38,6 +38,8 @@ func (c *checker) cacheCompleteness(j Job) {
 		c.report("setup_cache", "the job has no setup to cache", "remove it, or move the commands that prepare the workspace under setup")
 	case j.Contract.Execution.Persistent:
 		c.report("setup_cache", "a persistent sandbox starts from its own files", "remove it, and move what should run once under sandbox.on_create")
+	case j.Contract.Execution.WritesDrives():
+		c.report("setup_cache", "setup could write to a drive, which a job that skips it would not", "remove it, or mount the drives with mode: read")
 	case j.Source == nil && len(j.SetupCache.Files) > 0:
 		c.report("setup_cache.files", "the job has no source in which to find them", "remove them: the job's own files are always part of the key")
 	}

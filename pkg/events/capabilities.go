@@ -24,6 +24,8 @@ const (
 	FeatureDenialReports Feature = "denial_reports"
 	// FeatureBrokering adds credentials to requests outside the sandbox.
 	FeatureBrokering Feature = "brokering"
+	// FeatureDrives mounts folders that have a size of their own.
+	FeatureDrives Feature = "drives"
 )
 
 // NetworkMode is a kind of network policy.

@@ -81,6 +81,8 @@ type Run struct {
 	// Network holds the gateway's decisions, and Blocked sums up the first few denials.
 	Network Blob      `json:"network,omitzero"`
 	Blocked []Blocked `json:"blocked,omitempty"`
+	// Cache is set for a setup command that succeeded, in a job with setup_cache.
+	Cache *CacheUse `json:"cache,omitempty"`
 	// Checkpoint is a layer of what the command changed. It is working state, not evidence.
 	Checkpoint Blob `json:"checkpoint,omitzero"`
 }

@@ -84,6 +84,8 @@ type Start struct {
 	// goes between them, so that nothing a step ever wrote reaches a check but through the diff.
 	Setup []Blob `json:"setup,omitempty"`
 	Work  []Blob `json:"work,omitempty"`
+	// Drives have their content among the job's checkpoints too.
+	Drives []MountedDrive `json:"drives,omitempty"`
 }
 
 // Save is an occasion on which what a job keeps is stored.
@@ -104,6 +106,8 @@ type Saved struct {
 	On Save `json:"on"`
 	// Snapshot is the job's newest. It is absent if there was nothing to keep.
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	// Drives are those that the job writes.
+	Drives []SavedDrive `json:"drives,omitempty"`
 	// Failure says why something could not be stored. It ends a job that had not ended.
 	Failure *Failure `json:"failure,omitempty"`
 }

@@ -70,6 +70,10 @@ type Submission struct {
 	Image *Image `json:"image,omitempty"`
 	// DefaultImage says that the job named no image, and was given the operator's.
 	DefaultImage bool `json:"default_image,omitempty"`
+	// Drives gives the id of each drive that the job mounts, by name.
+	Drives map[string]string `json:"drives,omitempty"`
+	// SetupExpiry is the oldest that a cached setup may be, for a job with setup_cache.
+	SetupExpiry contract.Duration `json:"setup_expiry,omitempty"`
 	// Traceparent is the caller's own trace, in the W3C form.
 	Traceparent string `json:"traceparent,omitempty"`
 }

@@ -83,6 +83,8 @@ type StepStatus struct {
 	ElapsedMS int64  `json:"elapsed_ms,omitempty"`
 	// StdoutCut counts the bytes of stdout that were over log_size.
 	StdoutCut int64 `json:"stdout_cut,omitempty"`
+	// Cached is set for a setup command that did not run, because its result came from the cache.
+	Cached *CacheHit `json:"cached,omitempty"`
 	// Optional marks a check that the job may fail.
 	Optional bool `json:"optional,omitempty"`
 }

@@ -133,6 +133,8 @@ type Inputs struct {
 	Files map[string]string `json:"files,omitempty"`
 	// Objects gives the address, version and digest of each of those that was named in S3.
 	Objects map[string]events.Object `json:"objects,omitempty"`
+	// Drives gives the version and the digest of what each held.
+	Drives []events.MountedDrive `json:"drives,omitempty"`
 }
 
 // Attempt is one executor's hold on the job.
@@ -159,6 +161,8 @@ type Command struct {
 	// Stopped says why a sandbox of an open step was stopped.
 	Stopped events.Reason `json:"stopped,omitempty"`
 	Usage   events.Usage  `json:"usage"`
+	// Cached is set if the command did not run in this job: its result came from the setup cache.
+	Cached *events.CacheHit `json:"cached,omitempty"`
 }
 
 // OpenStep sums up an open step.
@@ -212,8 +216,10 @@ type Receipt struct {
 	Reviews     []Review       `json:"reviews,omitempty"`
 	// Actions has every try at a write, with its intent and what became of it.
 	Actions []events.Action `json:"actions,omitempty"`
-	Cleanup events.Cleanup  `json:"cleanup"`
-	Cost    *events.Cost    `json:"cost,omitempty"`
+	// Drives has each time that one was given the job's changes, or was not.
+	Drives  []events.SavedDrive `json:"drives,omitempty"`
+	Cleanup events.Cleanup      `json:"cleanup"`
+	Cost    *events.Cost        `json:"cost,omitempty"`
 }
 
 // Type is ReceiptType.

@@ -54,6 +54,9 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 }
 
 func (s *service) clean(ctx context.Context, j job.Job) (*work.Report, error) {
+	if err := s.releaseDrives(ctx, j); err != nil {
+		return nil, err
+	}
 	result := &events.Cleanup{Sandboxes: "confirmed", Grants: "confirmed", Workspace: "deleted"}
 	for _, host := range unconfirmedHosts(j) {
 		err := s.confirm(ctx, host, j.Ref)

@@ -52,7 +52,7 @@ func (s *service) sweepTenant(ctx context.Context, store stores.Blobs, tenant st
 		err = errors.Join(err, s.sweepJob(ctx, store, ref, now))
 	}
 	uploads := store.Uploads(tenant)
-	return errors.Join(err, s.sweepImages(ctx, store, tenant, now),
+	return errors.Join(err, s.sweepImages(ctx, store, tenant, now), s.sweepDrives(ctx, store, tenant, now),
 		uploads.DropDrafts(now.Add(-settle)), uploads.Expire(now.Add(-keepFor)), store.History(tenant).DropDrafts(now.Add(-settle)),
 		kept.SnapshotFiles(store, tenant).DropDrafts(now.Add(-settle)))
 }

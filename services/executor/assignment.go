@@ -8,6 +8,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/scrub"
 	"github.com/triplane-run/triplane/internal/telemetry"
@@ -52,6 +53,8 @@ type assignment struct {
 	redactor *redact.Redactor
 
 	base *workspace.Base
+	// part is all of the base that a cacheable setup sees.
+	part layer.Layer
 	box  *box
 	// lastSession is that of the newest box, which may be gone. The next box carries on from it.
 	lastSession *gateway.Session
@@ -102,7 +105,9 @@ func (a *assignment) serve() error {
 	decided()
 	for order != nil {
 		task := order.Assignment.Task
-		order, err = a.report(work.Report{Turn: order.Turn, Progress: a.perform(order)})
+		progress := a.perform(order)
+		order, err = a.report(work.Report{Turn: order.Turn, Progress: progress})
+		a.offerSetup(progress.Run)
 		a.streams.discard(task.Name, task.Try)
 	}
 	return err
@@ -126,6 +131,8 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 		err = refusal
 	case order.Brief != nil:
 		p.Run, err = a.sit(order)
+	case a.cacheable(order):
+		p.Run, err = a.runOrReuse(order)
 	case order.Assignment.Task.Kind == events.TaskRun:
 		p.Run, err = a.run(order)
 	case order.Assignment.Task.Kind == events.TaskCollect:

@@ -64,15 +64,18 @@ func (a *assignment) openBox(order *work.Order) error {
 		return err
 	}
 	a.lastSession = network
+	mounts, drives := a.mounts(order)
 	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
 		Name: fmt.Sprintf("%s-%d", a.job.ID, order.Turn), Image: image,
-		Layers: append(layers, a.inbox(order)), Filesystem: a.terms.Filesystem, Resources: a.resources,
+		Layers: append(slices.Concat(drives, layers), a.inbox(order)), Mounts: mounts, Filesystem: a.terms.Filesystem, Resources: a.resources,
 		Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network, Open: order.Brief != nil,
 	})
 	if err != nil {
 		network.Close()
 	}
 	switch {
+	case errors.Is(err, sandbox.ErrTooLarge) && len(mounts) > 0:
+		return failure(events.ReasonOutOfDisk, "the workspace does not fit the disk limit of %s, or a drive's files its size", a.resources.Disk)
 	case errors.Is(err, sandbox.ErrTooLarge):
 		return failure(events.ReasonOutOfDisk, "the workspace does not fit the disk limit of %s", a.resources.Disk)
 	case errors.Is(err, sandbox.ErrNotRegular):
@@ -106,9 +109,12 @@ func (a *assignment) stack(order *work.Order) ([]layer.Layer, error) {
 	if err := a.fetchBase(order); err != nil {
 		return nil, err
 	}
-	layers := open(a.layers, slices.Concat(order.Setup, order.Steps))
-	if a.base.Layer != nil {
-		layers = slices.Insert(layers, 0, a.base.Layer)
+	layers, base := a.checkpoints(order, slices.Concat(order.Setup, order.Steps)), a.base.Layer
+	if a.cacheable(order) {
+		base = a.part
+	}
+	if base != nil {
+		layers = slices.Insert(layers, 0, base)
 	}
 	return layers, nil
 }

@@ -93,6 +93,8 @@ func (a *assignment) judge(run *events.Run, r sandbox.Result) *events.Failure {
 		return nil
 	case r.OutOfMemory:
 		return failure(events.ReasonOutOfMemory, "%s ran out of memory: the limit is %s, and files that it writes count", run.Name, a.resources.Memory)
+	case r.OutOfDisk && a.terms.WritesDrives():
+		return failure(events.ReasonOutOfDisk, "%s exited with %d, and a drive, or its disk of %s, was full", run.Name, r.ExitCode, a.resources.Disk)
 	case r.OutOfDisk:
 		return failure(events.ReasonOutOfDisk, "%s exited with %d, and its disk of %s was full", run.Name, r.ExitCode, a.resources.Disk)
 	case r.OutOfProcesses:
@@ -124,6 +126,7 @@ func (a *assignment) environment(step contract.Step) map[string]string {
 	for name, value := range a.submission.Job.Input {
 		env[contract.InputVariable(name)] = value
 	}
+	a.withholdFromSetup(step, env)
 	return env
 }
 

@@ -32,6 +32,9 @@ func (s *Service) submission(ctx context.Context, known job.Job, stated contract
 	}
 	pinned, err := s.retried(ctx, events.Ref{Tenant: known.Tenant, ID: retryOf.ID}, stated)
 	if err == nil {
+		err = s.bindDrives(ctx, known.Tenant, submission, executors)
+	}
+	if err == nil {
 		err = s.fixImage(ctx, known.Ref, submission, retryOf.image)
 	}
 	if err == nil && submission.Image != nil {

@@ -100,20 +100,13 @@ func unreadable(file contract.File, err error) error {
 	case answer.StatusCode == http.StatusNotFound,
 		file.Version != "" && (answer.StatusCode == http.StatusMethodNotAllowed || answer.Code == minio.InvalidArgument): // a deletion, or no id at all
 		return absentObject(file)
-	case lasting(answer):
+	case s3.Lasting(answer):
 		return contract.Problem{
 			Message: fmt.Sprintf("S3 refuses to give %s: %s (%d)", file.S3, answer.Code, answer.StatusCode),
 			Fix:     "check the object, or ask the operator to check its bucket under stores.inputs",
 		}
 	}
 	return err
-}
-
-// lasting is true of a redirect, and of a 4xx that is not about the moment.
-func lasting(answer minio.ErrorResponse) bool {
-	return answer.StatusCode >= http.StatusMultipleChoices && answer.StatusCode < http.StatusInternalServerError &&
-		!slices.Contains([]int{http.StatusRequestTimeout, http.StatusTooManyRequests}, answer.StatusCode) &&
-		!slices.Contains([]string{"RequestTimeout", "OperationAborted", "SlowDown", "Throttling"}, answer.Code)
 }
 
 func absentObject(file contract.File) error {

@@ -86,7 +86,7 @@ func (s *Service) routes() []Route {
 	return slices.Concat(
 		[]Route{{Pattern: "GET /v1/openapi.json", Need: Anyone, Summary: "Get this description of the API", Answer: Content{Media: "application/json"}, serve: describeAPI}},
 		s.healthRoutes(), s.accessRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
-		s.imageRoutes(), s.pullingRoutes(), s.sandboxRoutes(),
+		s.imageRoutes(), s.pullingRoutes(), s.driveRoutes(), s.sandboxRoutes(),
 		s.openRoutes(), s.commandRoutes(), s.inputRoutes(), s.fileRoutes(),
 	)
 }

@@ -68,6 +68,7 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 	keep := &keeper.Keeper{Bus: b, Config: c, Stores: files, Load: s.Load}
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseAcquire, slots, keep.Acquire) })
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseSave, slots, keep.Save) })
+	group.Go(func() error { return serveSetups(ctx, b, s.logs, files) })
 	group.Go(func() error { return lendBlobs(ctx, b, s.logs, files) })
 	group.Go(func() error { return s.takeCommands(ctx) })
 	return group.Wait()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -63,3 +64,10 @@ func (s *secret) RetrieveWithCredContext(*credentials.CredContext) (credentials.
 }
 
 func (*secret) IsExpired() bool { return true }
+
+// Lasting is true of a redirect, and of a 4xx that is not about the moment.
+func Lasting(answer minio.ErrorResponse) bool {
+	return answer.StatusCode >= http.StatusMultipleChoices && answer.StatusCode < http.StatusInternalServerError &&
+		!slices.Contains([]int{http.StatusRequestTimeout, http.StatusTooManyRequests}, answer.StatusCode) &&
+		!slices.Contains([]string{"RequestTimeout", "OperationAborted", "SlowDown", "Throttling"}, answer.Code)
+}

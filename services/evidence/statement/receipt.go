@@ -17,7 +17,7 @@ func Receipt(j job.Job) receipt.Receipt {
 		Job: j.Ref, Run: j.Seal.Envelope.Digest, RetryOf: j.Submission.RetryOf,
 		SubmittedBy: j.Log[0].Request.By, SubmittedAt: j.Created().UTC(), FinishedAt: j.Updated().UTC(), RetainUntil: RetainUntil(j),
 		Outcome: *j.Outcome, Conditions: conditions(j), Reviews: reviews(j), Actions: tries(j), Cleanup: *j.Cleanup,
-		Cost: j.Status().Cost,
+		Cost: j.Status().Cost, Drives: j.SavedDrives(),
 	}
 	if slices.Contains(j.Contract().Evidence.PromoteIf, contract.ReviewerApproves) {
 		r.Conditions = append(r.Conditions, receipt.Condition{Name: contract.ReviewerApproves, Holds: j.Approved})

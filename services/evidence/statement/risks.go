@@ -31,6 +31,7 @@ func risks(j job.Job, found Found) []events.Risk {
 	list.ofSnapshots(j)
 	list.ofCommands(j)
 	list.ofSent(j)
+	list.ofOtherJobs(j)
 	list = append(list, j.Overruns()...)
 	list.ofChanges(found.Manifest.Changes)
 	if result := j.Collected(); result != nil {

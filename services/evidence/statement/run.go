@@ -63,6 +63,7 @@ func Run(j job.Job, found Found) receipt.Run {
 func Inputs(j job.Job) receipt.Inputs {
 	spec := j.Spec()
 	inputs := receipt.Inputs{Values: spec.Input, Env: spec.Env, Source: spec.Source, Base: j.Base, Files: map[string]string{}, Objects: j.Submission.Objects}
+	inputs.Drives = j.Drives()
 	if from := j.Started().Snapshot; from != nil {
 		inputs.Snapshot = from.Digest
 	}
@@ -78,7 +79,7 @@ func Command(j job.Job, r *events.Run) receipt.Command {
 	return receipt.Command{
 		Stage: r.Stage, Name: r.Name, Try: r.Try, Epoch: r.Epoch,
 		Argv: append([]string{}, step.Run.Argv()...), Stopped: r.Stopped, Env: step.Env, Cwd: step.Cwd, Optional: step.Optional(),
-		Started: r.Started.UTC(), ExitCode: r.ExitCode, Failure: r.Failure, Usage: r.Usage,
+		Started: r.Started.UTC(), ExitCode: r.ExitCode, Failure: r.Failure, Usage: r.Usage, Cached: r.Hit(),
 	}
 }
 

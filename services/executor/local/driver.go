@@ -32,7 +32,7 @@ func (m *Machine) Driver(r Runtime) sandbox.Driver {
 	p := fleet.Profile{
 		OS: runtime.GOOS, Arch: runtime.GOARCH, ImageVersion: m.release, ImagePaths: slices.Clone(m.host.Paths), Gaps: maps.Clone(m.cgroups.Gaps),
 		Capabilities: events.Capabilities{
-			Features:     []events.Feature{events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports, events.FeatureBrokering},
+			Features:     []events.Feature{events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports, events.FeatureBrokering, events.FeatureDrives},
 			Missing:      map[events.Feature]string{},
 			NetworkModes: []events.NetworkMode{events.NetworkNone, events.NetworkAllowList, events.NetworkOpen},
 			Billing:      "by nobody: it uses the executor's own machine",

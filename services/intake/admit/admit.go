@@ -48,6 +48,7 @@ func Job(tenant string, job contract.Job, c *config.Config, executors []fleet.Le
 	a.actions()
 	a.replies()
 	a.stores()
+	a.setupExpiry()
 	a.poolSnapshot(tenant)
 	if len(a.problems) == 0 {
 		a.placement(executors)

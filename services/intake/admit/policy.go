@@ -116,7 +116,6 @@ func Input(tenant string, job contract.Job, file contract.File, c *config.Config
 func holders(c *config.Config, file contract.File) []string {
 	bucket, key := file.Object()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Stores.Inputs)), func(name string) bool {
-		place := c.Stores.Inputs[name]
-		return place.Bucket != bucket || place.Prefix != "" && !strings.HasPrefix(key, strings.TrimSuffix(place.Prefix, "/")+"/")
+		return !c.Stores.Inputs[name].Holds(bucket, key)
 	})
 }

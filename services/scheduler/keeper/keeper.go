@@ -36,6 +36,9 @@ func (h held) Error() string { return string(h) }
 func (k *Keeper) Acquire(ctx context.Context, j job.Job) (*work.Report, error) {
 	start := &events.Start{}
 	err := k.findStart(ctx, j, start)
+	if err == nil {
+		err = k.takeDrives(ctx, j, start)
+	}
 	if why, ok := errors.AsType[held](err); ok {
 		return nil, k.wait(ctx, j, why)
 	}
@@ -63,8 +66,11 @@ func (k *Keeper) wait(ctx context.Context, j job.Job, why held) error {
 func (k *Keeper) Save(ctx context.Context, j job.Job) (*work.Report, error) {
 	saved := &events.Saved{On: j.Saving}
 	var err error
-	if j.Saving != events.SaveEnd {
+	if j.HoldsSandbox() {
 		saved.Snapshot, err = k.saveSandbox(ctx, j)
+	}
+	if err == nil {
+		err = k.saveDrives(ctx, j, saved)
 	}
 	switch failure, own := errors.AsType[*events.Failure](err); {
 	case own:

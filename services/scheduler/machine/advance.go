@@ -128,6 +128,7 @@ func (d *decision) judge() {
 
 func (d *decision) needsReview() bool {
 	return slices.Contains(d.Contract().Evidence.PromoteIf, contract.ReviewerApproves) ||
+		d.WritesBack() && d.pauses(contract.ProductionAction) ||
 		d.Spec().Promote != nil && d.pauses(d.Submission.Actions[d.Spec().Promote.Action].Pause)
 }
 

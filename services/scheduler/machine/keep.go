@@ -36,7 +36,7 @@ func (d *decision) acquired(a *work.Acquired) {
 // save stores what the job keeps, if the occasion has anything to store. No executor may have the job.
 func (d *decision) save(on events.Save) bool {
 	due := map[events.Save]bool{
-		events.SaveStop:  d.HoldsSandbox() && ranSinceSave(d.Job),
+		events.SaveStop:  (d.HoldsSandbox() || d.WritesBackAtStop()) && ranSinceSave(d.Job),
 		events.SaveLeave: d.HoldsSandbox() && (d.Outcome != nil || !d.HasStepsLeft()),
 		events.SaveEnd:   d.SavesAtEnd() && !d.HasSaved(events.SaveEnd),
 	}
@@ -63,6 +63,7 @@ func (d *decision) saved(s events.Saved) {
 		d.unseal() // the evidence names what the job left
 	}
 	if f := s.Failure; f != nil {
+		d.retractSuccess()
 		d.end(f.Reason, "%s", f.Message)
 	}
 	d.advance()

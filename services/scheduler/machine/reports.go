@@ -83,6 +83,7 @@ func order(j job.Job) *work.Order {
 		o.Whole, o.Own, o.OnResume = true, j.OwnLayers(), onResume(j)
 	}
 	inherit(j, o)
+	mount(j, o)
 	return o
 }
 

@@ -172,6 +172,8 @@ func (s subject) persistence() Answer {
 		}
 		a.warn(true, "those files are not redacted")
 	}
+	s.drives(&a)
+	s.setupCache(&a)
 	return a
 }
 

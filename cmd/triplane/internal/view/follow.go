@@ -174,6 +174,9 @@ func outcomeOf(step events.StepStatus) string {
 	if text == "" {
 		text = step.Name + " " + string(step.State)
 	}
+	if hit := step.Cached; hit != nil {
+		return fmt.Sprintf("%s came from the cache, as the job %s left it", step.Name, hit.Job)
+	}
 	if step.Optional {
 		text += ", optional"
 	}

@@ -1,0 +1,76 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// Drives are as the job found them.
+func (j Job) Drives() []events.MountedDrive { return j.Started().Drives }
+
+// SavedDrives lists each time that a drive was given the job's changes, or could not be.
+func (j Job) SavedDrives() []events.SavedDrive {
+	var all []events.SavedDrive
+	for _, saved := range j.Saves {
+		all = append(all, saved.Drives...)
+	}
+	return all
+}
+
+// SavedDrive returns the last of those for one drive, or nil.
+func (j Job) SavedDrive(name string) *events.SavedDrive {
+	for _, saved := range slices.Backward(j.SavedDrives()) {
+		if saved.Name == name {
+			return &saved
+		}
+	}
+	return nil
+}
+
+// WritesBack reports whether the job writes to a drive that lies in S3.
+func (j Job) WritesBack() bool {
+	return slices.ContainsFunc(j.Drives(), func(d events.MountedDrive) bool { return d.Writes() && d.S3 != "" })
+}
+
+// WritesBackAtStop reports whether S3 is given an open step's changes at each stop. It is not if anyone is to
+// review the job, since they would come too late.
+func (j Job) WritesBackAtStop() bool {
+	c := j.Contract()
+	return j.WritesBack() && !slices.Contains(c.Evidence.PromoteIf, contract.ReviewerApproves) &&
+		!slices.Contains(c.Control.PauseBefore, contract.ProductionAction) &&
+		!slices.ContainsFunc(j.Spec().Steps, func(s contract.Step) bool { return s.Approval != "" })
+}
+
+func (j Job) driveWarnings() (warnings []string) {
+	skipped := func(s events.LeftOut, what, drive string) {
+		if s.Count > 0 {
+			warnings = append(warnings, fmt.Sprintf("the drive %s: %s (%d): %s", drive, what, s.Count, strings.Join(s.First, "; ")))
+		}
+	}
+	for _, d := range j.Drives() {
+		skipped(d.Skipped, "objects were left out", d.Name)
+	}
+	for _, d := range j.SavedDrives() {
+		skipped(d.Skipped, "links were not written back", d.Name)
+		if d.Withheld {
+			warnings = append(warnings, fmt.Sprintf("the drive %s was not written back, since the job did not succeed", d.Name))
+		}
+		if d.Problem != "" {
+			warnings = append(warnings, d.NotSaved().Message)
+		}
+	}
+	return warnings
+}
+
+func (j Job) cacheWarnings() (warnings []string) {
+	for _, run := range j.Runs {
+		if run.Cache != nil && run.Cache.Unfit != "" {
+			warnings = append(warnings, fmt.Sprintf("setup is not cached, because of %s: %s", run.Name, run.Cache.Unfit))
+		}
+	}
+	return warnings
+}

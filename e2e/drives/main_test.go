@@ -26,7 +26,9 @@ func writes(name string) string {
 }
 
 // step is a job's only one, which is named work.
-func step(script string) string { return "steps:\n  - name: work\n    run: |\n      set -e; " + script + "\n" }
+func step(script string) string {
+	return "steps:\n  - name: work\n    run: |\n      set -e; " + script + "\n"
+}
 
 func create(w *harness.World, name string, flags ...string) events.Drive {
 	return harness.JSON[events.Drive](tryCreate(w, name, flags...).Exits(0))

@@ -33,14 +33,14 @@ policy:
 	cached := "setup: [{run: 'true'}]\n" + step("true")
 	for why, r := range map[string]harness.Result{
 		"rule drives.read allows only models, cache-*": tryCreate(w, "other"),
-		"rule drives.size":         tryCreate(w, "cache-b", "--size=3MiB"),
-		"rule drives.expire_after": tryCreate(w, "cache-b", "--expire-after=31d"),
-		"data class":               tryCreate(w, "cache-b", "--data-class=invented"),
+		"rule drives.size":           tryCreate(w, "cache-b", "--size=3MiB"),
+		"rule drives.expire_after":   tryCreate(w, "cache-b", "--expire-after=31d"),
+		"data class":                 tryCreate(w, "cache-b", "--data-class=invented"),
 		"the drive cache-a is above": tryCreate(w, "cache-a", "--tenant=bare"),
-		"mounting the drive other": try(w, reads("other")+step("true")),
-		"rule drives.write":        try(w, writes("models")+step("true")),
-		"allows at most 1h":        try(w, cached+"setup_cache: {expire_after: 2h}"),
-		"allows none to be kept":   try(w, cached+"setup_cache: {}", "--tenant=bare"),
+		"mounting the drive other":   try(w, reads("other")+step("true")),
+		"rule drives.write":          try(w, writes("models")+step("true")),
+		"allows at most 1h":          try(w, cached+"setup_cache: {expire_after: 2h}"),
+		"allows none to be kept":     try(w, cached+"setup_cache: {}", "--tenant=bare"),
 	} {
 		assert.Contains(t, refused(t, events.AbovePolicy, r), why)
 	}

@@ -102,11 +102,14 @@ func (c *cli) attend(ctx context.Context, api *client.Client, file *jobFile, bar
 
 // onInterrupt returns a context that the first SIGINT, SIGTERM or SIGHUP ends. The second ends the process.
 func onInterrupt(ctx context.Context) context.Context {
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(ctx, signals...)
+	ctx, stop := signal.NotifyContext(ctx, endingSignals()...)
 	context.AfterFunc(ctx, stop)
 	return ctx
+}
+
+func endingSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }

@@ -27,6 +27,15 @@ type oneCommand struct {
 }
 
 func oneCommandFlags(command *cobra.Command) *oneCommand {
+	o := sandboxFlags()
+	o.flags.StringArrayVar(&o.secrets, "secret", nil, "as `NAME@HOST`: allow HOST, and send it your $NAME, which the command never sees")
+	o.flags.StringVar(&o.timeout, "timeout", "", "stop the command after this `duration` (default 1h)")
+	command.Flags().AddFlagSet(o.flags)
+	return o
+}
+
+// sandboxFlags are those that `sandbox open` has too.
+func sandboxFlags() *oneCommand {
 	o := &oneCommand{flags: pflag.NewFlagSet("", pflag.ContinueOnError)}
 	o.flags.StringVar(&o.dir, "dir", "", "copy this `folder` into the sandbox as /workspace; it is not changed")
 	o.flags.StringVar(&o.image, "image", "", "run in this OCI `image`, or in host (default: the operator's, or else host)")
@@ -35,10 +44,7 @@ func oneCommandFlags(command *cobra.Command) *oneCommand {
 	o.flags.StringArrayVar(&o.setup, "setup", nil, "run this shell `command` first; what it changes is not part of the diff")
 	o.flags.StringArrayVar(&o.env, "env", nil, "set a variable, as `NAME=VALUE`")
 	o.flags.StringArrayVar(&o.allow, "allow", nil, "let the command reach this `host`, host:port, *.host or CIDR")
-	o.flags.StringArrayVar(&o.secrets, "secret", nil, "as `NAME@HOST`: allow HOST, and send it your $NAME, which the command never sees")
-	o.flags.StringVar(&o.timeout, "timeout", "", "stop the command after this `duration` (default 1h)")
 	o.flags.StringVar(&o.logSize, "log-size", "", "pass on and keep this `size` of each stream (default 64MiB)")
-	command.Flags().AddFlagSet(o.flags)
 	return o
 }
 
@@ -52,9 +58,8 @@ func (o *oneCommand) changed() (name string) {
 	return name
 }
 
-func (o *oneCommand) job(argv, inputs []string) (job contract.Job, err error) {
-	job = contract.Job{Steps: []contract.Step{{Name: "command", Run: contract.Command{Args: argv}}}, Contract: &contract.Contract{}}
-	job.Name = fmt.Sprintf("%.60s", view.Text(filepath.Base(argv[0])))
+func (o *oneCommand) job(step contract.Step, inputs []string) (job contract.Job, err error) {
+	job = contract.Job{Steps: []contract.Step{step}, Contract: &contract.Contract{}}
 	switch {
 	case o.dir != "":
 		job.Source = &contract.Source{Dir: o.dir, Include: o.include}
@@ -121,10 +126,11 @@ func (o *oneCommand) loans(terms *contract.ExecutionPlane) ([]local.Loan, error)
 }
 
 func (c *cli) runOne(ctx context.Context, o *oneCommand, argv, inputs []string) error {
-	job, err := o.job(argv, inputs)
+	job, err := o.job(contract.Step{Name: "command", Run: contract.Command{Args: argv}}, inputs)
 	if err != nil {
 		return err
 	}
+	job.Name = fmt.Sprintf("%.60s", view.Text(filepath.Base(argv[0])))
 	loans, err := o.loans(&job.Contract.Execution)
 	if err != nil {
 		return err

@@ -12,15 +12,18 @@ import (
 // release is set by the Makefile. `go install` leaves it empty, and records the module's version instead.
 var release string
 
+func ownVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return info.Main.Version
+	}
+	return release
+}
+
 func (c *cli) version() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			version := release
-			if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-				version = info.Main.Version
-			}
-			platform := runtime.GOOS + "/" + runtime.GOARCH
+			version, platform := ownVersion(), runtime.GOOS+"/"+runtime.GOARCH
 			return c.print(map[string]string{"version": version, "go": runtime.Version(), "platform": platform}, func(s *view.Screen) {
 				s.Say(view.Plain, "triplane %s, %s, %s", version, runtime.Version(), platform)
 			})

@@ -17,16 +17,20 @@ func (c *cli) wait() *cobra.Command {
 		Args:   cobra.ExactArgs(1),
 		PreRun: func(*cobra.Command, []string) { c.waits = true },
 		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
-			c.screen.Doing("waiting for " + args[0])
-			status, err := api.Wait(ctx, args[0])
-			c.screen.Doing("")
-			if err == nil {
-				err = c.print(status, func(s *view.Screen) { s.Status(status) })
-			}
-			if err != nil {
-				return err
-			}
-			return exitOf(status)
+			return c.waitFor(ctx, api, args[0])
 		}),
 	}
+}
+
+func (c *cli) waitFor(ctx context.Context, api *client.Client, id string) error {
+	c.screen.Doing("waiting for " + id)
+	status, err := api.Wait(ctx, id)
+	c.screen.Doing("")
+	if err == nil {
+		err = c.print(status, func(s *view.Screen) { s.Status(status) })
+	}
+	if err != nil {
+		return err
+	}
+	return exitOf(status)
 }

@@ -177,9 +177,7 @@ func (a *attachment) begin(ctx context.Context) {
 	}
 	go func(number int) {
 		// A command that is sent again is given its input from the start, and takes only what it has not had.
-		err := a.feed(ctx, a.id, number, a.Stdin, a.exec == nil)
-		// A command need not read all of it.
-		if refusal, ok := errors.AsType[*events.Error](err); err != nil && (!ok || refusal.Code != events.Conflict) {
+		if err := a.feed(ctx, a.id, number, a.Stdin, a.exec == nil); err != nil {
 			a.fail(err)
 		}
 	}(a.number)

@@ -31,8 +31,18 @@ func (c *Client) inputAt(ctx context.Context, id string, number int, offset int6
 	return err
 }
 
-// feed gives a command all of r: as the whole of its input or, with more, as the rest.
+// Feed gives a command r as the whole of its input, and may be repeated. A command need not read all of it.
+func (c *Client) Feed(ctx context.Context, id string, number int, r io.Reader) error {
+	return c.feed(ctx, id, number, r, false)
+}
+
+// feed is Feed or, with more, gives r as the rest of the input.
 func (c *Client) feed(ctx context.Context, id string, number int, r io.Reader, more bool) (err error) {
+	defer func() {
+		if refusal, ok := errors.AsType[*events.Error](err); ok && refusal.Code == events.Conflict {
+			err = nil // it has ended, or closed its input
+		}
+	}()
 	var offset int64
 	if more {
 		if offset, err = c.inputSoFar(ctx, id, number); err != nil {

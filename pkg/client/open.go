@@ -9,9 +9,7 @@ import (
 // Ready returns a job's status once its open step has been reached, or the job has ended or waits for a person.
 // Nobody needs to wait for that: commands that are sent earlier run once it is.
 func (c *Client) Ready(ctx context.Context, id string) (events.Status, error) {
-	return c.until(ctx, id, func(s events.Status) bool {
-		return s.Open == nil || s.Open.Live || s.Open.Closed || s.WaitingFor == events.ForCommand
-	})
+	return c.until(ctx, id, events.Status.Ready)
 }
 
 // Stop saves and removes an open job's sandbox, which ends its commands. It returns once that is done. The next

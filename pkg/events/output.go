@@ -22,3 +22,8 @@ type CommandSignal struct {
 	// Name is written like TERM or SIGTERM.
 	Name string `json:"name"`
 }
+
+// Ready reports whether the job has come to its open step, and that still takes commands.
+func (s Status) Ready() bool {
+	return s.Open != nil && !s.Open.Closed && (s.Open.Live || s.WaitingFor == ForCommand)
+}

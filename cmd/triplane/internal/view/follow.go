@@ -25,6 +25,8 @@ type Follower struct {
 	// Bare leaves out the lines around each command, and sends what setup prints to Stderr, so that
 	// Stdout is the command's alone.
 	Bare bool
+	// Opening stops at a job's open step, and shows nothing of a job that is there already.
+	Opening bool
 
 	tries  map[string]int
 	states map[string]events.StepStatus
@@ -35,10 +37,11 @@ type Follower struct {
 func (f *Follower) Follow(ctx context.Context, id string) (events.Status, error) {
 	defer f.Screen.Doing("")
 	for status, err := range f.Client.Watch(ctx, id) {
-		if err == nil {
+		opened := err == nil && f.Opening && status.Ready()
+		if err == nil && (!opened || f.tries != nil) {
 			err = f.show(ctx, status, true)
 		}
-		if err != nil || status.Settled() {
+		if err != nil || opened || status.Settled() {
 			return status, err
 		}
 	}
@@ -62,7 +65,7 @@ func (f *Follower) show(ctx context.Context, s events.Status, live bool) error {
 	}
 	for _, stage := range stages(s) {
 		for _, step := range stage.steps {
-			if f.Only != "" && f.Only != step.Name {
+			if f.Only != "" && f.Only != step.Name || f.Opening && s.Open != nil && s.Open.Step == step.Name {
 				continue
 			}
 			if err := f.step(ctx, s, stage.name, step, live); err != nil {

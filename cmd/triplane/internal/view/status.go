@@ -62,7 +62,10 @@ func (s *Screen) summary(status events.Status, full bool) {
 		s.Say(Plain, "  evidence  %s", status.EvidenceDigest)
 	}
 	failed := slices.IndexFunc(status.Checks, func(c events.StepStatus) bool { return c.Reason != "" && !c.Optional })
+	s.open(status)
 	switch {
+	case status.Open != nil && !status.Open.Closed && !status.WaitingFor.Person():
+		s.Say(Plain, "  next      triplane sandbox exec %s -- COMMAND, or triplane sandbox close %[1]s", id)
 	case status.WaitingFor == events.ForApproval && failed >= 0:
 		s.Say(Plain, "  next      triplane rerun %s %s, or triplane reject %[1]s", id, status.Checks[failed].Name)
 	case status.WaitingFor == events.ForApproval:

@@ -1,0 +1,86 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+// open adds what an open step has to a job's summary.
+func (s *Screen) open(status events.Status) {
+	o := status.Open
+	if o == nil {
+		return
+	}
+	if o.Commands > 0 {
+		s.Say(Plain, "  commands  %d: triplane sandbox ps -a %s", o.Commands, status.ID)
+	}
+	if o.RolledBack > 0 {
+		s.Say(Yellow, "  undone    the changes of %d of them, which were lost with an executor", o.RolledBack)
+	}
+	for _, change := range o.Network {
+		s.Say(Plain, "  network   %s", networkChange(change))
+	}
+	if !o.Closed && !o.ExpiresAt.IsZero() {
+		s.Say(Plain, "  expires   %s", o.ExpiresAt.Local().Format(time.DateTime))
+	}
+}
+
+func networkChange(change events.NetworkChange) string {
+	if change.Narrow == nil {
+		return "widened by " + strings.Join(change.Widen, ", ")
+	}
+	var rules []string
+	for _, rule := range change.Narrow.Allow {
+		rules = append(rules, rule.String())
+	}
+	return "narrowed to " + cmp.Or(strings.Join(rules, ", "), "nothing")
+}
+
+// Sandboxes prints a table of open jobs and persistent sandboxes.
+func Sandboxes(w io.Writer, rows []openjob.Row) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "KEY\tJOB\tNAME\tSTATE\tCOMMANDS\tSNAPSHOT\tCHANGED")
+	for _, r := range rows {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", Text(cmp.Or(r.Key, "-")), cmp.Or(r.Job, "-"), Text(cmp.Or(r.Name, "-")),
+			r.State, r.Commands, cmp.Or(r.Snapshot, "-"), r.UpdatedAt.Local().Format(time.DateTime))
+	}
+	return table.Flush()
+}
+
+// Commands prints a table of an open job's commands.
+func Commands(w io.Writer, commands []events.CommandStatus) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "N\tSTATE\tEXIT\tBY\tSENT\tCOMMAND")
+	for _, c := range commands {
+		state, exit := string(c.State), "-"
+		if c.RolledBack {
+			state += ", undone"
+		}
+		if c.End != nil && c.End.ExitCode != nil {
+			exit = strconv.Itoa(*c.End.ExitCode)
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%.100s\n", c.Number, state, exit, Text(c.By), c.SentAt.Local().Format(time.DateTime), Text(commandLine(c.Command)))
+	}
+	return table.Flush()
+}
+
+func commandLine(c events.Command) string {
+	switch {
+	case c.Exec != nil:
+		return strings.ReplaceAll(c.Exec.Run.String(), "\n", `\n`)
+	case c.Write != nil:
+		return "(write) " + c.Write.Path
+	case c.Read != nil:
+		return "(read) " + c.Read.Path
+	default:
+		return ""
+	}
+}

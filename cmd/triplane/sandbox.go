@@ -1,0 +1,177 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/pkg/client"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func (c *cli) sandbox() *cobra.Command {
+	command := parent("sandbox", "Open a sandbox, and work in it command by command")
+	command.Long = `An open job takes commands and files until it is closed. Then its diff, checks and review follow.
+SANDBOX is that job's id, or the key of its persistent sandbox.`
+	command.Example = `  id=$(triplane sandbox open --dir .)
+  triplane sandbox exec $id -- make test
+  triplane sandbox close $id`
+	command.AddCommand(
+		c.openSandbox(), c.exec(), c.shell(), c.cp(), c.ps(), c.attach(), c.output(), c.kill(),
+		c.network(), c.stopSandbox(), c.closeSandbox(), c.listSandboxes(), c.removeSandbox(),
+	)
+	return command
+}
+
+// inSandbox is remote for a command whose first argument names an open job. It passes on the others.
+func (c *cli) inSandbox(do func(ctx context.Context, api *client.Client, id string, args []string) error) func(*cobra.Command, []string) error {
+	return c.remote(func(ctx context.Context, api *client.Client, args []string) error {
+		id, err := openjob.Find(ctx, api, args[0])
+		if err != nil {
+			return err
+		}
+		return do(ctx, api, id, args[1:])
+	})
+}
+
+func (c *cli) network() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "network SANDBOX (--only HOST... | --deny-all | --ask HOST...)",
+		Short: "Narrow a sandbox's network now, or ask a reviewer to widen it",
+		Long: `--only and --deny-all return once they are in force, for open connections too.
+--ask stops the sandbox and seals its evidence; the job then waits for "triplane approve", and the exit code is 3.`,
+		Args: cobra.ExactArgs(1),
+	}
+	only := command.Flags().StringArray("only", nil, "keep only this `host`, host:port, *.host or CIDR; may be repeated")
+	denyAll := command.Flags().Bool("deny-all", false, "keep nothing")
+	ask := command.Flags().StringArray("ask", nil, "ask for this `host` too; may be repeated")
+	command.MarkFlagsMutuallyExclusive("only", "deny-all", "ask")
+	command.RunE = c.inSandbox(func(ctx context.Context, api *client.Client, id string, _ []string) error {
+		if len(*ask) == 0 {
+			change, err := openjob.Narrowing(*only)
+			if err != nil || len(*only) == 0 && !*denyAll {
+				return cmp.Or(err, invalid("give --only, --deny-all or --ask"))
+			}
+			return c.answer(api.ChangeNetwork(ctx, id, change))
+		}
+		if _, err := api.ChangeNetwork(ctx, id, events.NetworkChange{Widen: *ask}); err != nil {
+			return err
+		}
+		c.waits = true
+		return c.waitFor(ctx, api, id)
+	})
+	return command
+}
+
+func (c *cli) stopSandbox() *cobra.Command {
+	return &cobra.Command{
+		Use: "stop SANDBOX", Short: "Save a sandbox's files and end its processes; the next command resumes it", Args: cobra.ExactArgs(1),
+		RunE: c.inSandbox(func(ctx context.Context, api *client.Client, id string, _ []string) error {
+			c.screen.Doing("stopping " + id)
+			status, err := api.Stop(ctx, id)
+			c.screen.Doing("")
+			if err := c.answer(status, err); err != nil || status.Reason == "" || status.State == events.Queued {
+				return err
+			}
+			return exitFailed
+		}),
+	}
+}
+
+func (c *cli) closeSandbox() *cobra.Command {
+	command := &cobra.Command{
+		Use:    "close SANDBOX",
+		Short:  "End the work, and wait for the diff and the checks",
+		Long:   "End an open step, and the commands that still run. The exit code is that of `triplane wait`.",
+		Args:   cobra.ExactArgs(1),
+		PreRun: func(*cobra.Command, []string) { c.waits = true },
+	}
+	noWait := command.Flags().Bool("no-wait", false, "return once the request is stored")
+	command.RunE = c.inSandbox(func(ctx context.Context, api *client.Client, id string, _ []string) error {
+		if status, err := api.Close(ctx, id); err != nil || *noWait {
+			return c.answer(status, err)
+		}
+		return c.waitFor(ctx, api, id)
+	})
+	return command
+}
+
+func (c *cli) listSandboxes() *cobra.Command {
+	return &cobra.Command{
+		Use: "ls", Aliases: []string{"list"}, Short: "List the open jobs and the persistent sandboxes", Args: cobra.NoArgs,
+		RunE: c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
+			switch rows, err := openjob.List(ctx, api); {
+			case err != nil:
+				return err
+			case c.json:
+				return c.print(rows, nil)
+			default:
+				return view.Sandboxes(c.stdout, rows)
+			}
+		}),
+	}
+}
+
+// removal is what became of one argument of `sandbox rm`.
+type removal struct {
+	Key       string `json:"key,omitempty"`
+	Cancelled string `json:"cancelled,omitempty"`
+}
+
+func (c *cli) removeSandbox() *cobra.Command {
+	return &cobra.Command{
+		Use: "rm SANDBOX...", Aliases: []string{"remove"}, Short: "Cancel an open job; given a key, delete the persistent sandbox too", Args: cobra.MinimumNArgs(1),
+		RunE: c.remote(func(ctx context.Context, api *client.Client, names []string) error {
+			var all []removal
+			for _, name := range names {
+				removed, err := remove(ctx, api, name)
+				if err != nil {
+					return err
+				}
+				if all = append(all, removed); !c.json {
+					view.NewScreen(c.stdout).Say(view.Plain, "removed %s", name)
+				}
+			}
+			return c.print(all, func(*view.Screen) {})
+		}),
+	}
+}
+
+func remove(ctx context.Context, api *client.Client, name string) (removed removal, err error) {
+	id, sandbox, err := openjob.Look(ctx, api, name)
+	if err != nil {
+		return removed, err
+	}
+	if id != "" {
+		status, err := api.Status(ctx, id)
+		switch {
+		case err != nil:
+			return removed, err
+		case status.Open != nil && !status.Open.Closed:
+			if removed.Cancelled, err = id, discard(ctx, api, id); err != nil {
+				return removed, err
+			}
+		case sandbox == nil:
+			// Its work may be waiting for a reviewer, and is not to be thrown away in passing.
+			return removed, events.Refuse(events.Conflict, "the job %s is not open; if it has not ended, `triplane cancel` ends it", id)
+		}
+	}
+	if sandbox != nil {
+		removed.Key = sandbox.Key
+		_, err = api.RemoveSandbox(ctx, sandbox.Key)
+	}
+	return removed, err
+}
+
+// discard cancels a job, and waits until it holds nothing.
+func discard(ctx context.Context, api *client.Client, id string) error {
+	_, err := api.Cancel(ctx, id, events.Cancel{Comment: "its sandbox was removed"})
+	if refusal, ok := errors.AsType[*events.Error](err); err == nil || ok && refusal.Code == events.Conflict {
+		_, err = api.Wait(ctx, id)
+	}
+	return err
+}

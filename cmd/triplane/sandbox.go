@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -114,64 +113,4 @@ func (c *cli) listSandboxes() *cobra.Command {
 			}
 		}),
 	}
-}
-
-// removal is what became of one argument of `sandbox rm`.
-type removal struct {
-	Key       string `json:"key,omitempty"`
-	Cancelled string `json:"cancelled,omitempty"`
-}
-
-func (c *cli) removeSandbox() *cobra.Command {
-	return &cobra.Command{
-		Use: "rm SANDBOX...", Aliases: []string{"remove"}, Short: "Cancel an open job; given a key, delete the persistent sandbox too", Args: cobra.MinimumNArgs(1),
-		RunE: c.remote(func(ctx context.Context, api *client.Client, names []string) error {
-			var all []removal
-			for _, name := range names {
-				removed, err := remove(ctx, api, name)
-				if err != nil {
-					return err
-				}
-				if all = append(all, removed); !c.json {
-					view.NewScreen(c.stdout).Say(view.Plain, "removed %s", name)
-				}
-			}
-			return c.print(all, func(*view.Screen) {})
-		}),
-	}
-}
-
-func remove(ctx context.Context, api *client.Client, name string) (removed removal, err error) {
-	id, sandbox, err := openjob.Look(ctx, api, name)
-	if err != nil {
-		return removed, err
-	}
-	if id != "" {
-		status, err := api.Status(ctx, id)
-		switch {
-		case err != nil:
-			return removed, err
-		case status.Open != nil && !status.Open.Closed:
-			if removed.Cancelled, err = id, discard(ctx, api, id); err != nil {
-				return removed, err
-			}
-		case sandbox == nil:
-			// Its work may be waiting for a reviewer, and is not to be thrown away in passing.
-			return removed, events.Refuse(events.Conflict, "the job %s is not open; if it has not ended, `triplane cancel` ends it", id)
-		}
-	}
-	if sandbox != nil {
-		removed.Key = sandbox.Key
-		_, err = api.RemoveSandbox(ctx, sandbox.Key)
-	}
-	return removed, err
-}
-
-// discard cancels a job, and waits until it holds nothing.
-func discard(ctx context.Context, api *client.Client, id string) error {
-	_, err := api.Cancel(ctx, id, events.Cancel{Comment: "its sandbox was removed"})
-	if refusal, ok := errors.AsType[*events.Error](err); err == nil || ok && refusal.Code == events.Conflict {
-		_, err = api.Wait(ctx, id)
-	}
-	return err
 }

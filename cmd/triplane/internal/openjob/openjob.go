@@ -57,21 +57,22 @@ func Find(ctx context.Context, api *client.Client, name string) (string, error) 
 // Look is Find for a name that may stand for a sandbox which no job holds. The sandbox is nil if the name is an id.
 func Look(ctx context.Context, api *client.Client, name string) (id string, sandbox *events.Sandbox, err error) {
 	if events.ValidID(name) {
-		if _, err := api.Status(ctx, name); !notFound(err) {
+		if _, err := api.Status(ctx, name); !Refused(err, events.NotFound) {
 			return name, nil, err
 		}
 	}
 	if contract.CheckSandboxKey(name) == nil && name != "" {
-		if found, err := api.Sandbox(ctx, name); !notFound(err) {
+		if found, err := api.Sandbox(ctx, name); !Refused(err, events.NotFound) {
 			return found.Job, &found, err
 		}
 	}
 	return "", nil, events.Refuse(events.NotFound, "there is no job or sandbox %q", name)
 }
 
-func notFound(err error) bool {
+// Refused reports whether an error is a refusal of one kind.
+func Refused(err error, code events.Code) bool {
 	refusal, ok := errors.AsType[*events.Error](err)
-	return ok && refusal.Code == events.NotFound
+	return ok && refusal.Code == code
 }
 
 // Narrowing is the change that keeps only some entries of a network, which may be none.

@@ -28,8 +28,10 @@ type remoteProcess struct {
 
 // Spawn is Start for a command in the form in which it travels.
 func (r *Remote) Spawn(ctx context.Context, program Program, stdout, stderr io.Writer) (sandbox.Process, error) {
-	if ctx.Err() != nil {
+	select {
+	case <-ctx.Done():
 		return Stillborn(func() (sandbox.Result, error) { return sandbox.Result{ExitCode: exitKilled, Killed: true}, nil }), nil
+	default:
 	}
 	p := &remoteProcess{remote: r, id: r.lastID.Add(1), started: make(chan struct{}), ended: make(chan struct{})}
 	p.noInput.Store(!program.Input && program.Terminal == nil)

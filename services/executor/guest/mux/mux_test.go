@@ -59,8 +59,8 @@ func TestEndInterruptsAWriteAndARead(t *testing.T) {
 			failed <- err
 		}()
 		map[string]io.Closer{"this end": stream, "the other end": far, "the session": conn}[who].Close()
-		assert.Error(t, <-failed, who)
-		assert.Error(t, <-failed, who)
+		require.Error(t, <-failed, who)
+		require.Error(t, <-failed, who)
 	}
 }
 
@@ -92,6 +92,6 @@ func TestPeerThatBreaksTheRulesEndsTheSession(t *testing.T) {
 		<-session.Done()
 		in.Close()
 		_, err := io.ReadAll(stream)
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
 	}
 }

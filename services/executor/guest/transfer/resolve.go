@@ -103,12 +103,12 @@ func resolve(path string, how way) (place, error) {
 		}
 		at.name, left = left[0], left[1:]
 		target, notLink := at.target()
-		switch {
-		case len(left) == 0 && (notLink != nil || !how.follow):
+		switch isLink := target != ""; {
+		case len(left) == 0 && (!isLink || !how.follow):
 			return at, nil
-		case notLink == nil && links == mostLinks:
+		case isLink && links == mostLinks:
 			err = unix.ELOOP
-		case notLink == nil:
+		case isLink:
 			if left, links = slices.Concat(names(target), left), links+1; strings.HasPrefix(target, "/") {
 				err = at.enter("/")
 			}

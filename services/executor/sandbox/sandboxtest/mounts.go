@@ -52,7 +52,7 @@ var mountCases = []testCase{
 		assert.Empty(f, b.changed())
 		spec = f.again(spec)
 		spec.Mounts = []sandbox.Mount{{Path: "/var/run/data", Size: 1 << 20}}
-		assert.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable)
+		require.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable)
 	}},
 	{"a mount that cannot be kept is refused", func(f *fixture) {
 		for _, mounts := range [][]sandbox.Mount{
@@ -61,10 +61,10 @@ var mountCases = []testCase{
 		} {
 			spec := f.spec()
 			spec.Mounts = mounts
-			assert.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable, mounts)
+			require.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable, mounts)
 		}
 		spec := f.spec(layerOf(file("/data/big", strings.Repeat("x", 2<<20))))
 		spec.Mounts = []sandbox.Mount{{Path: "/data", Size: 1 << 20}}
-		assert.ErrorIs(f, f.refused(spec), sandbox.ErrTooLarge)
+		require.ErrorIs(f, f.refused(spec), sandbox.ErrTooLarge)
 	}},
 }

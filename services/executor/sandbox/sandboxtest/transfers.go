@@ -69,19 +69,19 @@ var transferCases = []sharedCase{
 			"/workspace/r/fixed/under": sandbox.ErrNotRegular, "/workspace/r/loop": sandbox.ErrNotRegular, "/dev/null": sandbox.ErrNotRegular,
 			"/workspace/" + strings.Repeat("n", 300): sandbox.ErrTooLarge,
 		} {
-			assert.ErrorIs(b, b.tryWrite(file(p, "x")), want, p)
+			require.ErrorIs(b, b.tryWrite(file(p, "x")), want, p)
 		}
-		assert.Error(b, b.tryWrite(file("/workspace/r/proc/new", "x")))
-		assert.ErrorIs(b, b.tryWrite(deleted(sandbox.Inbox+"/given")), fs.ErrPermission)
-		assert.ErrorIs(b, b.tryWrite(folder("/workspace/r/fixed")), sandbox.ErrNotRegular)
+		require.Error(b, b.tryWrite(file("/workspace/r/proc/new", "x")))
+		require.ErrorIs(b, b.tryWrite(deleted(sandbox.Inbox+"/given")), fs.ErrPermission)
+		require.ErrorIs(b, b.tryWrite(folder("/workspace/r/fixed")), sandbox.ErrNotRegular)
 		for p, want := range map[string]error{
 			"/workspace/r/absent": fs.ErrNotExist, "/workspace/r/fixed/under": fs.ErrNotExist, "/workspace/r/secret": fs.ErrPermission,
 			"/workspace/r/shut/a": fs.ErrPermission, "/workspace/r": fs.ErrPermission, "/dev/zero": sandbox.ErrNotRegular, probePath: sandbox.ErrTooLarge,
 		} {
-			assert.ErrorIs(b, b.ReadFiles(b.ctx, io.Discard, p, 1<<20), want, p)
+			require.ErrorIs(b, b.ReadFiles(b.ctx, io.Discard, p, 1<<20), want, p)
 		}
-		assert.Error(b, b.ReadFiles(b.ctx, io.Discard, "/proc/self/environ", 1<<20))
-		assert.ErrorIs(b, b.ReadFiles(b.ctx, io.Discard, "/workspace/r/fixed", 100), sandbox.ErrTooLarge)
+		require.Error(b, b.ReadFiles(b.ctx, io.Discard, "/proc/self/environ", 1<<20))
+		require.ErrorIs(b, b.ReadFiles(b.ctx, io.Discard, "/workspace/r/fixed", 100), sandbox.ErrTooLarge)
 	}},
 	{"a write that is cut short leaves the old file", func(b testBox) {
 		b.write(file("/workspace/cut/a", "old"))
@@ -131,7 +131,8 @@ var liveChangeCases = []sharedCase{
 				maps.DeleteFunc(tree, func(p, _ string) bool { return p == e.Path || e.Kind != layer.Dir && layer.Within(p, e.Path) })
 				if e.Kind == layer.File {
 					tree[e.Path] = string(content)
-				} else if e.Kind == layer.Symlink {
+				}
+				if e.Kind == layer.Symlink {
 					tree[e.Path] = "-> " + e.Target
 				}
 				return err

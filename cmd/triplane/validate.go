@@ -31,12 +31,10 @@ func (c *cli) validate() *cobra.Command {
 			return err
 		}
 		result := struct {
-			Valid bool   `json:"valid"`
-			Kind  string `json:"kind"`
-			// Unsupported is valid too, but this release would refuse to run it.
-			Unsupported contract.Problems `json:"unsupported,omitempty"`
-			Ceiling     *events.Ceiling   `json:"ceiling,omitempty"`
-		}{Valid: true, Kind: "job", Unsupported: file.Locate(admit.Unsupported(examined.Job)), Ceiling: examined.Ceiling}
+			Valid   bool            `json:"valid"`
+			Kind    string          `json:"kind"`
+			Ceiling *events.Ceiling `json:"ceiling,omitempty"`
+		}{Valid: true, Kind: "job", Ceiling: examined.Ceiling}
 		if file.Bare() {
 			result.Kind = "contract"
 		}
@@ -70,9 +68,6 @@ func (c *cli) examineJob(path string, inputs []string, settings *config.Config) 
 		c.screen.Warn(fmt.Sprintf("the job was not checked against the contract %s: --config names no folder of contracts", name))
 	} else if examined, err = file.judge(tenant, settings); err != nil {
 		return nil, nil, err
-	}
-	for _, problem := range file.Locate(admit.Unsupported(examined.Job)) {
-		c.screen.Warn("warning: " + problem.Error())
 	}
 	return file, examined, nil
 }

@@ -15,7 +15,7 @@ func TestADriveOutlivesItsJobs(t *testing.T) {
 	t.Parallel()
 	harness.EachUser(t, func(t *testing.T, w *harness.World) {
 		w.Up()
-		outlives(t, w, "")
+		outlives(t, w)
 		assert.Len(t, stored(t, w, "drives/*/*/*"), 1, "only the latest version is stored")
 		assert.Contains(t, w.Run("drive", "ls").OK(), "cache")
 		w.Run("drive", "rm", "cache").OK()
@@ -27,11 +27,11 @@ func TestADriveOutlivesItsJobs(t *testing.T) {
 	})
 }
 
-// outlives takes a drive through three jobs, whose execution planes start with some fields.
-func outlives(t *testing.T, w *harness.World, fields string) {
+// outlives takes a drive through three jobs.
+func outlives(t *testing.T, w *harness.World) {
 	create(w, "cache")
 	mount := func(path, mode string) string {
-		return plane(fields + "drives: [{name: cache, path: " + path + ", mode: " + mode + "}]")
+		return plane("drives: [{name: cache, path: " + path + ", mode: " + mode + "}]")
 	}
 	first := succeeds(t, w, mount("/data", "write")+step(
 		`cd /data; mkdir -p a/b old; echo one >a/b/f; echo x >old/x; printf 'echo ran' >tool; chmod +x tool; ln -s /etc/passwd link; echo own >/workspace/w`))

@@ -44,13 +44,13 @@ func TestASetupIsRunOnceAndSeesOnlyWhatItsKeyCovers(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.ServeAll()
-	cachesSetup(t, w, "")
+	cachesSetup(t, w)
 	assert.Empty(t, w.Leaks())
 }
 
-func cachesSetup(t *testing.T, w *harness.World, contract string) {
+func cachesSetup(t *testing.T, w *harness.World) {
 	shop(w)
-	first := succeeds(t, w, install+contract)
+	first := succeeds(t, w, install)
 	assert.Empty(t, origins(first))
 	assert.Equal(t, ".: deps lock sub sub: a.json job= issue= flavour=plain\n", output(w, first.ID, "look"))
 	stamp, rest, _ := strings.Cut(output(w, first.ID, "work"), "\n")

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -59,7 +58,7 @@ func (r Registry) Save(ctx context.Context, c *config.Config, j job.Job, lastTry
 func (r Registry) save(ctx context.Context, c *config.Config, j job.Job, d events.MountedDrive, last events.SavedDrive) (events.SavedDrive, error) {
 	own := r.Stores.Checkpoints(j.Ref, j.Submission.Stores)
 	var checkpoints []layer.Layer
-	for _, b := range slices.Concat(j.Checkpoints(events.StageSetup), j.Checkpoints(events.StageStep)) {
+	for _, b := range j.FinishedCheckpoints() {
 		checkpoints = append(checkpoints, stored(own, b))
 	}
 	state, touched, err := after(stored(own, d.Content), checkpoints, d.Path)

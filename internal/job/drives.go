@@ -12,6 +12,17 @@ import (
 // Drives are as the job found them.
 func (j Job) Drives() []events.MountedDrive { return j.Started().Drives }
 
+// FinishedCheckpoints returns the job's own layers, but for that of a step which failed. That one is the last.
+func (j Job) FinishedCheckpoints() []events.Blob {
+	layers := slices.Concat(j.Checkpoints(events.StageSetup), j.Checkpoints(events.StageStep))
+	if slices.ContainsFunc(j.Runs, func(r *events.Run) bool {
+		return r.Stage == events.StageStep && r.Failure != nil && r.Checkpoint.Size > 0
+	}) {
+		return layers[:len(layers)-1]
+	}
+	return layers
+}
+
 // SavedDrives lists each time that a drive was given the job's changes, or could not be.
 func (j Job) SavedDrives() []events.SavedDrive {
 	var all []events.SavedDrive

@@ -76,6 +76,7 @@ func TestEachPartOfAProfileRefusesTheJobsThatNeedItAndNoOthers(t *testing.T) {
 		{without(events.FeatureCommands), inPlane("commands: [git]"), "", "commands: the d driver cannot hold a job to a list of commands: why"},
 		{without(events.FeatureSnapshots), "cleanup: {delete_ephemeral_workspace: false}", "", "steps: the d driver cannot keep a sandbox's files"},
 		{without(events.FeatureDenialReports), "evidence_plane: {required: [denied_network_attempts]}", "evidence_plane: {required: [git_diff]}", "evidence_plane.required: the d driver cannot report"},
+		{without(events.FeatureDrives), inPlane("drives: [{name: a, path: /a}]"), "", "drives: the d driver cannot mount drives"},
 		{without(events.FeatureBrokering), inPlane("authority: {model: write}"), "", "authority: the d driver cannot add credentials"},
 		{withoutMode(events.NetworkNone), "", inPlane("network: {initial: allow_all}"), "network: the d driver has no network mode deny_all"},
 		{withoutMode(events.NetworkOpen), inPlane("network: {initial: allow_all}"), inPlane("network: {allow: [a.test]}"), "no network mode allow_all"},

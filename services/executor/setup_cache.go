@@ -45,7 +45,7 @@ func (a *assignment) runOrReuse(order *work.Order) (*events.Run, error) {
 	}
 	run, err := a.run(order)
 	if a.endsSetup(order.Step.Name) {
-		a.destroyBox() // the next has the whole source
+		defer a.destroyBox() // the next has the whole source
 	}
 	switch {
 	case run == nil || err != nil:
@@ -103,9 +103,9 @@ func (a *assignment) unfit(order *work.Order, run *events.Run) (string, error) {
 		return "it returned output or reported risks", nil
 	}
 	// The CA's last full line is part of its signature, and so of no other certificate.
-	ca := strings.Split(strings.TrimSpace(string(a.lastSession.CA())), "\n")
+	ca := strings.Split(strings.TrimSpace(string(a.box.network.CA())), "\n")
 	own := []redact.Secret{{Name: "its job's CA", Value: ca[len(ca)-3]}}
-	for variable, placeholder := range a.lastSession.Env() {
+	for variable, placeholder := range a.box.network.Env() {
 		own = append(own, redact.Secret{Name: "its job's placeholder for " + variable, Value: placeholder})
 	}
 	left, err := a.layers.Open(run.Checkpoint.Digest)

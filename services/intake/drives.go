@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/drive"
-	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/admit"
@@ -70,14 +69,11 @@ func (s *Service) removeDrive(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, removed)
 }
 
-// bindDrives refuses a job that could not mount its drives, and places any other in their region.
-func (s *Service) bindDrives(ctx context.Context, tenant string, submission *events.Submission, executors []fleet.Lease) error {
-	if len(submission.Job.Contract.Execution.Drives) == 0 {
-		return nil
+// drivesFor lists a tenant's drives, unless the job mounts none.
+func (s *Service) drivesFor(ctx context.Context, tenant string, job contract.Job) ([]events.Drive, error) {
+	if len(job.Contract.Execution.Drives) == 0 {
+		return nil, nil
 	}
 	t, err := s.drives(tenant).Read(ctx)
-	if err != nil {
-		return err
-	}
-	return admit.Drives(tenant, submission, t.List(time.Now()), s.Config, executors)
+	return t.List(time.Now()), err
 }

@@ -26,14 +26,15 @@ func (s *Service) submission(ctx context.Context, known job.Job, stated contract
 	if err != nil {
 		return nil, err
 	}
-	submission, err := admit.Job(known.Tenant, stated, s.Config, executors)
+	drives, err := s.drivesFor(ctx, known.Tenant, stated)
+	if err != nil {
+		return nil, err
+	}
+	submission, err := admit.Job(known.Tenant, stated, s.Config, executors, drives...)
 	if err != nil {
 		return nil, err
 	}
 	pinned, err := s.retried(ctx, events.Ref{Tenant: known.Tenant, ID: retryOf.ID}, stated)
-	if err == nil {
-		err = s.bindDrives(ctx, known.Tenant, submission, executors)
-	}
 	if err == nil {
 		err = s.fixImage(ctx, known.Ref, submission, retryOf.image)
 	}

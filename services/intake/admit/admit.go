@@ -37,13 +37,14 @@ func (a *admission) refuse(field, message, fix string) {
 }
 
 // Job admits a tenant's job, as ceiling.Stated gives it, under the operator's config and given what the live
-// executors can enforce. The error is an *events.Error for a job above the policy, and otherwise contract.Problems.
-func Job(tenant string, job contract.Job, c *config.Config, executors []fleet.Lease) (*events.Submission, error) {
+// executors can enforce and which drives the tenant has.
+// The error is an *events.Error for a job above the policy, and otherwise contract.Problems.
+func Job(tenant string, job contract.Job, c *config.Config, executors []fleet.Lease, drives ...events.Drive) (*events.Submission, error) {
 	a, err := begin(tenant, job, c)
 	if err != nil {
 		return nil, err
 	}
-	a.problems = append(Unsupported(a.Job), a.problems...)
+	a.drives(tenant, drives)
 	a.grants()
 	a.actions()
 	a.replies()

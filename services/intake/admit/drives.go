@@ -10,17 +10,13 @@ import (
 	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/drive"
-	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Drives binds an admitted job to those of the tenant's drives that it mounts, and to their region. The error is
-// contract.Problems.
-func Drives(tenant string, s *events.Submission, drives []events.Drive, c *config.Config, executors []fleet.Lease) error {
-	a := &admission{Submission: *s, config: c}
-	a.Drives = map[string]string{}
+// drives binds the job to those that it mounts, and to their region.
+func (a *admission) drives(tenant string, drives []events.Drive) {
 	class := a.Job.Input[contract.DataClassInput]
 	for i, m := range a.Job.Contract.Execution.Drives {
 		field := strictyaml.Index(executionField+"drives", i)
@@ -28,6 +24,9 @@ func Drives(tenant string, s *events.Submission, drives []events.Drive, c *confi
 		if found < 0 {
 			a.refuse(field+".name", "there is no drive "+strictyaml.Quote(m.Name), "create it with `triplane drive create "+m.Name+" --size SIZE`")
 			continue
+		}
+		if a.Drives == nil {
+			a.Drives = map[string]string{}
 		}
 		d := drives[found]
 		switch a.Drives[d.Name], a.Region = d.ID, cmp.Or(a.Region, d.Region); {
@@ -39,16 +38,11 @@ func Drives(tenant string, s *events.Submission, drives []events.Drive, c *confi
 		case len(a.Within) > 0 && !slices.Contains(a.Within, d.Region):
 			a.refuse(field, fmt.Sprintf("the drive %s lies in %s, where the operator's policy lets no such job run", d.Name, d.Region), "use one in "+strings.Join(a.Within, " or "))
 		case d.S3 != "":
-			if _, err := drive.Place(c, tenant, class, d.S3, m.Writes()); err != nil {
+			if _, err := drive.Place(a.config, tenant, class, d.S3, m.Writes()); err != nil {
 				a.refuse(field, err.Error(), "")
 			}
 		}
 	}
-	if len(a.problems) == 0 {
-		a.placement(executors)
-	}
-	*s = a.Submission
-	return a.problems.Err()
 }
 
 // DriveRequest checks a request for a drive, and fills in what it leaves out. It also returns the ceiling that

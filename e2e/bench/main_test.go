@@ -28,8 +28,22 @@ type contender struct {
 // ratio of their medians.
 func compare(b *testing.B, rounds int, ours, peer contender) float64 {
 	b.Helper()
-	const warmUp = 10
 	contenders := []contender{ours, peer}
+	times := timeByTurns(rounds, contenders...)
+
+	b.ReportMetric(0, "ns/op") // hides a figure that would be the sum of everything
+	for i, c := range contenders {
+		b.ReportMetric(times[i].percentile(50), c.name+"-p50-ms")
+		b.Logf("%-10s %s", c.name, times[i])
+	}
+	ratio := times[0].percentile(50) / times[1].percentile(50)
+	b.ReportMetric(ratio, "ratio")
+	b.Logf("%s takes %.2f times as long as %s, at the p50 of %d rounds", ours.name, ratio, peer.name, rounds)
+	return ratio
+}
+
+func timeByTurns(rounds int, contenders ...contender) []samples {
+	const warmUp = 10
 	times := make([]samples, len(contenders))
 	for round := range warmUp + rounds {
 		for i, c := range contenders {
@@ -43,16 +57,7 @@ func compare(b *testing.B, rounds int, ours, peer contender) float64 {
 			}
 		}
 	}
-
-	b.ReportMetric(0, "ns/op") // hides a figure that would be the sum of everything
-	for i, c := range contenders {
-		b.ReportMetric(times[i].percentile(50), c.name+"-p50-ms")
-		b.Logf("%-10s %s", c.name, times[i])
-	}
-	ratio := times[0].percentile(50) / times[1].percentile(50)
-	b.ReportMetric(ratio, "ratio")
-	b.Logf("%s takes %.2f times as long as %s, at the p50 of %d rounds", ours.name, ratio, peer.name, rounds)
-	return ratio
+	return times
 }
 
 type samples []time.Duration

@@ -113,51 +113,54 @@ func TestAnOpenJobOutlivesItsSchedulerAndItsExecutor(t *testing.T) {
 	assert.Empty(t, w.Leaks())
 }
 
-func TestAnOpenJobsTimeouts(t *testing.T) {
+func TestAnIdleOpenJobStopsAndResumes(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
-	w.Up("--slots=3")
-
-	t.Run("idle", func(t *testing.T) {
-		t.Parallel()
-		j := openJobOf(t, w, `
+	w.Up()
+	j := openJobOf(t, w, `
 steps: [{wait_for: go}, {open: true}]
 sandbox:
   idle_timeout: 1s
   on_resume: [{name: wake, run: "echo woke | tee /tmp/woke; sleep 800 & echo $! >/tmp/daemon"}]`)
-		// Both are there when the sandbox starts. One that runs is activity, unless it is in the background.
-		const slow = "sleep 1.3; test -e /tmp/woke || echo new"
-		for key, command := range map[string]events.Exec{"slow": script(slow), "": {Run: contract.Command{Shell: harness.Hold}, Background: true}} {
-			_, err := j.api.Start(t.Context(), j.id, key, command)
-			require.NoError(t, err)
-		}
-		w.Run("signal", j.id, "go").OK()
-		assert.Equal(t, "new\n", j.sh("slow", slow))
-		j.awaitStop(events.ReasonIdleTimeout)
-		assert.Empty(t, holders(w))
-		assert.Equal(t, "woke\n", j.sh("", "kill -0 $(cat /tmp/daemon) && cat /tmp/woke"))
-		assert.Equal(t, "woke\n", j.close().File("logs/wake.stdout"))
-	})
-
-	t.Run("session", func(t *testing.T) {
-		t.Parallel()
-		j := openJobOf(t, w, openStep+"agent_compute_contract: {execution_plane: {session_timeout_seconds: 2}}")
-		status, err := j.api.Exec(t.Context(), j.id, "", script("echo kept >file; sleep 800"), client.Streams{})
+	// Both are there when the sandbox starts. One that runs is activity, unless it is in the background.
+	const slow = "sleep 1.3; test -e /tmp/woke || echo new"
+	for key, command := range map[string]events.Exec{"slow": script(slow), "": {Run: contract.Command{Shell: harness.Hold}, Background: true}} {
+		_, err := j.api.Start(t.Context(), j.id, key, command)
 		require.NoError(t, err)
-		assert.Equal(t, events.TimedOut, status.State)
-		j.awaitStop(events.ReasonSandboxTimeout)
-		assert.Contains(t, j.close().File(receipt.PatchFile), "+kept\n")
-	})
+	}
+	w.Run("signal", j.id, "go").OK()
+	assert.Equal(t, "new\n", j.sh("slow", slow))
+	j.awaitStop(events.ReasonIdleTimeout)
+	assert.Empty(t, holders(w))
+	assert.Equal(t, "woke\n", j.sh("", "kill -0 $(cat /tmp/daemon) && cat /tmp/woke"))
+	assert.Equal(t, "woke\n", j.close().File("logs/wake.stdout"))
+	assert.Empty(t, w.Leaks())
+}
 
-	t.Run("lifetime", func(t *testing.T) {
-		t.Parallel()
-		j := openJobOf(t, w, openStep+"sandbox: {max_lifetime: 8s}")
-		j.sh("", "echo kept >file")
-		requireEnds(t, w, j.id, events.TimedOut, events.ReasonMaxLifetime)
-		assert.Contains(t, w.Evidence(j.id).File(receipt.PatchFile), "+kept\n")
-		_, err := j.api.Start(t.Context(), j.id, "", script("true"))
-		assert.ErrorContains(t, err, "too late")
-	})
+func TestTheSessionTimeoutOnlyStopsAnOpenJob(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Up()
+	j := openJobOf(t, w, openStep+"agent_compute_contract: {execution_plane: {session_timeout_seconds: 2}}")
+	status, err := j.api.Exec(t.Context(), j.id, "", script("echo kept >file; sleep 800"), client.Streams{})
+	require.NoError(t, err)
+	assert.Equal(t, events.TimedOut, status.State)
+	j.awaitStop(events.ReasonSandboxTimeout)
+	assert.Contains(t, j.close().File(receipt.PatchFile), "+kept\n")
+	assert.Empty(t, w.Leaks())
+}
+
+func TestMaxLifetimeEndsAnOpenJobWithItsDiff(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Up()
+	j := openJobOf(t, w, openStep+"sandbox: {max_lifetime: 8s}")
+	j.sh("", "echo kept >file")
+	requireEnds(t, w, j.id, events.TimedOut, events.ReasonMaxLifetime)
+	assert.Contains(t, w.Evidence(j.id).File(receipt.PatchFile), "+kept\n")
+	_, err := j.api.Start(t.Context(), j.id, "", script("true"))
+	assert.ErrorContains(t, err, "too late")
+	assert.Empty(t, w.Leaks())
 }
 
 func TestAnOpenJobResumesFromMergedCheckpoints(t *testing.T) {

@@ -154,6 +154,7 @@ func (d *decision) pauseBefore(step contract.Step) bool {
 
 // finish is the road that every job takes once its outcome is known.
 func (d *decision) finish() bool {
+	d.coverCommands()
 	switch {
 	case d.seal() || d.pursue() || d.undo() || d.save(events.SaveEnd):
 	case d.Cleanup == nil:

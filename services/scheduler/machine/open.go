@@ -22,6 +22,7 @@ func (d *decision) open(step contract.Step) bool {
 		d.advance()
 		return true
 	case o.Closed:
+		d.coverCommands()
 		return false
 	case len(d.Wanted) > 0:
 		why := fmt.Sprintf("%s asks to reach %s", step.Name, strings.Join(d.Wanted, ", "))
@@ -77,6 +78,22 @@ func (d *decision) endCommands(through int, reason events.Reason, message string
 func (d *decision) dropCommands() {
 	if d.Closed() && !d.Live() {
 		d.endCommands(d.CommandCount(), events.ReasonNotStarted, "the job took no more commands before this one could start")
+	}
+}
+
+// coverCommands asks for a new seal if the last lacks something of the open step that no assignment followed, such
+// as a command that never started.
+func (d *decision) coverCommands() {
+	if !d.Sealed {
+		return
+	}
+	sealed := len(d.Log) - 1
+	for d.Log[sealed].Seal == nil {
+		sealed--
+	}
+	since := d.Log[d.Log[sealed-1].Position.Turn:]
+	if len(d.Unfinished()) > 0 || slices.ContainsFunc(since, func(e *events.Entry) bool { return e.Activity != nil }) {
+		d.unseal()
 	}
 }
 

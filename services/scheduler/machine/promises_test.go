@@ -24,7 +24,7 @@ func audit(before, after job.Job, event machine.Event, verdict work.Verdict, now
 	if after.Revision() > before.Revision() {
 		e := after.Log[before.Revision()]
 		broken = cmp.Or(broken, auditFencing(before, e, event.Report), auditCommands(before, e), auditPlacement(before, e, event.Fleet),
-			auditApproval(before, e), auditIntent(before, e), auditState(before, after), auditEnd(after))
+			auditOpen(before, e), auditApproval(before, e), auditIntent(before, e), auditState(before, after), auditEnd(after))
 	}
 	if broken != "" {
 		return errors.New(broken)
@@ -48,7 +48,7 @@ func auditDebt(j job.Job, now time.Time) string {
 }
 
 func auditVerdict(j job.Job, r *work.Report, v work.Verdict) string {
-	if v.Proceed && lastIntent(j).Holder != r.Action.Intent.Holder {
+	if v.Proceed && r.Action != nil && lastIntent(j).Holder != r.Action.Intent.Holder {
 		return "a holder may proceed whose intent is not the logged one"
 	}
 	if v.Order == nil {
@@ -72,12 +72,20 @@ func auditVerdict(j job.Job, r *work.Report, v work.Verdict) string {
 }
 
 func passedLayers(j job.Job, stage events.Stage) (layers []string) {
-	for _, run := range j.Runs {
-		if run.Stage == stage && run.Failure == nil {
+	for _, e := range j.Log {
+		if run := e.Run; run != nil && run.Stage == stage && run.Failure == nil && !isOpen(j, run.Name) {
 			layers = append(layers, run.Checkpoint.Digest)
+		}
+		if a := e.Activity; a != nil && a.Checkpoint != nil && a.Checkpoint.Layer.Size > 0 && stage == events.StageStep {
+			layers = append(layers[:len(layers)-a.Checkpoint.Replaces], a.Checkpoint.Layer.Digest)
 		}
 	}
 	return layers
+}
+
+func isOpen(j job.Job, name string) bool {
+	step, _ := j.Named(name)
+	return step.Open
 }
 
 func lastIntent(j job.Job) events.Intent {
@@ -140,7 +148,7 @@ func auditCommands(before job.Job, e *events.Entry) string {
 		return "a command was set after the job's outcome was fixed"
 	case last != nil && last.Try >= a.Task.Try:
 		return "two tries of a command share a number"
-	case last != nil && last.Failure == nil && !rerunAsked(j, a.Task.Name):
+	case last != nil && last.Failure == nil && !rerunAsked(j, a.Task.Name) && (!isOpen(j, last.Name) || j.Closed()):
 		return "a finished command runs again"
 	}
 	return ""
@@ -226,6 +234,9 @@ func auditResult(j job.Job) string {
 	for i, step := range slices.Concat(j.Spec().Setup, j.Spec().Steps, j.Spec().Checks) {
 		run := j.LastRun(step.Name)
 		switch {
+		case step.Open && !slices.ContainsFunc(j.Log, func(e *events.Entry) bool { return e.Type == "close_requested" }):
+			return "a result is accepted although nobody closed " + step.Name
+		case step.Open:
 		case step.Sandboxed() && (run == nil || run.Failure != nil && !step.Optional()):
 			return "a result is accepted although " + step.Name + " did not pass"
 		case step.Action != "" && j.ActionOf(step.Name).Outcome != events.Done,

@@ -26,7 +26,8 @@ var troubles = map[string][]string{
 }
 
 var interruptions = strings.Split("tick after=1s;tick after=1m;tick lapsed;approve;approve;rerun check0;signal a payload=1;"+
-	"signal b;resolve done;resolve retry;submit;submit fingerprint=other;reject;cancel;unreadable", ";")
+	"signal b;resolve done;resolve retry;submit;submit fingerprint=other;reject;cancel;unreadable;"+
+	"exec a;exec b;did ended=1;did ended=1,2 saved;stop;close;close;narrow;widen a.test", ";")
 
 // live draws a job and a life for it, in which any event may be held back or come again. Each event that
 // arrives goes to deliver.

@@ -68,6 +68,7 @@ func (p *player) do(c command) {
 	switch c.verb {
 	case "status":
 		p.print(describeStatus(p.Status())...)
+		p.print(describeCommands(p.Job)...)
 	case "send":
 		require.Contains(p.t, p.labelled, c.object)
 		p.send(p.labelled[c.object])

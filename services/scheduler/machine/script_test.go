@@ -147,7 +147,9 @@ func (s *script) request(c command) *events.Request {
 		r.Resolve = &events.Resolution{Done: c.object == "done", Turn: c.number("turn", 0)}
 	case "nothing":
 	default:
-		return nil
+		if !openRequest(c, r) {
+			return nil
+		}
 	}
 	s.requests++
 	return r
@@ -167,6 +169,8 @@ func (s *script) report(c command) *work.Report {
 		r.Claim = &events.Attempt{Executor: cmp.Or(c.object, "e1"), Driver: native.Driver, Region: "moon", Rates: &events.Rates{Currency: "forged"}}
 	case "pass", "fail", "collect", "release":
 		r.Progress = s.progress(c)
+	case "did":
+		r.Activity = s.activity(c)
 	case "seal":
 		r.Seal = sealOf(s.Job)
 		r.Seal.Missing = c.list("missing")
@@ -188,6 +192,7 @@ func (s *script) progress(c command) *work.Progress {
 	switch c.verb {
 	case "pass", "fail":
 		p.Run = runOf(a, events.Reason(c.object), c.verb == "fail")
+		p.Run.Stopped = events.Reason(c.options["stopped"])
 		p.Run.Name = cmp.Or(c.options["name"], p.Run.Name)
 		for _, host := range c.list("denied") {
 			p.Run.Blocked = append(p.Run.Blocked, events.Blocked{Host: host, Allow: host})
@@ -234,6 +239,8 @@ func (s *script) action(c command) *events.Action {
 func (s *script) awaited() string {
 	switch {
 	case !s.Exists() || s.Phase == events.PhaseWait || s.Phase == events.PhaseDone:
+		return ""
+	case s.Live() && !s.Closed() && !s.Opening.Stopping:
 		return ""
 	case s.Assignment != nil && s.Assignment.Task.Kind == events.TaskRun:
 		return "pass"

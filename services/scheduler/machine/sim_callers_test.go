@@ -15,6 +15,9 @@ func (w *world) callers() {
 	for range 1 + w.IntN(2) {
 		w.request("submit", events.Request{Submit: submissionOf(w.spec)})
 	}
+	if _, open := w.spec.OpenStep(); open {
+		w.agent(w.IntN(12))
+	}
 }
 
 func (w *world) request(kind string, r events.Request) {

@@ -26,7 +26,8 @@ type assignment struct {
 	claimed, heldIn int
 	stopped         bool
 	// kill ends the command that is running, if one is.
-	kill func()
+	kill  func()
+	brief *work.Brief
 }
 
 func (w *world) newExecutor(region string) *executor {
@@ -129,6 +130,10 @@ func (a *assignment) perform(order *work.Order) {
 		a.finish(order, &work.Progress{})
 		return
 	}
+	if order.Brief != nil {
+		a.sit(order)
+		return
+	}
 	if task.Kind == events.TaskRun {
 		w.begin(a.name, task)
 	}
@@ -153,7 +158,7 @@ func (a *assignment) perform(order *work.Order) {
 func (w *world) begin(executor string, task events.Task) {
 	w.note("%s starts %s.%d", executor, task.Name, task.Try)
 	task.Since = time.Time{}
-	if last := w.log.LastRun(task.Name); last != nil && last.Failure == nil && task.Stage != events.StageCheck {
+	if last := w.log.LastRun(task.Name); last != nil && last.Failure == nil && task.Stage != events.StageCheck && !isOpen(w.log, task.Name) {
 		w.fail("a finished step was started again")
 	}
 	if w.started[task] {
@@ -190,8 +195,8 @@ func (a *assignment) finish(order *work.Order, p *work.Progress) {
 	case a.w.fault(0.4):
 		p.Fault = &events.Failure{Reason: events.ReasonPlatformFault}
 	}
-	p.Executor, p.Leaving = a.name, a.draining || a.stopped
-	holding := order.Whole && p.Run != nil && p.Run.Failure == nil && p.Fault == nil && !p.Leaving
+	p.Executor, p.Leaving = a.name, a.draining || a.stopped || p.Run != nil && p.Run.Stopped != ""
+	holding := order.Whole && order.Brief == nil && p.Run != nil && p.Run.Failure == nil && p.Fault == nil && !p.Leaving
 	p.Clear = !holding && !a.w.fault(0.5)
 	a.report(work.Report{Turn: order.Turn, Progress: p})
 }

@@ -51,6 +51,8 @@ type world struct {
 	started  map[events.Task]bool
 	writes   map[string]int
 	accepted []string
+	// ran counts the starts of each command of the open step.
+	ran map[int]int
 }
 
 type happening struct {
@@ -65,7 +67,7 @@ func simulate(seed uint64, transcript io.Writer) *world {
 		spec: randomJob(d), log: job.Job{Ref: ref}, schedulers: make([]time.Time, 1+d.IntN(3)),
 		receiver:      receiver{answers: d.chance(0.5), deduplicates: d.chance(0.5), flaky: pick(d, 0.1, 0.5, 0.9)},
 		everyExecutor: map[string]*executor{}, tickets: map[uint64]bool{}, downSince: map[string]time.Time{},
-		timers: map[time.Time]bool{}, queued: map[int]bool{}, started: map[events.Task]bool{}, writes: map[string]int{},
+		timers: map[time.Time]bool{}, queued: map[int]bool{}, started: map[events.Task]bool{}, writes: map[string]int{}, ran: map[int]int{},
 	}
 	if transcript != nil {
 		spec, _ := json.Marshal(w.spec)
@@ -229,6 +231,9 @@ func (w *world) publish(scheduler int, j job.Job, now time.Time) {
 	debt := machine.Owed(j, now)
 	if debt.Stop != "" && !w.fault(2) {
 		w.after(w.lag(), func() { w.stop(debt.Stop) })
+	}
+	if debt.Brief != nil && !w.fault(2) {
+		w.after(w.lag(), func() { w.brief(j.Assignment.Executor, debt.Brief) })
 	}
 	if item := debt.Work; item != nil && !w.queued[item.Turn] {
 		w.queued[item.Turn] = true

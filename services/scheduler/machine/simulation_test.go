@@ -63,6 +63,7 @@ func TestSimulation(t *testing.T) {
 			executor_lost platform_fault dead_letter step_timeout sandbox_timeout job_timeout approval_expired
 			cancel_requested reject_requested rerun_requested approved signalled slept resolved
 			action_intended action_done action_retry action_refused action_unknown
+			command_sent commands_ended checkpointed sandbox_stopped stop_requested close_requested network_narrowed widening_requested max_lifetime
 			succeeded failed cancelled timed_out rejected`), "the schedules must reach every kind of entry")
 	}
 }
@@ -140,6 +141,7 @@ func randomJob(d dice) contract.Job {
 	if d.chance(0.7) {
 		j.Promote = &contract.Promote{Action: pick(d, "push", "import")}
 	}
+	mayOpen(d, &j)
 	return j
 }
 
@@ -163,6 +165,7 @@ func (w *world) verify() {
 			w.fail("the log claims the write of " + a.Step + ", which was never made")
 		}
 	}
+	w.verifyCommands(j)
 	for _, id := range w.accepted {
 		if !slices.ContainsFunc(j.Log, func(e *events.Entry) bool { return e.Request != nil && e.Request.ID == id }) {
 			w.fail("the request " + id + " was accepted, and is not in the log")

@@ -31,7 +31,13 @@ func transcribe(j job.Job, entry *events.Entry, verdict work.Verdict, now time.T
 	if verdict.Proceed {
 		notes = append(notes, "proceed")
 	}
+	if c := verdict.Command; c != nil {
+		notes = append(notes, fmt.Sprintf("command %d is %s", c.Number, c.State))
+	}
 	debt := machine.Owed(j, now)
+	if debt.Brief != nil {
+		notes = append(notes, describeBrief(debt.Brief))
+	}
 	if debt.Stop != "" {
 		notes = append(notes, "stop "+debt.Stop)
 	}
@@ -111,6 +117,9 @@ func describeOrder(o *work.Order) string {
 	}
 	if len(o.Granted) > 0 {
 		text += ", granted " + strings.Join(o.Granted, " ")
+	}
+	for _, hook := range o.OnResume {
+		text += fmt.Sprintf(", first %s.%d", hook.Step.Name, hook.Try)
 	}
 	if a.Stop {
 		text += ", stopped"

@@ -96,6 +96,22 @@ func TestStepsGrantsAndNarrowing(t *testing.T) {
 	}
 }
 
+func TestWideningGivesBackNoMoreThanTheContractOrAGrant(t *testing.T) {
+	n := contract.Network{Allow: rules(t, "a.test", "b.test", "c.test", "denied.test"), Deny: rules(t, "denied.test")}
+	n.Allow[2].Methods = []string{"GET"}
+	shut := build(t, n, &contract.StepNetwork{Allow: rules(t, "a.test")}, "extra.test").Narrow(contract.StepNetwork{})
+	p, err := shut.Widen([]string{"b.test", "c.test", "extra.test", "beyond.test", "denied.test"})
+	require.NoError(t, err)
+	for host, want := range map[string]bool{"a.test": false, "b.test": true, "extra.test": true, "beyond.test": false, "denied.test": false} {
+		assert.Equal(t, want, p.Judge(connect(host, 443)).Allows(), host)
+		assert.False(t, p.Narrow(contract.StepNetwork{}).Judge(connect(host, 443)).Allows(), host)
+	}
+	for method, want := range map[string]bool{"GET": true, "POST": false} {
+		request := policy.ReadRequest(method, "/", nil)
+		assert.Equal(t, want, p.Judge(policy.Ask{Use: policy.HTTP, Host: "c.test", Port: 443, Request: request}).Allows(), method)
+	}
+}
+
 func TestUnreadBytesNeedRulesThatNeedNoReading(t *testing.T) {
 	open := contract.NetworkRule{Host: "a.test", Ports: []uint16{8443}}
 	pinned, paths := open, open

@@ -1,9 +1,9 @@
 package job
 
 import (
-	"encoding/binary"
 	"iter"
 	"slices"
+	"strconv"
 	"time"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
@@ -23,7 +23,8 @@ type commands struct {
 	network             []events.NetworkChange
 }
 
-func numberKey(n int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(n)) }
+// numberKey is in digits, which keeps the nodes that an insert copies small.
+func numberKey(n int) []byte { return strconv.AppendInt(nil, int64(n), 10) }
 
 func requestKey(r *events.Request) []byte { return []byte(r.By + "\x00" + r.ID) }
 

@@ -154,9 +154,9 @@ func (d *decision) pauseBefore(step contract.Step) bool {
 
 // finish is the road that every job takes once its outcome is known.
 func (d *decision) finish() bool {
-	d.coverCommands()
 	switch {
 	case d.seal() || d.pursue() || d.undo() || d.save(events.SaveEnd):
+	case d.coverCommands() && d.seal():
 	case d.Cleanup == nil:
 		d.Phase = events.PhaseClean
 	default:

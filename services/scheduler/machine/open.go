@@ -82,10 +82,10 @@ func (d *decision) dropCommands() {
 }
 
 // coverCommands asks for a new seal if the last lacks something of the open step that no assignment followed, such
-// as a command that never started.
-func (d *decision) coverCommands() {
+// as a command that never started. It reports whether one is needed.
+func (d *decision) coverCommands() bool {
 	if !d.Sealed {
-		return
+		return true
 	}
 	sealed := len(d.Log) - 1
 	for d.Log[sealed].Seal == nil {
@@ -95,6 +95,7 @@ func (d *decision) coverCommands() {
 	if len(d.Unfinished()) > 0 || slices.ContainsFunc(since, func(e *events.Entry) bool { return e.Activity != nil }) {
 		d.unseal()
 	}
+	return !d.Sealed
 }
 
 // heard logs what the executor of an open step did, once.

@@ -32,6 +32,12 @@ var openCases = []testCase{
 			require.NoError(b, b.KillAll(b.ctx))
 			assert.EqualValues(b, 6, w.gateway.connections.Load())
 			w.awaitDeath()
+		}}, {"Destroy ends what was started", func(b testBox) {
+			s := b.start(shell("echo up; sleep 600"))
+			s.await("up")
+			require.NoError(b, b.Destroy(b.ctx))
+			_, err := s.Wait()
+			require.Error(b, err)
 		}}})
 	}},
 	{"a tight box", func(f *fixture) {
@@ -65,13 +71,6 @@ var openCases = []testCase{
 			}
 			require.Error(b, err)
 			assert.Empty(b, late.String())
-		}}, {"Destroy ends what was started", func(b testBox) {
-			lost.Store(false)
-			s := b.start(shell("echo up; sleep 600"))
-			s.await("up")
-			require.NoError(b, b.Destroy(b.ctx))
-			_, err := s.Wait()
-			require.Error(b, err)
 		}}})
 	}},
 }
@@ -107,7 +106,7 @@ var boundCases = []sharedCase{
 	}},
 	{"the limit on memory kills, and the box goes on", func(b testBox) {
 		b.needs("memory")
-		out := b.start(shell("dd if=/dev/zero of=/dev/null bs=1G count=1")).end()
+		out := b.start(shell("dd if=/dev/zero of=/dev/null bs=256M count=1")).end()
 		assert.True(b, out.OutOfMemory)
 		assert.NotZero(b, out.ExitCode)
 		out = b.start(shell("echo ok")).end()

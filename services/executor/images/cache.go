@@ -43,6 +43,8 @@ type Cache struct {
 	// doomed are the folders of entries that were dropped. They are removed as the lock is given up.
 	doomed     []string
 	prefetches map[prefetchKey]*prefetch
+	// turns, by tenant, let one prefetch pull at a time.
+	turns map[string]chan struct{}
 }
 
 // key has an image's origin in it because knowing a digest is no proof of being allowed the content: anybody
@@ -77,7 +79,10 @@ type entry struct {
 // New returns a cache, which touches the disk only once it is used.
 func New(o Options) *Cache {
 	bounds := config.Images{CacheSize: o.Size, MaxSize: o.Largest}
-	c := &Cache{dir: o.Dir, size: bounds.Cache(), largest: bounds.Largest(), prefetches: map[prefetchKey]*prefetch{}}
+	c := &Cache{
+		dir: o.Dir, size: bounds.Cache(), largest: bounds.Largest(),
+		prefetches: map[prefetchKey]*prefetch{}, turns: map[string]chan struct{}{},
+	}
 	if c.owner = (unpack.Owner{UID: o.UID, GID: o.GID}); os.Geteuid() != 0 {
 		c.owner = unpack.Owner{UID: os.Geteuid(), GID: os.Getegid()}
 	}

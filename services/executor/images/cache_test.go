@@ -392,3 +392,29 @@ func TestAPrefetchGoesOnBetweenQuestions(t *testing.T) {
 		References: []string{image.Reference}, Digest: image.Digest, Platform: ocitest.Platform, Size: int64(treeSize), LastUsed: cached.LastUsed,
 	}, cached)
 }
+
+func TestATenantsPrefetchesTakeTurns(t *testing.T) {
+	w := setup(t)
+	first, held := w.image("first")
+	second, waits := w.image("second")
+	whole, _ := w.image("whole")
+	theirs, _ := w.image("theirs")
+	held.gate, theirs.Tenant = make(chan struct{}), "other"
+	w.use(whole)
+	prefetched := func(image *sandbox.Image, wait time.Duration) bool {
+		cached, err := w.Prefetch(t.Context(), image, wait)
+		require.NoError(t, err)
+		return cached != nil
+	}
+
+	assert.False(t, prefetched(first, 0))
+	w.waiting(first, 1)
+	assert.False(t, prefetched(second, 100*time.Millisecond))
+	assert.True(t, prefetched(whole, time.Minute), "what is cached needs no turn")
+	assert.True(t, prefetched(theirs, time.Minute), "nor does another tenant wait")
+	assert.Zero(t, waits.opened.Load())
+
+	close(held.gate)
+	assert.True(t, prefetched(first, time.Minute))
+	assert.True(t, prefetched(second, time.Minute))
+}

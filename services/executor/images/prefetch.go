@@ -54,9 +54,17 @@ func (c *Cache) startPrefetch(ctx context.Context, k prefetchKey, image *sandbox
 		cancel()
 		c.endPrefetch(k, p)
 	})
+	turn := c.turnFor(image)
 	go func() {
 		defer close(p.done)
 		defer cancel()
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+		case <-ctx.Done():
+			p.err = context.Cause(ctx)
+			return
+		}
 		tree, err := c.Hold(ctx, image)
 		if p.err = err; err != nil {
 			return
@@ -67,6 +75,18 @@ func (c *Cache) startPrefetch(ctx context.Context, k prefetchKey, image *sandbox
 		p.cached = tree.entry.describe(image.Tenant)
 	}()
 	return p
+}
+
+// turnFor returns a channel with room for one. A tree that is being pulled never gives way, and a prefetch takes no
+// slot, so without turns one caller could fill the disk however small the cache is.
+func (c *Cache) turnFor(image *sandbox.Image) chan struct{} {
+	if e := c.entries[keyOf(image)]; e != nil && e.pull == nil {
+		return make(chan struct{}, 1) // there is nothing to pull
+	}
+	if c.turns[image.Tenant] == nil {
+		c.turns[image.Tenant] = make(chan struct{}, 1)
+	}
+	return c.turns[image.Tenant]
 }
 
 func (c *Cache) endPrefetch(k prefetchKey, p *prefetch) {

@@ -68,7 +68,8 @@ func TestVersionAndDoctorStartNoServer(t *testing.T) {
 	t.Parallel()
 	harness.EachUser(t, func(t *testing.T, w *harness.World) {
 		assert.Contains(t, w.Run("version").OK(), runtime.GOOS+"/"+runtime.GOARCH)
-		assert.Regexp(t, `ok +sandbox +native`, w.Run("doctor").OK())
+		w.Configure("images: {registries: {registry.test: {ca_file: absent.pem}}}")
+		assert.Regexp(t, `(?s)warning +registry +registry.test: .*absent.pem.*ok +sandbox +native`, w.Run("doctor").OK())
 		w.Configure("contracts: ./absent")
 		assert.Regexp(t, `failed +config .*absent`, w.Run("doctor").Exits(1).Stdout)
 		assert.Empty(t, w.Running())

@@ -15,6 +15,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/drivers"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/internal/roots"
 )
 
 // finding is one line of the doctor's report.
@@ -84,6 +85,14 @@ func (c *cli) examine(ctx context.Context, pool string) []finding {
 		if _, err := settings.Secret(name); err != nil {
 			findings = append(findings, warning("credential", err.Error()))
 		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(settings.Images.Registries)) {
+		if _, err := roots.TLS(settings.Images.Registries[host].CAFile); err != nil {
+			findings = append(findings, warning("registry", host+": "+err.Error()))
+		}
+	}
+	if _, err := roots.TLS(settings.Gateway.ExtraCAFile); err != nil {
+		findings = append(findings, warning("gateway", err.Error()))
 	}
 
 	data, err := datadir.Locate(c.dataDir)

@@ -16,7 +16,7 @@ func (r *Repository) credential(ctx context.Context, repository name.Repository)
 	if named := r.config.Images.Registries[r.name.Registry].Credential; named != "" {
 		secret, err := r.config.GitSecret(named)
 		if err != nil {
-			return nil, err
+			return nil, unreadable("credential "+named, r.name.Registry)
 		}
 		user, password, ok := strings.Cut(secret, ":")
 		if !ok {

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"syscall"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/triplane-run/triplane/internal/oci"
@@ -65,4 +67,21 @@ func (r *Repository) unreachable(err error) error {
 		cause = "it did not answer in time"
 	}
 	return oci.Errorf(oci.Unreachable, "the registry %s cannot be reached: %s", r.name.Registry, cause)
+}
+
+// unreadable leaves out the cause, which names the server's files. It is no verdict on the image: another process may
+// have what this one lacks.
+func unreadable(setting, registry string) error {
+	return oci.Errorf(oci.Unreachable, "the operator's %s cannot be read, and the registry %s needs it: `triplane doctor` on the server says why", setting, registry)
+}
+
+// refusesRealm reports whether the library will not ask the token server that a registry names. Its error for that
+// has no type, and would pass for an outage.
+func refusesRealm(ctx context.Context, host name.Registry, via *way) bool {
+	challenge, err := transport.Ping(ctx, host, via)
+	if err != nil {
+		return false
+	}
+	_, err = transport.FromToken(host, authn.Anonymous, via, challenge, &transport.Token{})
+	return err != nil
 }

@@ -77,7 +77,11 @@ func (r *Repository) login(ctx context.Context) (*session, error) {
 	s := &session{url: "https://" + host.RegistryStr() + "/v2/" + r.name.Path, anonymous: secret == authn.Anonymous}
 	authorised, err := transport.NewWithContext(ctx, host, secret, way, []string{repository.Scope(transport.PullScope)})
 	if err != nil {
-		return nil, r.explain(err, s, "OCI API")
+		if err = r.explain(err, s, "OCI API"); !oci.Lasting(err) && refusesRealm(ctx, host, way) {
+			err = oci.Errorf(oci.Forbidden, "the registry %s names a token server that may not be asked: one at a private address needs a host name, "+
+				"and that of a registry with TLS needs TLS too", r.name.Registry)
+		}
+		return nil, err
 	}
 	s.client = &http.Client{Transport: authorised}
 	r.session = s

@@ -159,6 +159,29 @@ func TestAPrivateAuthority(t *testing.T) {
 	gives(t, digest)(resolve(t, &config.Config{Gateway: config.Gateway{ExtraCAFile: ca}}, server))
 }
 
+func TestASettingThatCannotBeReadIsNamed(t *testing.T) {
+	s, _ := setUp(t)
+	server, absent := ocitest.Serve(t, s), filepath.Join(t.TempDir(), password)
+	for says, entry := range map[string]config.Registry{"ca_file": {CAFile: absent}, "credential pull": {Credential: "pull"}} {
+		fails(t, oci.Unreachable, says)(resolve(t, &config.Config{
+			Images:      config.Images{Registries: map[string]config.Registry{server: entry}},
+			Credentials: map[string]config.Credential{"pull": {FromFile: absent}},
+		}, server))
+	}
+}
+
+func TestATokenServerAtAPrivateAddressNeedsAName(t *testing.T) {
+	s, digest := setUp(t)
+	tokens := ocitest.Serve(t, withTokens(nil, nil))
+	ask := func(realm string) (string, error) {
+		server := ocitest.Serve(t, withTokens(s, func(*http.Request) string { return realm }))
+		write(t, "config.json", fmt.Sprintf(`{"auths": {%q: {"username": "ci", "password": %q}}}`, server, password))
+		return resolve(t, &config.Config{Gateway: config.Gateway{PrivateHosts: []string{realm}}}, server)
+	}
+	fails(t, oci.Forbidden, "needs a host name")(ask(tokens))
+	gives(t, digest)(ask(strings.Replace(tokens, "127.0.0.1", "localhost", 1)))
+}
+
 func governed(images ...string) *config.Config {
 	return &config.Config{Policy: config.Policy{Version: "1", Ceilings: map[string]ceiling.Ceiling{"all": {Images: images}}}}
 }

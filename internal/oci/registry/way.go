@@ -32,7 +32,7 @@ type way struct {
 func newWay(c *config.Config, registry string) (*way, error) {
 	trust, err := roots.TLS(c.Gateway.ExtraCAFile, c.Images.Registries[registry].CAFile)
 	if err != nil {
-		return nil, err
+		return nil, unreadable("ca_file or gateway.extra_ca_file", registry)
 	}
 	w := &way{config: c, registry: registry}
 	w.proxied = &http.Transport{

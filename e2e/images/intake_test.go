@@ -2,10 +2,13 @@ package images
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,7 +94,11 @@ func TestWhatIntakeMakesOfAName(t *testing.T) {
 		r.Tag("windows", r.Build("windows/amd64", nil).Digest.String())
 		r.Set("chart", fmt.Appendf(nil, `{"schemaVersion": 2, "config": {"mediaType": "application/vnd.cncf.helm.config.v1+json", "digest": %q}}`, events.BlobOf(nil).Digest))
 		r.Set(events.BlobOf(r.Get("chart")).Digest, r.Get("chart"))
-		for tag, why := range map[string]string{"absent": "has no image tools:absent", "windows": "sandboxes run Linux", "chart": "an artifact of the type", "-": "its tag must be"} {
+		r.Tag("mips", r.Build("linux/mips", nil).Digest.String())
+		for tag, why := range map[string]string{
+			"absent": "has no image tools:absent", "windows": "sandboxes run Linux", "mips": "is for linux/mips",
+			"chart": "an artifact of the type", "-": "its tag must be",
+		} {
 			message := refused(t, events.Invalid, try(w, "steps: [{run: 'true'}]\nimage: "+tools+":"+tag))
 			assert.Contains(t, message, "job.yaml:2: image: ")
 			assert.Contains(t, message, why)
@@ -99,6 +106,19 @@ func TestWhatIntakeMakesOfAName(t *testing.T) {
 		w.Write("job.yaml", "steps: [{run: x}]\nimage: Node")
 		assert.Contains(t, w.Run("validate", "job.yaml").Exits(2).Stderr, "lower-case")
 		assert.Contains(t, w.Run("run", "--isolation", "", "--", "true").Exits(2).Stderr, "--isolation is empty")
+	})
+
+	t.Run("an import reads a standard input that cannot be opened by name", func(t *testing.T) {
+		ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+		require.NoError(t, err)
+		ours, theirs := os.NewFile(uintptr(ends[0]), "ours"), os.NewFile(uintptr(ends[1]), "theirs")
+		defer theirs.Close()
+		digest := r.release(t, "piped")
+		_, err = ours.Write(tarOf(t, layoutOf(t, &r.Store, digest)))
+		require.NoError(t, errors.Join(err, ours.Close()))
+		command := w.Command("image", "import", "-", tools+":piped")
+		command.Stdin = theirs
+		assert.Contains(t, w.Launch(command).Wait().OK(), digest)
 	})
 
 	t.Run("a job that starts no sandbox asks for nothing", func(t *testing.T) {

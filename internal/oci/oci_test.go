@@ -139,3 +139,16 @@ func TestAnInventoryPassesOverBuildsThatWereNotSaved(t *testing.T) {
 	require.Len(t, contents.Files, 4, "one layer, the config, the manifest and the index")
 	assert.Equal(t, index, contents.Files[3].Digest)
 }
+
+func TestAnInventoryTakesNoBuildThatOpenWouldNot(t *testing.T) {
+	s := &ocitest.Store{}
+	plain, later := s.Build(amd64, nil, []byte("plain")), s.Build(amd64, nil, content)
+	later.Platform.Variant = "v3"
+	s.Delete(plain.Digest.String())
+	_, err := oci.Inventory(t.Context(), s, s.Index(later, plain))
+	require.ErrorContains(t, err, "only a later variant for linux/amd64")
+
+	contents, err := oci.Inventory(t.Context(), s, s.Index(later, plain, s.Build(arm64, nil, content)))
+	require.NoError(t, err)
+	assert.Equal(t, []string{arm64}, contents.Builds().Platforms())
+}

@@ -126,8 +126,15 @@ func Inventory(ctx context.Context, source Source, digest string) (Contents, err
 			}
 		}
 	}
+	empty := Errorf(NotFound, "none of the manifests that its index lists is there")
+	lacking := map[string]bool{}
 	for _, build := range s.builds {
 		if _, err := source.Manifest(ctx, build.Digest); Is(err, NotFound) {
+			lacking[build.Platform] = !slices.Contains(c.Builds().Platforms(), build.Platform)
+			continue
+		}
+		if lacking[build.Platform] { // Open would ask for the one that is not there
+			empty = Errorf(NotFound, "it holds only a later variant for %s, and executors run the plainest that an index lists: save that one", build.Platform)
 			continue
 		}
 		image, err := s.open(ctx, build)
@@ -138,7 +145,7 @@ func Inventory(ctx context.Context, source Source, digest string) (Contents, err
 		add(image.files()...)
 	}
 	if len(c.Images) == 0 {
-		return Contents{}, Errorf(NotFound, "none of the manifests that its index lists is there")
+		return Contents{}, empty
 	}
 	add(s.indexes...)
 	return c, nil

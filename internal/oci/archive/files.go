@@ -21,6 +21,10 @@ type files interface {
 
 func openFiles(ctx context.Context, name string) (files, error) {
 	file, err := os.Open(name)
+	if err != nil && name == os.Stdin.Name() {
+		// Linux does not open a socket by that name, nor a pipe that another user made, as before sudo.
+		file, err = os.Stdin, nil
+	}
 	if err != nil {
 		return nil, err
 	}

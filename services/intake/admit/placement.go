@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/placement"
@@ -54,6 +55,11 @@ func (a *admission) region(field, name string) string {
 func Placeable(s *events.Submission, c *config.Config, executors []fleet.Lease) error {
 	a := &admission{Submission: *s, config: c}
 	a.placement(executors)
+	for i, problem := range a.problems {
+		if problem.Field == executionField+"image" {
+			a.problems[i].Field = ceiling.ImageField(s.Job)
+		}
+	}
 	return a.problems.Err()
 }
 

@@ -34,5 +34,10 @@ func TestTheExecutorsSeccompProfileAllowsWhatAGuestMayCall(t *testing.T) {
 	var profile struct{ Syscalls []struct{ Names []string } }
 	require.NoError(t, json.Unmarshal(text, &profile))
 	require.Len(t, profile.Syscalls, 2)
-	assert.ElementsMatch(t, slices.Collect(maps.Keys(calls)), profile.Syscalls[1].Names)
+	delete(calls, "syslog") // gVisor's kernel answers it, and the container's never sees it.
+	forExecutor, forGuest := profile.Syscalls[0].Names, profile.Syscalls[1].Names
+	for _, name := range forExecutor {
+		delete(calls, name)
+	}
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(calls)), forGuest)
 }

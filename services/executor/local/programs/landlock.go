@@ -48,7 +48,7 @@ func grant(ruleset uintptr, p string, access uint64) error {
 	// The agent's own descriptors are behind the links of /proc.
 	fd, err := unix.Openat2(unix.AT_FDCWD, p, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
 	if err != nil {
-		return nil //nolint:nilerr // What cannot be reached is not granted, and cannot be run.
+		return nil // What cannot be reached is not granted, and cannot be run.
 	}
 	defer unix.Close(fd)
 	rule := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}

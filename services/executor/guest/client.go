@@ -19,24 +19,28 @@ import (
 // then closed, and the box can only be destroyed.
 var ErrLost = errors.New("lost the guest agent")
 
-// patience is how long an agent has to answer a cancellation.
-const patience = 30 * time.Second
-
 // Client is the executor's side of the stream. It trusts nothing that the agent sends. Its methods
 // are those of a [sandbox.Box]: they are called one at a time, except that Close may interrupt any.
 type Client struct {
 	stream    io.Closer
 	wire      *wire
 	heldUntil func() time.Time
-	keptLast  bool
+	disk      int64
+	// patience is how long an agent has to take a request, or to answer a cancellation.
+	patience time.Duration
+	keptLast bool
 
 	closing sync.Once
 	closed  chan struct{}
 }
 
-// NewClient takes over a stream to an agent, and passes the lease on to it until Close.
-func NewClient(stream io.ReadWriteCloser, heldUntil func() time.Time) *Client {
-	c := &Client{stream: stream, wire: newWire(stream, chunkSize), heldUntil: heldUntil, closed: make(chan struct{})}
+// NewClient takes over a stream to an agent whose box has so many bytes of disk, and passes the lease on to it until Close.
+func NewClient(stream io.ReadWriteCloser, heldUntil func() time.Time, disk int64) *Client {
+	const largest = 1 << 50 // beyond any machine, and short of an overflow
+	c := &Client{
+		stream: stream, wire: newWire(stream, chunkSize), heldUntil: heldUntil, disk: min(disk, largest),
+		patience: 30 * time.Second, closed: make(chan struct{}),
+	}
 	go c.keepLease()
 	return c
 }
@@ -109,33 +113,54 @@ func (c *Client) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, 
 	if len(cmd.Argv) == 0 {
 		return sandbox.Result{}, errors.New("the command names no program")
 	}
-	if _, err := c.sendLease(); err != nil {
-		return sandbox.Result{}, c.lose(err)
-	}
 	return c.call(ctx, request{Run: &runRequest{Argv: cmd.Argv, Shell: cmd.Shell, Env: cmd.Env, Dir: cmd.Dir}}, cmd.Stdout, cmd.Stderr)
 }
 
 // ReadFile is [sandbox.Box.ReadFile].
 func (c *Client) ReadFile(ctx context.Context, path string, limit int64) ([]byte, error) {
-	content := cappedBuffer{limit: limit}
-	_, err := c.call(ctx, request{Read: &readRequest{Path: path, Limit: limit}}, &content, nil)
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	var content bytes.Buffer
+	if err := c.fetch(ctx, request{Read: &readRequest{Path: path, Limit: limit}}, &content, limit); err != nil {
 		return nil, err
 	}
-	return content.buffer.Bytes(), nil
+	return content.Bytes(), nil
 }
 
 // Changes is [sandbox.Box.Changes]. After a failure the same changes are still owed.
 func (c *Client) Changes(ctx context.Context, w io.Writer, under ...string) error {
-	_, err := c.call(ctx, request{Changes: &changesRequest{Under: under, KeptLast: c.keptLast}}, w, nil)
-	err = cmp.Or(ctx.Err(), err)
+	// Beside its content, a layer has a header for each of the files that the disk has room for.
+	const smallDisksHeaders = 16 << 20
+	err := c.fetch(ctx, request{Changes: &changesRequest{Under: under, KeptLast: c.keptLast}}, w, 2*c.disk+smallDisksHeaders)
 	c.keptLast = err == nil
 	return err
 }
 
+// fetch makes a call that no command's timeout covers. It bounds the answer's size and its time, since an
+// agent whose kernel has been taken over could go on for ever.
+func (c *Client) fetch(ctx context.Context, req request, w io.Writer, limit int64) error {
+	const bytesPerSecond = 4 << 20 // well below an emulated machine's pace
+	allowed := 10*c.patience + time.Duration(limit/bytesPerSecond)*time.Second
+	late := time.AfterFunc(allowed, c.Close)
+	_, err := c.call(ctx, req, &capped{to: w, limit: limit}, nil)
+	if !late.Stop() {
+		err = c.lose(fmt.Errorf("its answer took over %v", allowed))
+	}
+	return cmp.Or(ctx.Err(), err)
+}
+
+// ask sends a request, and gives up on an agent that has stopped reading.
+func (c *Client) ask(req request) error {
+	defer time.AfterFunc(c.patience, c.Close).Stop()
+	if req.Run != nil {
+		if _, err := c.sendLease(); err != nil {
+			return err
+		}
+	}
+	return c.wire.sendValue(frameRequest, req)
+}
+
 // call makes a request, which is cancelled if ctx ends or a writer fails.
 func (c *Client) call(ctx context.Context, req request, data, stderr io.Writer) (sandbox.Result, error) {
-	if err := c.wire.sendValue(frameRequest, req); err != nil {
+	if err := c.ask(req); err != nil {
 		return sandbox.Result{}, c.lose(err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -144,7 +169,7 @@ func (c *Client) call(ctx context.Context, req request, data, stderr io.Writer) 
 	sent := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(sent)
-		giveUp = time.AfterFunc(patience, c.Close)
+		giveUp = time.AfterFunc(c.patience, c.Close)
 		_ = c.wire.send(frameCancel, nil) // a broken stream fails the read as well
 	})
 	defer func() {
@@ -203,15 +228,15 @@ func (s *sink) Write(p []byte) (int, error) {
 	return len(p), s.err
 }
 
-// cappedBuffer holds the agent to a limit that it was asked to keep.
-type cappedBuffer struct {
-	buffer bytes.Buffer
-	limit  int64
+// capped holds the agent to a limit that it should keep by itself.
+type capped struct {
+	to          io.Writer
+	size, limit int64
 }
 
-func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if int64(b.buffer.Len()+len(p)) > b.limit {
-		return 0, fmt.Errorf("%w of %d bytes", sandbox.ErrTooLarge, b.limit)
+func (c *capped) Write(p []byte) (int, error) {
+	if c.size += int64(len(p)); c.size > c.limit {
+		return 0, fmt.Errorf("%w of %d bytes", sandbox.ErrTooLarge, c.limit)
 	}
-	return b.buffer.Write(p)
+	return c.to.Write(p)
 }

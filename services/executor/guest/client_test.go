@@ -2,7 +2,9 @@ package guest
 
 import (
 	"bytes"
+	"context"
 	"io"
+	"net"
 	"testing"
 	"time"
 
@@ -19,7 +21,7 @@ func (recorded) Write(p []byte) (int, error) { return len(p), nil }
 func (recorded) Close() error                { return nil }
 
 func listenTo(t *testing.T, said []byte) *Client {
-	c := NewClient(recorded{bytes.NewReader(said)}, time.Now)
+	c := NewClient(recorded{bytes.NewReader(said)}, time.Now, 1<<20)
 	t.Cleanup(c.Close)
 	return c
 }
@@ -35,6 +37,43 @@ func answer(t testing.TB, data string, r reply) []byte {
 func TestClientHoldsTheAgentToTheLimit(t *testing.T) {
 	_, err := listenTo(t, answer(t, "12345", reply{})).ReadFile(t.Context(), "/a", 4)
 	assert.ErrorIs(t, err, sandbox.ErrTooLarge)
+}
+
+func TestClientTakesNoMoreChangesThanTheDiskCouldHold(t *testing.T) {
+	var said, kept bytes.Buffer
+	w := newWire(&said, 0)
+	_, err := frameWriter{w, frameData}.Write(make([]byte, 20<<20))
+	require.NoError(t, err)
+	require.NoError(t, w.sendValue(frameReply, reply{}))
+	require.ErrorIs(t, listenTo(t, said.Bytes()).Changes(t.Context(), &kept), sandbox.ErrTooLarge)
+	assert.LessOrEqual(t, kept.Len(), 18<<20)
+}
+
+// stalled is a client whose agent does the given thing with its end, and never answers.
+func stalled(t *testing.T, agent func(net.Conn)) *Client {
+	ours, theirs := net.Pipe()
+	go agent(theirs)
+	c := NewClient(ours, time.Now, 0)
+	c.patience = time.Millisecond
+	failing := time.AfterFunc(20*time.Second, func() {
+		t.Error("the client did not give up")
+		c.Close()
+	})
+	t.Cleanup(func() { failing.Stop() })
+	return c
+}
+
+func TestClientGivesUpOnAnAgentThatDoesNotRead(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := stalled(t, func(net.Conn) {}).Run(ctx, sandbox.Command{Argv: []string{"true"}})
+	assert.ErrorIs(t, err, ErrLost)
+}
+
+func TestClientGivesUpOnAnAnswerThatNeverComes(t *testing.T) {
+	c := stalled(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+	_, err := c.ReadFile(t.Context(), "/a", 4)
+	assert.ErrorIs(t, err, ErrLost)
 }
 
 func TestClientDropsAnAgentThatBreaksTheProtocol(t *testing.T) {

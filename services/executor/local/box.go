@@ -61,7 +61,7 @@ func (b *box) start(spec sandbox.Spec, config jail.Config) error {
 		ours.Close()
 		return fmt.Errorf("start its agent: %w", err)
 	}
-	b.client = guest.NewClient(ours, spec.HeldUntil)
+	b.client = guest.NewClient(ours, spec.HeldUntil, int64(spec.Resources.Disk))
 	// The agent has no id to record until it runs. So far it has no child, and ends with the channel.
 	agent, err := identify(b.agent.Process.Pid)
 	b.dead = make(chan struct{})

@@ -20,6 +20,8 @@ const (
 	// mostOpen bounds the descriptors and goroutines that one guest costs. It is above the gateway's own
 	// bound, so that the gateway is the one to refuse, and records that it did.
 	mostOpen = 2048
+	// mostQueued is more than a socket holds. A VM whose kernel has been taken over can keep one full for ever.
+	mostQueued = 1 << 16
 	// lastWords is how long a connection is the gateway's before Settle stops waiting for its end.
 	lastWords = 500 * time.Millisecond
 	// breather is the pause after a failure to take from a socket, such as a want of descriptors.
@@ -146,7 +148,7 @@ func (q *queue) watch() {
 func (q *queue) empty() {
 	if raw, err := q.socket.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { // a closed socket is empty
-			for err == nil {
+			for taken := 0; err == nil && taken < mostQueued; taken++ {
 				err = q.take(fd)
 			}
 		})

@@ -4,11 +4,13 @@ package gvisor_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
@@ -35,6 +37,12 @@ func TestToolTracingLeavesSignalsAlone(t *testing.T) {
 		test -e continued || echo stopped
 		until test -e continued; do kill -CONT $!; done
 		kill -USR1 $!; wait $!; echo $?`))
+}
+
+// Such a child could be traced by its parent, which would then answer for the processes and programs that it starts.
+func TestToolNoChildSlipsTheWarden(t *testing.T) {
+	script := fmt.Sprintf(`perl -e 'syscall(%d, %d, 0, 0, 0, 0) < 0 and print $!'`, unix.SYS_CLONE, unix.CLONE_UNTRACED|int(unix.SIGCHLD))
+	assert.Equal(t, "Operation not permitted", bash(t, create(t, subject), script))
 }
 
 func TestToolAProgramThatIsPrivateStillServesAsWarden(t *testing.T) {

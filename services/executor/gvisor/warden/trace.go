@@ -13,7 +13,7 @@ import (
 	"github.com/triplane-run/triplane/services/executor/local/seccomp"
 )
 
-// watched lists the calls at which a command stops for the warden. In a process that has slipped its tracer they fail.
+// watched lists the calls at which a command stops for the warden.
 func watched(listed bool) (calls []seccomp.Watch) {
 	for _, number := range forks {
 		calls = append(calls, seccomp.Watch{Call: number})

@@ -9,9 +9,14 @@ import (
 )
 
 // ForGVisor returns the filter that Install would, for a caller that installs it in another process. It also
-// lets dmesg read gVisor's made-up log, which is how people tell that they are on that kernel.
+// lets dmesg read gVisor's made-up log, which is how people tell that they are on that kernel. And it denies
+// a child with no tracer, since its parent could become that, and let through what Tracing stops.
 func ForGVisor(o Options) []unix.SockFilter {
-	return slices.Concat(load(abi), when(nativeABI, load(number), when(unix.SYS_SYSLOG, verdict(allow))), filter(o))
+	return slices.Concat(load(abi), when(nativeABI,
+		load(number),
+		when(unix.SYS_SYSLOG, verdict(allow)),
+		when(unix.SYS_CLONE, load(low(0)), mask(unix.CLONE_UNTRACED), unless(0, verdict(deny))),
+	), filter(o))
 }
 
 // Watch names a call to stop at. With a Flag, it stops only when the argument at Arg has that bit.

@@ -21,7 +21,10 @@ func watched(listed bool) (calls []seccomp.Watch) {
 	if listed {
 		calls = append(calls, seccomp.Watch{Call: unix.SYS_EXECVE}, seccomp.Watch{Call: unix.SYS_EXECVEAT})
 	}
-	return append(calls, brokenStats()...)
+	if stats := brokenStats(); len(stats) > 0 {
+		return slices.Concat(calls, stats, brokenSockets())
+	}
+	return calls
 }
 
 func seize(pid int) error {
@@ -31,7 +34,7 @@ func seize(pid int) error {
 		return fmt.Errorf("ignore SIGCHLD: %w", errno)
 	}
 	const options = unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK |
-		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACESECCOMP
+		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACESECCOMP | unix.PTRACE_O_TRACESYSGOOD
 	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(pid), 0, options, 0, 0); errno != 0 {
 		return fmt.Errorf("trace the command: %w", errno)
 	}
@@ -55,6 +58,7 @@ func (w *warden) trace(command int) (uint8, error) {
 				return 0, fmt.Errorf("trace a thread: %w", err)
 			}
 		case thread != command:
+			w.sockets.forget(thread)
 		case status.Signaled():
 			return exitSignal + uint8(status.Signal()), nil
 		default:
@@ -64,9 +68,12 @@ func (w *warden) trace(command int) (uint8, error) {
 }
 
 func (w *warden) attend(thread int, status unix.WaitStatus) error {
+	const atCall = unix.SIGTRAP | 0x80
 	switch event, signal := int(status>>16), status.StopSignal(); {
 	case event == unix.PTRACE_EVENT_SECCOMP:
 		return w.beforeCall(thread)
+	case signal == atCall:
+		return w.sockets.restore(thread)
 	case event == unix.PTRACE_EVENT_EXEC && w.list != nil && !w.list.allowsRunning(thread):
 		return unix.Kill(thread, unix.SIGKILL)
 	case event == unix.PTRACE_EVENT_STOP && signal != unix.SIGTRAP:
@@ -86,6 +93,7 @@ func (w *warden) beforeCall(thread int) error {
 	if err := unix.PtraceGetRegs(thread, &call.PtraceRegs); err != nil {
 		return err
 	}
+	resume := unix.PtraceCont
 	switch {
 	case slices.Contains(forks, call.number()) && !w.census.admits(thread):
 		call.fail(unix.EAGAIN)
@@ -95,13 +103,15 @@ func (w *warden) beforeCall(thread int) error {
 		}
 	case w.list != nil && w.list.forbids(thread, &call):
 		call.fail(unix.EACCES)
+	case w.sockets.mend(thread, &call):
+		resume = unix.PtraceSyscall
 	default:
 		mendStat(&call)
 	}
 	if err := unix.PtraceSetRegs(thread, &call.PtraceRegs); err != nil {
 		return err
 	}
-	return unix.PtraceCont(thread, 0)
+	return resume(thread, 0)
 }
 
 // registers describe the system call at which a thread has stopped.

@@ -4,7 +4,7 @@
 // the command starts, and ends with it.
 //
 // Tracing supplies what that kernel lacks: a limit on processes that tells when it is reached, a check on each
-// program that starts, and in old releases a flag of stat without which ls fails.
+// program that starts, and in old releases a flag of stat without which ls fails, and sockets that wait.
 package warden
 
 import (
@@ -69,7 +69,7 @@ func LastReport(r io.Reader) (last Report) {
 // Main is the warden's main function.
 func Main() {
 	runtime.LockOSThread() // a tracer is a thread
-	w := warden{reports: json.NewEncoder(os.Stdin)}
+	w := warden{sockets: newSockets(), reports: json.NewEncoder(os.Stdin)}
 	if err := w.serve(); err != nil {
 		w.report = Report{Failure: fmt.Sprintf("%.1000s", err)}
 	}
@@ -81,6 +81,7 @@ type warden struct {
 	// list is nil if any program may start.
 	list    *list
 	census  census
+	sockets sockets
 	report  Report
 	reports *json.Encoder
 }

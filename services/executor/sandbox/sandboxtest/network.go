@@ -27,6 +27,9 @@ var networkCases = []testCase{
 	{"without a gateway there is no route", func(f *fixture) {
 		assert.Contains(f, f.probeBox().try(probePath+" ask tcp 192.0.2.1:80").stdout, "network is unreachable")
 	}},
+	{"a socket that blocks waits for its peer", func(f *fixture) {
+		assert.Equal(f, "read\nreadv\n", f.probeBox().sh(probePath+" block"))
+	}},
 	{"TCP for any address and port reaches the gateway", func(f *fixture) {
 		b, _ := f.gatewayBox()
 		for _, address := range []string{"192.0.2.1:80", "198.51.100.7:1", "203.0.113.255:65535", "192.0.2.53:53", "192.0.2.1:4"} {

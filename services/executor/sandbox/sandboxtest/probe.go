@@ -40,6 +40,8 @@ func probe(action string, args []string) int {
 		_, err = net.DialTimeout(args[0], args[1], time.Minute)
 	case "loopback":
 		err = useLoopback()
+	case "block":
+		err = useBlockingSocket()
 	case "ask":
 		err = ask(args[0], args[1:])
 	case "tell":

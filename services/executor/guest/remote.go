@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
@@ -18,21 +17,29 @@ import (
 type Remote struct {
 	session   *mux.Session
 	heldUntil func() time.Time
-	lastID    atomic.Uint64
+	// These are as a Client has them.
+	disk     int64
+	patience time.Duration
+	lastID   atomic.Uint64
 }
 
 // NewRemote speaks on a stream until that is closed.
-func NewRemote(stream io.ReadWriter, heldUntil func() time.Time) *Remote {
-	return &Remote{session: mux.Dial(stream), heldUntil: heldUntil}
+func NewRemote(stream io.ReadWriteCloser, heldUntil func() time.Time) *Remote {
+	return newRemote(stream, heldUntil, patience)
+}
+
+func newRemote(stream io.ReadWriteCloser, heldUntil func() time.Time, patience time.Duration) *Remote {
+	return &Remote{session: mux.Dial(impatient{stream, patience}), heldUntil: heldUntil, patience: patience}
 }
 
 // NewOpenClient is NewClient for an agent whose [Machine] is Open. Closing the client ends both.
-func NewOpenClient(stream io.ReadWriteCloser, heldUntil func() time.Time) (*Client, *Remote) {
+func NewOpenClient(stream io.ReadWriteCloser, heldUntil func() time.Time, disk int64) (*Client, *Remote) {
 	r := NewRemote(stream, heldUntil)
+	r.disk = disk
 	return NewClient(struct {
 		io.ReadWriter
 		io.Closer
-	}{r.session.Open(), stream}, heldUntil), r
+	}{r.session.Open(), stream}, heldUntil, disk), r
 }
 
 // Ended reports whether the stream has.
@@ -61,6 +68,13 @@ func (r *Remote) call(ctx context.Context, req openRequest, in io.Reader, out io
 	c := r.dial(req)
 	defer c.Close()
 	defer context.AfterFunc(ctx, c.Close)()
+	var size int64
+	if req.Write {
+		size = r.disk
+	} else if req.Read != nil {
+		size = req.Read.Limit
+	}
+	defer time.AfterFunc(allowance(r.patience, size), c.Close).Stop()
 	if in != nil {
 		// The other side stops listening once it has failed, and its reply says why.
 		data := sink{to: frameWriter{c.wire, frameData}}
@@ -98,18 +112,16 @@ func (r *Remote) WriteFiles(ctx context.Context, in io.Reader) error {
 
 // ReadFiles implements [sandbox.Interactive].
 func (r *Remote) ReadFiles(ctx context.Context, w io.Writer, path string, limit int64) error {
-	return r.call(ctx, openRequest{Read: &readRequest{Path: path, Limit: limit}}, nil, &cappedWriter{to: w, limit: limit})
+	return r.call(ctx, openRequest{Read: &readRequest{Path: path, Limit: limit}}, nil, &capped{to: w, limit: limit})
 }
 
-// cappedWriter holds the agent to a limit that it was asked to keep.
-type cappedWriter struct {
-	to             io.Writer
-	written, limit int64
+// impatient is a stream that is closed if a write is not taken in time. Nothing else would end that write.
+type impatient struct {
+	io.ReadWriteCloser
+	patience time.Duration
 }
 
-func (w *cappedWriter) Write(p []byte) (int, error) {
-	if w.written += int64(len(p)); w.written > w.limit {
-		return 0, fmt.Errorf("%w of %d bytes", sandbox.ErrTooLarge, w.limit)
-	}
-	return w.to.Write(p)
+func (s impatient) Write(p []byte) (int, error) {
+	defer time.AfterFunc(s.patience, func() { s.Close() }).Stop()
+	return s.ReadWriteCloser.Write(p)
 }

@@ -36,6 +36,7 @@ func (r *Remote) Spawn(ctx context.Context, program Program, stdout, stderr io.W
 	p := &remoteProcess{remote: r, id: r.lastID.Add(1), started: make(chan struct{}), ended: make(chan struct{})}
 	p.noInput.Store(!program.Input && program.Terminal == nil)
 	p.client = r.dial(openRequest{Start: &startRequest{ID: p.id, Lease: time.Until(r.heldUntil()), Program: program}})
+	defer time.AfterFunc(allowance(r.patience, 0), p.client.Close).Stop() // unless it has started by then
 	ctx, kill := context.WithCancel(ctx)
 	stop := context.AfterFunc(ctx, p.kill)
 	go func() {
@@ -95,7 +96,7 @@ func (p *remoteProcess) listen(stdout, stderr *sink, kill func()) (sandbox.Resul
 
 // kill gives up on an agent that does not obey in time.
 func (p *remoteProcess) kill() {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), p.remote.patience)
 	defer cancel()
 	select {
 	case <-p.started:
@@ -103,7 +104,7 @@ func (p *remoteProcess) kill() {
 	case <-p.ended:
 	case <-ctx.Done():
 	}
-	for ticks := time.Tick(patience); ; {
+	for ticks := time.Tick(p.remote.patience); ; {
 		select {
 		case <-p.ended:
 			return

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"testing"
@@ -52,5 +53,22 @@ func TestRemoteDropsAnAgentThatBreaksTheProtocol(t *testing.T) {
 		"a request":            {frameStarted, frameRequest, frameReply},
 	} {
 		assert.ErrorIs(t, run(frames...), ErrLost, name)
+	}
+}
+
+func TestRemoteGivesUpOnAnAgentThatStalls(t *testing.T) {
+	for name, agent := range map[string]func(net.Conn){
+		"it does not read":   func(net.Conn) {},
+		"it does not answer": func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) },
+	} {
+		near, far := net.Pipe()
+		go agent(far)
+		r := newRemote(near, time.Now, time.Millisecond)
+		_, err := r.Start(t.Context(), sandbox.Command{Argv: []string{"true"}})
+		require.ErrorIs(t, err, ErrLost, name)
+		require.ErrorIs(t, r.KillAll(t.Context()), ErrLost, name)
+		require.ErrorIs(t, r.ReadFiles(t.Context(), io.Discard, "/a", 4), ErrLost, name)
+		require.ErrorIs(t, r.WriteFiles(t.Context(), bytes.NewReader(make([]byte, 1<<20))), ErrLost, name)
+		near.Close()
 	}
 }

@@ -66,9 +66,9 @@ func (b *box) start(spec sandbox.Spec, config jail.Config) error {
 		return fmt.Errorf("start its agent: %w", err)
 	}
 	if spec.Open {
-		b.client, b.remote = guest.NewOpenClient(ours, spec.HeldUntil)
+		b.client, b.remote = guest.NewOpenClient(ours, spec.HeldUntil, writableSize(spec))
 	} else {
-		b.client = guest.NewClient(ours, spec.HeldUntil)
+		b.client = guest.NewClient(ours, spec.HeldUntil, writableSize(spec))
 	}
 	// The agent has no id to record until it runs. So far it has no child, and ends with the channel.
 	agent, err := identify(b.agent.Process.Pid)
@@ -120,6 +120,18 @@ func (b *box) startAgent(gateway sandbox.Gateway, config jail.Config, channel *o
 		Stderr:     &b.lastWords, SysProcAttr: attr,
 	}
 	return b.agent.Start()
+}
+
+// writableSize is the most that a box's commands can have written.
+func writableSize(spec sandbox.Spec) int64 {
+	const largest = 1 << 50 // short of an overflow
+	size := min(int64(spec.Resources.Disk), largest)
+	for _, m := range spec.Mounts {
+		if m.Writable {
+			size += min(m.Size, largest)
+		}
+	}
+	return size
 }
 
 func closeAll(files []*os.File) {

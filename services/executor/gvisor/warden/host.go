@@ -197,6 +197,7 @@ func (h *host) claim(thread int, owner *command) error {
 func (h *host) ended(thread int, status unix.WaitStatus, usage unix.Rusage) {
 	delete(h.owners, thread)
 	delete(h.unclaimed, thread)
+	h.sockets.forget(thread)
 	if c := h.running[thread]; c != nil {
 		delete(h.running, thread)
 		result := guest.ResultOf(status, usage)

@@ -4,7 +4,7 @@
 // the command starts, and ends with it. In an open box it starts any number, and ends when the agent hangs up.
 //
 // Tracing supplies what that kernel lacks: a limit on processes that tells when it is reached, a check on each
-// program that starts, and in old releases a flag of stat without which ls fails.
+// program that starts, and in old releases a flag of stat without which ls fails, and sockets that wait.
 package warden
 
 import (
@@ -78,7 +78,7 @@ func Ready(r io.Reader) (failure string, err error) {
 // Main is the warden's main function.
 func Main() {
 	runtime.LockOSThread() // a tracer is a thread
-	w := warden{reports: json.NewEncoder(os.Stdin)}
+	w := warden{sockets: newSockets(), reports: json.NewEncoder(os.Stdin)}
 	if err := w.serve(); err != nil {
 		w.report = Report{Failure: fmt.Sprintf("%.1000s", err)}
 	}
@@ -90,6 +90,7 @@ type warden struct {
 	// list is nil if any program may start.
 	list    *list
 	census  census
+	sockets sockets
 	report  Report
 	reports *json.Encoder
 }

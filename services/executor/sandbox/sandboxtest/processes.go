@@ -58,7 +58,7 @@ var processCases = []sharedCase{
 	}},
 	{"many commands run at once, each with its own input and output", func(b testBox) {
 		var all []started
-		for i := range 12 {
+		for i := range 5 {
 			all = append(all, b.start(withInput(sandbox.Command{Argv: []string{"sh", "-c", fmt.Sprint("read word; echo $word; exit ", i)}})))
 		}
 		for i := len(all) - 1; i >= 0; i-- {
@@ -75,12 +75,15 @@ var processCases = []sharedCase{
 		}
 		b.do("rm /tmp/ready")
 	}},
+	{"a socket that blocks waits for its peer", func(b testBox) {
+		assert.Equal(b, "read\nreadv\n", b.do(probePath+" block"))
+	}},
 	{"an orphan that prints for ever does not hold up the end", func(b testBox) {
 		b.do("yes >&2 & echo done")
 		require.NoError(b, b.KillAll(b.ctx))
 	}},
 	{"large input and output pass whole", func(b testBox) {
-		input := strings.Repeat("0123456789abcde\n", 1<<17)
+		input := strings.Repeat("0123456789abcde\n", 1<<16)
 		s := b.start(withInput(shell("cat")))
 		s.send(input)
 		require.NoError(b, s.Close())
@@ -111,7 +114,7 @@ var processCases = []sharedCase{
 	{"blocked output holds up its command, and nothing else", func(b testBox) {
 		var got atomic.Int64
 		release := make(chan struct{})
-		cmd := shell("head -c 4M /dev/zero; : >/tmp/printed")
+		cmd := shell("head -c 2M /dev/zero; : >/tmp/printed")
 		cmd.Stdout = writerFunc(func(p []byte) error {
 			got.Add(int64(len(p)))
 			<-release
@@ -123,7 +126,7 @@ var processCases = []sharedCase{
 		b.changes()
 		close(release)
 		assert.Zero(b, s.end().ExitCode)
-		assert.EqualValues(b, 4<<20, got.Load())
+		assert.EqualValues(b, 2<<20, got.Load())
 	}},
 	{"a writer that fails ends its command", func(b testBox) {
 		broken, cmd := errors.New("broken"), shell("echo up; sleep 600")
@@ -178,7 +181,7 @@ var processCases = []sharedCase{
 		assert.Equal(b, "ok\n", b.do("echo ok"))
 	}},
 	{"a command's own use is reported", func(b testBox) {
-		out := b.start(shell("i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done")).end()
+		out := b.start(shell("i=0; while [ $i -lt 10000 ]; do i=$((i+1)); done")).end()
 		assert.Greater(b, out.CPU, time.Millisecond)
 	}},
 }

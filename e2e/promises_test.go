@@ -64,8 +64,8 @@ func TestPromiseAContractIsEnforcedOrTheJobIsRefused(t *testing.T) {
 		w.Write("job.yaml", job("exit 0", terms))
 		assert.Contains(t, w.Run("run", "job.yaml").Exits(2).Stderr, "job.yaml:3: agent_compute_contract.execution_plane."+field)
 	}
-	w.Write("job.yaml", job("exit 0", "persistent: true")+"\nsandbox: {key: mine}")
-	assert.Contains(t, w.Run("run", "job.yaml").Exits(2).Stderr, "job.yaml:3: agent_compute_contract.execution_plane.persistent")
+	w.Write("job.yaml", job("exit 0", "persistent: false")+"\nsandbox: {key: mine}")
+	assert.Contains(t, w.Run("run", "job.yaml").Exits(2).Stderr, "the contract keeps no filesystem")
 	assert.Empty(t, harness.JSON[[]events.Status](w.Run("list", "--json")), "a refused job is not stored")
 
 	const writable = `for dir in / /usr /etc /workspace /tmp /scratch; do touch $dir/x && echo $dir; done; true`

@@ -142,7 +142,10 @@ func (j Job) Closed() bool { return j.Opening.Closed || j.Outcome != nil }
 // ExpiresAt is when max_lifetime ends an open job, or zero.
 func (j Job) ExpiresAt() time.Time {
 	limit := j.Spec().SandboxTerms().MaxLifetime
-	if _, open := j.Spec().OpenStep(); !open || limit == 0 {
+	switch _, open := j.Spec().OpenStep(); {
+	case open && j.Spec().SandboxKey() != "":
+		return j.Started().EndsAt // it counts from when the sandbox was created
+	case !open || limit == 0:
 		return time.Time{}
 	}
 	return j.Created().Add(time.Duration(limit))

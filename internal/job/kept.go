@@ -55,14 +55,18 @@ func (j Job) Prelude() []contract.Step {
 	return slices.Concat(spec.Sandbox.OnCreate, spec.Setup, spec.Sandbox.OnResume)
 }
 
-// Skips reports whether the step at a place is a hook that this job's start does not call for.
+// Skips reports whether the step at a place is a hook that does not run there.
 func (j Job) Skips(i int) bool {
-	created := len(j.Spec().SandboxTerms().OnCreate)
-	if j.Started().Resumed {
-		return i < created
+	created, resumed := len(j.Spec().SandboxTerms().OnCreate), j.Started().Resumed
+	if i < created {
+		return resumed
 	}
-	return i >= created+len(j.Spec().Setup) && i < len(j.Prelude())
+	return i >= created+len(j.Spec().Setup) && i < len(j.Prelude()) && (!resumed || j.ResumesOpen())
 }
+
+// ResumesOpen reports whether the job resumes a sandbox straight into an open step. Then on_resume runs within that
+// step, so that what it starts keeps running.
+func (j Job) ResumesOpen() bool { return j.Started().Resumed && j.Spec().Steps[0].Open }
 
 // SandboxCreated reports whether on_create has finished, in this job or an earlier one.
 func (j Job) SandboxCreated() bool {
@@ -93,7 +97,7 @@ func startingFrom(start *events.Start, s events.Submission) *events.Submission {
 	return &s
 }
 
-// preludeStatuses leaves no hook pending that is not going to run.
+// preludeStatuses leaves no hook pending that the job's start does not call for.
 func (j Job) preludeStatuses() []events.StepStatus {
 	statuses := j.stepStatuses(j.Prelude(), j.Step)
 	for i := range statuses {

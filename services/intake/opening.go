@@ -94,7 +94,11 @@ func (s *Service) openJobOf(ctx context.Context, tenant, key string) (job.Job, e
 
 // stillOpen reports whether a job takes commands, or is going to.
 func stillOpen(j job.Job) bool {
-	return j.Exists() && j.Outcome == nil && j.Status().Open != nil && !j.Status().Open.Closed
+	if !j.Exists() {
+		return false
+	}
+	_, open := j.Spec().OpenStep()
+	return open && !j.Closed()
 }
 
 // otherTerms names the fields in which a job differs from the open one. Whoever comes back to a sandbox need not

@@ -69,9 +69,13 @@ func (d *decision) saved(s events.Saved) {
 	d.advance()
 }
 
-// sandboxEnd is when a job is ended because its persistent sandbox's life is over.
+// sandboxEnd is when a job is ended because its persistent sandbox's life is over. An open step has its own
+// way to end then.
 func sandboxEnd(j job.Job) time.Time {
 	if j.Outcome != nil || !j.HoldsSandbox() || !j.HasStepsLeft() {
+		return time.Time{}
+	}
+	if step, _, _ := j.StepAt(j.Step); step.Open {
 		return time.Time{}
 	}
 	return j.Start.EndsAt

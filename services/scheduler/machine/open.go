@@ -133,7 +133,7 @@ func (d *decision) resumes(run *events.Run) bool {
 
 // onResume is what the present try of the open step starts with: nothing, unless it goes on from an earlier sandbox.
 func onResume(j job.Job) (hooks []work.Hook) {
-	if j.OwnLayers() == 0 && !slices.ContainsFunc(j.Runs, func(r *events.Run) bool { return r.Stopped != "" }) {
+	if !j.ResumesOpen() && j.OwnLayers() == 0 && !slices.ContainsFunc(j.Runs, func(r *events.Run) bool { return r.Stopped != "" }) {
 		return nil
 	}
 	for _, step := range j.Spec().SandboxTerms().OnResume {

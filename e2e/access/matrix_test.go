@@ -76,6 +76,13 @@ var rows = map[string]row{
 	"DELETE /v1/images/{image}": {who: admins, target: (*stage).image},
 	"POST /v1/images/prune":     {who: admins},
 
+	"POST /v1/sandboxes":              {who: submitters, body: `{"steps": [{"approval": "look"}, {"open": true}]}`},
+	"GET /v1/sandboxes":               {who: readers},
+	"GET /v1/sandboxes/{key}":         {who: readers, target: (*stage).sandbox},
+	"DELETE /v1/sandboxes/{key}":      {who: submitters, target: (*stage).sandbox},
+	"GET /v1/snapshots":               {who: readers},
+	"DELETE /v1/snapshots/{snapshot}": {who: submitters, target: (*stage).snapshot},
+
 	"GET /v1/holds":              {who: admins},
 	"GET /v1/jobs/{id}/holds":    {who: admins, target: (*stage).held},
 	"POST /v1/jobs/{id}/hold":    {who: admins, target: (*stage).unheld, body: `{"reason": "an audit"}`},
@@ -154,6 +161,7 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 	t.Run("what is no route is a problem too", func(t *testing.T) { s.checkNonRoutes(t, api) })
 	t.Run("a blob is its tenant's alone", func(t *testing.T) { s.checkUploads(t, outsiders["admin"]) })
 	t.Run("an image is its tenant's alone", func(t *testing.T) { s.checkImages(t, callers["admin"], outsiders["admin"]) })
+	t.Run("only an owner or an admin removes what is kept", func(t *testing.T) { s.checkOwners(t, callers["read"]) })
 	t.Run("a refusal quotes only so much", func(t *testing.T) {
 		for _, path := range []string{"/v1/jobs/", "/v1/jobs?state=", "/v1/nothing/"} {
 			a := s.ci.call(t, http.MethodGet, path+strings.Repeat("a", 20<<10), "")

@@ -65,7 +65,7 @@ type target struct{ id, digest string }
 
 func (on target) fill(text string) string {
 	return strings.NewReplacer(
-		"{id}", on.id, "{token}", on.id, "{letter}", on.id, "{name}", on.id, "{image}", on.id, "{digest}", on.digest,
+		"{id}", on.id, "{token}", on.id, "{letter}", on.id, "{name}", on.id, "{image}", on.id, "{key}", on.id, "{snapshot}", on.id, "{digest}", on.digest,
 		"{step}", "greet", "{stream}", "stdout", "{file}", "logs/greet.stdout",
 	).Replace(text)
 }

@@ -2,6 +2,7 @@
 package keep
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -47,7 +49,11 @@ func prints(t *testing.T, w *harness.World, job string) string {
 }
 
 func printed(w *harness.World, s events.Status) string {
-	return w.Run("logs", s.ID, "--step=work").OK()
+	var out strings.Builder
+	if err := w.Client().Log(context.Background(), s.ID, client.Log{Step: "work", Stream: "stdout"}, &out); err != nil {
+		return "no log: " + err.Error()
+	}
+	return out.String()
 }
 
 // failsToStart requires that no command ran.

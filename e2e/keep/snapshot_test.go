@@ -31,7 +31,9 @@ func TestSnapshotsAreBoundedAndAMissingOneIsNoEmptyDisk(t *testing.T) {
 	assert.Regexp(t, `(?m)^`+made[2]+` +few +\S+ +local +2\.9 ?MiB `, w.Run("snapshot", "ls").OK())
 
 	t.Log("a job starts from one, and leaves it as it is")
-	from := func(id string) string { return "sandbox: {snapshot: " + id + "}\n" + step("cat ~/small; echo 9 >~/small") }
+	from := func(id string) string {
+		return "sandbox: {snapshot: " + id + "}\n" + step("cat ~/small; echo 9 >~/small")
+	}
 	assert.Equal(t, "2\n", prints(t, w, from(made[1])+"checks: [{run: test -s ~/big}]"))
 	assert.Equal(t, "2\ncreated\n", prints(t, w, persistent("key: fork, snapshot: "+made[1]+", "+hooks)+step("cat ~/small log")))
 	failsToStart(t, w, events.ReasonSnapshotMissing, from(made[0]))

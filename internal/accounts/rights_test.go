@@ -43,6 +43,7 @@ var subjects = []struct{ subject, publishers, subscribers string }{
 	{"triplane.setting.drain.h", "intake", nobody},
 	{"triplane.setting.image.acme.r.t", "intake", nobody},
 	{"triplane.setting.seats.acme", "scheduler", nobody},
+	{"triplane.setting.kept.acme.sandbox.a.b", "intake scheduler cleanup", nobody},
 	{"triplane.spent.acme", "intake", "intake"},
 
 	{"triplane.offer.e", "scheduler", "executor"},

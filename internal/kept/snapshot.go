@@ -42,7 +42,9 @@ type Snapshot struct {
 // File is one that a snapshot is made of, and what was found in it.
 type File struct {
 	events.Blob `json:"blob"`
-	Suspects    []events.Suspect `json:"suspects,omitempty"`
+	// From is the digest of the checkpoint that it was made of, if something had to be left out.
+	From     string           `json:"from,omitempty"`
+	Suspects []events.Suspect `json:"suspects,omitempty"`
 }
 
 // Files lists all of a snapshot's.

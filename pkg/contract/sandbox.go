@@ -83,7 +83,7 @@ func ValidSnapshotID(s string) bool {
 const (
 	onCreateField = "sandbox.on_create"
 	onResumeField = "sandbox.on_resume"
-	maxKeepLast   = 100
+	maxKeepLast   = 20
 )
 
 func (c *checker) sandbox(j *Job) {

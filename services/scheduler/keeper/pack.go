@@ -20,10 +20,12 @@ import (
 
 const (
 	// maxLayers is the longest list that a snapshot has, of setup and of work.
-	maxLayers = 8
+	maxLayers = 24
+	// maxNew is how many layers a job's last snapshot adds to a list, before they are made one.
+	maxNew = 3
 	// These keep a sandbox's record within one message, whatever a guest names its files.
-	maxSuspects = 5
-	maxShown    = 200
+	maxSuspects = 3
+	maxShown    = 120
 )
 
 // packer turns a job's checkpoints into the files of a snapshot.
@@ -34,11 +36,13 @@ type packer struct {
 	scanner *redact.Redactor
 	// known are files that need no second look.
 	known []kept.File
+	// last is set if the job takes no further snapshot.
+	last bool
 }
 
 // layers stores a list, with its end squashed if it is too long.
 func (p *packer) layers(list []events.Blob) (files []kept.File, err error) {
-	if n := unsquashed(list); n < len(list) {
+	if n := p.unsquashed(list); n < len(list) {
 		rest, err := squash(p.from, p.from, list[n:], p.ours)
 		if err != nil {
 			return nil, err
@@ -57,33 +61,44 @@ func (p *packer) layers(list []events.Blob) (files []kept.File, err error) {
 	return files, nil
 }
 
-// unsquashed counts the first layers of a list that stay as they are. One is written again only once as much
-// lies over it, so a small change never costs a large layer.
-func unsquashed(list []events.Blob) int {
-	if len(list) <= maxLayers {
+// unsquashed counts the first layers of a list that stay as they are. Squashing new ones stores nothing twice. One
+// that is stored is written again only when the list is full, so a small change seldom costs a large layer.
+func (p *packer) unsquashed(list []events.Blob) int {
+	n := len(list)
+	for p.last && n > 0 && p.find(list[n-1].Digest) < 0 {
+		n--
+	}
+	switch {
+	case len(list)-n > maxNew && n < maxLayers:
+		return n
+	case len(list) <= maxLayers:
 		return len(list)
 	}
-	n, above := len(list), int64(0)
-	for n > 0 && (n >= maxLayers || list[n-1].Size <= above) {
+	n = len(list)
+	for above := int64(0); n > 0 && (n >= maxLayers/2 || list[n-1].Size <= above); above += list[n].Size {
 		n--
-		above += list[n].Size
 	}
 	return n
+}
+
+func (p *packer) find(digest string) int {
+	return slices.IndexFunc(p.known, func(f kept.File) bool { return f.Digest == digest || f.From == digest })
 }
 
 func (p *packer) ours(path string) bool { return !layer.WithinAny(path, p.mounts) }
 
 // reuse returns a file that the last snapshot has too, once it is sure to be in the store.
 func (p *packer) reuse(from blob.Bucket, digest string) (kept.File, bool, error) {
-	i := slices.IndexFunc(p.known, func(f kept.File) bool { return f.Digest == digest })
+	i := p.find(digest)
 	if i < 0 {
 		return kept.File{}, false, nil
 	}
-	_, err := p.to.Stat(digest)
+	f := p.known[i]
+	_, err := p.to.Stat(f.Digest)
 	if blob.Lost(err) {
-		err = p.to.Share(from, digest)
+		err = p.to.Share(from, f.Digest)
 	}
-	return p.known[i], true, err
+	return f, !blob.Lost(err), err
 }
 
 // layer stores one checkpoint, without all that belongs to its job alone. Most hold none of that, and are not written again.
@@ -106,6 +121,7 @@ func (p *packer) layer(b events.Blob) (kept.File, error) {
 		return f, cmp.Or(err, p.to.Share(p.from, b.Digest))
 	}
 	// It goes by way of the job's bucket, since what a live job has is safe from the sweep.
+	f.From = b.Digest
 	f.Blob, err = p.from.Write(func(w io.Writer) error {
 		out := layer.NewWriter(w)
 		err := opener(p.from, b).Walk(func(e layer.Entry, content io.Reader) error {

@@ -87,7 +87,7 @@ credentials: {model: {from_env: MODEL_KEY, authority: {model: write}, host: mode
 	}
 
 	t.Log("the next job has its own policy")
-	second := succeeds(t, w, persistent("key: shop")+step(`echo "[$MODEL]"; cat ~/rc; getent hosts model.test; printf 'ghp_%036d' 7 >~/token`))
+	second := succeeds(t, w, persistent("key: shop")+step(`echo "[$MODEL]"; cat ~/rc; getent hosts model.test >/dev/null; printf 'ghp_%036d' 7 >~/token`))
 	assert.Regexp(t, `^\[\]\nkey=removed-with-its-job-+;\n$`, printed(w, second))
 	assert.Equal(t, "model.test", second.Blocked[0].Host)
 

@@ -34,7 +34,8 @@ type row struct {
 	// target returns something of the tenant payments for the path's first parameter, on which the call succeeds.
 	target func(*stage, *testing.T) target
 	// body has {digest} for the target's evidence.
-	body string
+	body  string
+	query string
 }
 
 var rows = map[string]row{
@@ -61,6 +62,19 @@ var rows = map[string]row{
 	"POST /v1/jobs/{id}/retry":  {who: submitters, target: (*stage).finished},
 	"POST /v1/jobs/{id}/cancel": {who: submitters, target: waiting(waitsForApproval)},
 	"POST /v1/jobs/{id}/signal": {who: submitters, target: waiting("steps: [{approval: look}, {wait_for: go}]"), body: `{"name": "go"}`},
+
+	"GET /v1/jobs/{id}/commands":                  {who: readers, target: (*stage).openJob},
+	"GET /v1/jobs/{id}/commands/{number}":         {who: readers, target: (*stage).openJob},
+	"GET /v1/jobs/{id}/commands/{number}/output":  {who: readers, target: (*stage).openJob},
+	"POST /v1/jobs/{id}/commands":                 {who: submitters, target: (*stage).openJob, body: `{"run": "true"}`},
+	"POST /v1/jobs/{id}/commands/{number}/input":  {who: submitters, target: (*stage).openJob}, // only its sender gives a command bytes
+	"POST /v1/jobs/{id}/commands/{number}/signal": {who: submitters, target: (*stage).openJob, body: `{"name": "CONT"}`},
+	"POST /v1/jobs/{id}/commands/{number}/resize": {who: submitters, target: (*stage).openJob, body: `{"rows": 30, "columns": 90}`},
+	"PUT /v1/jobs/{id}/files":                     {who: submitters, target: (*stage).openJob, query: "?path=notes", body: "some bytes"},
+	"GET /v1/jobs/{id}/files":                     {who: submitters, target: (*stage).openJob, query: "?path=/etc/passwd"},
+	"POST /v1/jobs/{id}/network":                  {who: submitters, target: (*stage).openJob, body: `{"narrow": "deny_all"}`},
+	"POST /v1/jobs/{id}/stop":                     {who: submitters, target: (*stage).ownOpenJob},
+	"POST /v1/jobs/{id}/close":                    {who: submitters, target: (*stage).ownOpenJob},
 
 	"POST /v1/jobs/{id}/approve": {who: reviewers, target: waiting(waitsForApproval), body: `{"digest": "{digest}"}`},
 	"POST /v1/jobs/{id}/reject":  {who: reviewers, target: waiting(waitsForApproval)},
@@ -97,7 +111,7 @@ var rows = map[string]row{
 func (r row) call(t *testing.T, c caller, pattern string, on target) answer {
 	t.Helper()
 	method, path, _ := strings.Cut(pattern, " ")
-	return c.call(t, method, on.fill(path), on.fill(r.body))
+	return c.call(t, method, on.fill(path)+r.query, on.fill(r.body))
 }
 
 func TestEveryRouteAsEveryCaller(t *testing.T) {

@@ -43,6 +43,7 @@ type stage struct {
 	issuer    *ssotest.Issuer
 	ci, admin caller
 	done      events.Status
+	open      target
 }
 
 func setStage(t *testing.T) *stage {
@@ -66,7 +67,7 @@ type target struct{ id, digest string }
 func (on target) fill(text string) string {
 	return strings.NewReplacer(
 		"{id}", on.id, "{token}", on.id, "{letter}", on.id, "{name}", on.id, "{image}", on.id, "{key}", on.id, "{snapshot}", on.id, "{digest}", on.digest,
-		"{step}", "greet", "{stream}", "stdout", "{file}", "logs/greet.stdout",
+		"{number}", "1", "{step}", "greet", "{stream}", "stdout", "{file}", "logs/greet.stdout",
 	).Replace(text)
 }
 

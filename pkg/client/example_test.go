@@ -177,3 +177,38 @@ func ExampleVerifyWebhook() {
 	server.Close()
 	// Output: job.ended failed step_failed
 }
+
+// Work in a sandbox command by command, and then take the diff.
+func ExampleClient_Exec() {
+	ctx := context.Background()
+	c := &client.Client{Server: os.Getenv("TRIPLANE_SERVER"), Token: os.Getenv("TRIPLANE_TOKEN")}
+
+	job, err := c.OpenSandbox(ctx, contract.Job{Steps: []contract.Step{{Open: true}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := c.WriteFile(ctx, job.ID, "shout", []byte("#!/bin/sh\ntr a-z A-Z\nexit 3\n"), 0o755); err != nil {
+		log.Fatal(err)
+	}
+	shout := events.Exec{Run: contract.Command{Shell: "./shout"}}
+	command, err := c.Exec(ctx, job.ID, "", shout, client.Streams{Stdin: strings.NewReader("hello\n"), Stdout: os.Stdout})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if failure := command.End.Failure; failure != nil {
+		log.Fatal(failure) // such as a timeout
+	}
+	fmt.Println("exit code", *command.End.ExitCode)
+
+	if _, err := c.Close(ctx, job.ID); err != nil {
+		log.Fatal(err)
+	}
+	if job, err = c.Wait(ctx, job.ID); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(job.State, "with", job.Diff.Added, "new lines")
+	// Output:
+	// HELLO
+	// exit code 3
+	// succeeded with 3 new lines
+}

@@ -105,7 +105,7 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		{"GET commands/0", "", events.NotFound},
 		{"GET commands/first/output", "", events.NotFound},
 		{"GET commands/1/output?stdout=-1", "", events.Invalid},
-		{"POST commands/1/input?offset=5", "after a gap", events.Invalid},
+		{"POST commands/1/input?offset=5", "after a gap", events.Conflict},
 		{"POST commands/1/signal", `{}`, events.Invalid},
 		{"POST commands/1/resize", `{"rows": 0, "columns": 80}`, events.Invalid},
 		{"POST commands/2/signal", `{"name": "TERM"}`, events.NotFound},

@@ -36,7 +36,7 @@ func TestAFixFromOpenToPromotion(t *testing.T) {
 	w.Run("sandbox", "cp", w.Write("price", "42\n"), b.id+":").OK()
 	b.do("stop").OK()
 	assert.Equal(t, events.ForCommand, b.status().WaitingFor)
-	assert.Empty(t, w.Leaks(), "a stopped sandbox holds nothing")
+	assert.Empty(t, b.holds())
 	assert.Regexp(t, b.id+` +- +stopped +3 `, w.Run("sandbox", "ls").OK())
 	w.Eventually("the server has no reason to stay", func() bool { return len(w.Background()) == 0 })
 	assert.Equal(t, "42\n", b.do("exec", "--", "cat", "price").OK())
@@ -173,7 +173,7 @@ func TestWorkOutlivesItsExecutorAndItsIntake(t *testing.T) {
 	running := w.Launch(b.command("exec", doomed...))
 	running.Await("ready")
 	servers["executor"].Restart()
-	assert.Contains(t, running.Wait().Exits(125).Stderr, "lost")
+	assert.Contains(t, running.Wait().Exits(125).Stderr, "it is not run again")
 
 	b.do("exec", doomed...).Exits(125)
 	assert.Equal(t, "first\n", b.sh("echo first | tee -a log", "--key", "first").OK())

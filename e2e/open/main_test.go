@@ -69,6 +69,11 @@ func (b box) commands() []events.CommandStatus {
 	return harness.JSON[[]events.CommandStatus](b.do("ps", "-a", "--json"))
 }
 
+// holds lists what the world's jobs have besides their stored files. One that is stopped has nothing.
+func (b box) holds() []string {
+	return slices.DeleteFunc(b.Leaks(), func(leak string) bool { return strings.HasPrefix(leak, "file blobs/") })
+}
+
 // sent returns the commands in a job's trace.
 func sent(e *harness.Evidence) (commands []events.CommandStatus) {
 	for _, line := range harness.Lines[receipt.TraceLine](e, receipt.TraceFile) {

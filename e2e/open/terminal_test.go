@@ -71,7 +71,7 @@ func TestAShellHasARealTerminal(t *testing.T) {
 	d.says(`until [ "$(stty size)" != '31 97' ]; do sleep 0.05; done; stty size`, "40 120")
 	d.says("sh -c 'echo asleep $((6*7)); exec sleep 800'", "asleep 42")
 	write(t, d.keyboard, "\x03")
-	d.says("kept=yes; echo woken by $?", "woken by 130")
+	d.says("echo woken by $?; kept=yes", "woken by 130")
 
 	write(t, d.keyboard, "~.")
 	shell.Wait().Exits(130)

@@ -76,7 +76,7 @@ func TestToolAnOpenJobOnTheStrongerDrivers(t *testing.T) {
 			running.Wait().Exits(125)
 			assert.Equal(t, "42\n", w.Run("sandbox", "cp", b.id+":price", "-").OK())
 			b.do("stop").OK()
-			assert.Empty(t, w.Leaks())
+			assert.Empty(t, b.holds())
 			assert.Equal(t, "ready\n", b.do("output", server).Exits(6).Stdout)
 
 			assert.Equal(t, class, harness.JSON[events.Status](b.do("close", "--json").Exits(0)).Driver)

@@ -58,7 +58,9 @@ func TestAFixFromOpenToPromotion(t *testing.T) {
 	assert.Equal(t, events.BlobOf([]byte("42\n")), commands[2].Write.Content)
 	assert.Equal(t, "41\n1\n", e.File("commands/1.stdout"))
 	assert.Equal(t, "41\n1\n", b.do("output", "1").OK(), "the output outlives the job")
-	assert.Contains(t, w.Run("logs", b.id).OK(), "installing")
+	logs := w.Run("logs", b.id)
+	assert.Equal(t, "installing\n41\n1\n42\n", logs.OK())
+	assert.Contains(t, logs.Stderr, "» command 2, failed: sh -c 'grep -qx 42 price'")
 	assert.Empty(t, w.Leaks())
 }
 
@@ -87,6 +89,13 @@ func TestOpening(t *testing.T) {
 	w.Release()
 	assert.Equal(t, "set up\n", waiting.Wait().OK())
 	assert.Equal(t, events.ReasonCheckFailed, harness.JSON[events.Status](early.do("close", "--json").Exits(1)).Reason)
+
+	attended := w.Start("run", w.Write("open.yaml", "steps: [{open: true}]"))
+	attended.Await("is open: triplane sandbox exec")
+	joined := box{w, strings.Fields(attended.Stderr())[1]}
+	joined.sh("echo joined").OK()
+	joined.do("close").OK()
+	assert.Equal(t, "joined\n", attended.Wait().OK())
 
 	unwanted := open(w)
 	running := w.Launch(unwanted.command("exec", script("echo ready; exec sleep 800")...))
@@ -143,7 +152,7 @@ func TestTheNetworkNarrowsAtOnceAndWidensByApproval(t *testing.T) {
 	b.do("network", "--ask", two.Host).Exits(3)
 	b.sh("true").Exits(2)
 	w.UnfinishedEvidence(b.id)
-	w.Run("approve", b.id, "--json").OK()
+	assert.Contains(t, w.Run("approve", b.id, "--json").Exits(0).Stderr, two.Host, "the reviewer sees what is asked for")
 	assert.True(t, reaches(two))
 	b.do("network", "--deny-all").OK()
 	assert.False(t, reaches(one))

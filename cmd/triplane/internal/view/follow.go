@@ -31,6 +31,8 @@ type Follower struct {
 	tries  map[string]int
 	states map[string]events.StepStatus
 	said   []string
+	// shown has the numbers of an open step's commands.
+	shown map[int]bool
 }
 
 // Follow shows a job as it runs, until it is final or waits for a person.
@@ -56,7 +58,7 @@ func (f *Follower) Show(ctx context.Context, status events.Status) error {
 
 func (f *Follower) show(ctx context.Context, s events.Status, live bool) error {
 	if f.tries == nil {
-		f.tries, f.states = map[string]int{}, map[string]events.StepStatus{}
+		f.tries, f.states, f.shown = map[string]int{}, map[string]events.StepStatus{}, map[int]bool{}
 	}
 	for _, warning := range s.Warnings {
 		if f.first(warning) {
@@ -73,7 +75,7 @@ func (f *Follower) show(ctx context.Context, s events.Status, live bool) error {
 			}
 		}
 	}
-	if w := s.Wait; w != nil && !w.For.Person() && !f.Bare && f.first(w.Step) {
+	if w := s.Wait; w != nil && !w.For.Person() && w.For != events.ForCommand && !f.Bare && f.first(w.Step) {
 		f.Screen.Say(Bold, "» step %s: %s", w.Step, w.Why)
 	}
 	// A wait for a free slot ends by itself. These may not.
@@ -102,6 +104,12 @@ func stages(s events.Status) []stage {
 }
 
 func (f *Follower) step(ctx context.Context, s events.Status, stage events.Stage, step events.StepStatus, live bool) error {
+	if s.Open != nil && s.Open.Step == step.Name {
+		f.tries[step.Name] = step.Tries // its sandboxes print nothing themselves
+		if err := f.commands(ctx, s, live); err != nil {
+			return err
+		}
+	}
 	for f.tries[step.Name] < step.Tries {
 		f.tries[step.Name]++
 		title := fmt.Sprintf("%s %s", stage, step.Name)

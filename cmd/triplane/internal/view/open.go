@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
+	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -31,6 +33,32 @@ func (s *Screen) open(status events.Status) {
 	if !o.Closed && !o.ExpiresAt.IsZero() {
 		s.Say(Plain, "  expires   %s", o.ExpiresAt.Local().Format(time.DateTime))
 	}
+}
+
+// commands shows those of an open step. Live, each is shown once it has ended, so that their output does not mix.
+func (f *Follower) commands(ctx context.Context, s events.Status, live bool) error {
+	if live && s.Ready() && f.first("open") {
+		f.Screen.Say(Bold, "» step %s is open: triplane sandbox exec %s -- COMMAND, or triplane sandbox close %[2]s", s.Open.Step, s.ID)
+	}
+	if len(f.shown) >= s.Open.Commands {
+		return nil
+	}
+	commands, err := f.Client.Commands(ctx, s.ID)
+	if err != nil {
+		return err
+	}
+	streams := client.Streams{Stdout: f.Screen.Through(f.Stdout), Stderr: f.Screen.Through(f.Stderr)}
+	for _, c := range commands {
+		if f.shown[c.Number] || live && c.End == nil {
+			continue
+		}
+		f.shown[c.Number] = true
+		f.Screen.Say(Bold, "» command %d, %s: %.200s", c.Number, c.State, commandLine(c.Command))
+		if _, err := f.Client.Poll(ctx, s.ID, c.Number, streams); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func networkChange(change events.NetworkChange) string {

@@ -140,7 +140,7 @@ func (b *builder) operation(route intake.Route, method, path string) operation {
 	for _, name := range slices.Sorted(maps.Keys(route.Headers)) {
 		o.Parameters = append(o.Parameters, textParameter(name, "header", route.Headers[name]))
 	}
-	if method == http.MethodPost && strings.HasPrefix(path, "/v1/jobs") {
+	if method == http.MethodPost && strings.HasPrefix(path, "/v1/jobs") && !strings.Contains(path, "/commands/") {
 		o.Parameters = append(o.Parameters, parameter{Ref: "#/components/parameters/" + events.RequestIDHeader})
 		o.refuses(http.StatusConflict)
 	}

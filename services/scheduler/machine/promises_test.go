@@ -24,7 +24,7 @@ func audit(before, after job.Job, event machine.Event, verdict work.Verdict, now
 	if after.Revision() > before.Revision() {
 		e := after.Log[before.Revision()]
 		broken = cmp.Or(broken, auditFencing(before, e, event.Report), auditCommands(before, e), auditPlacement(before, e, event.Fleet),
-			auditOpen(before, e), auditApproval(before, e), auditIntent(before, e), auditState(before, after), auditEnd(after))
+			auditOpen(before, e), auditKeeping(before, e), auditApproval(before, e), auditIntent(before, e), auditState(before, after), auditEnd(after))
 	}
 	if broken != "" {
 		return errors.New(broken)
@@ -39,7 +39,7 @@ func auditDebt(j job.Job, now time.Time) string {
 		return "a final job is owed something"
 	case j.Phase != events.PhaseDone && (debt.Wake.IsZero() || debt.Wake.Sub(now) > time.Hour):
 		return "a live job has no timer within the hour"
-	case debt.Work != nil && (j.Assignment != nil || j.Wait != nil):
+	case debt.Work != nil && (j.Assignment != nil || j.Wait != nil && j.Wait.For != events.ForLock):
 		return "work is offered for a job that is held or waits"
 	case j.Place != nil && j.Status().State != events.Queued:
 		return "a job that is not queued has a place in the queue"
@@ -61,9 +61,9 @@ func auditVerdict(j job.Job, r *work.Report, v work.Verdict) string {
 	case a.Task.Kind != events.TaskRun || a.Stop:
 	case j.Outcome != nil:
 		return "a command is ordered after the job's outcome was fixed"
-	case !slices.Equal(digests(v.Order.Setup), passedLayers(j, events.StageSetup)):
+	case !slices.Equal(digests(v.Order.Setup), startingLayers(j, a.Task.Stage, events.StageSetup)):
 		return "a command does not start from the finished setup"
-	case a.Task.Stage != events.StageCheck && !slices.Equal(digests(v.Order.Steps), passedLayers(j, events.StageStep)):
+	case a.Task.Stage != events.StageCheck && !slices.Equal(digests(v.Order.Steps), startingLayers(j, a.Task.Stage, events.StageStep)):
 		return "a step does not start from the finished steps"
 	case a.Task.Stage == events.StageCheck && (j.Collected() == nil || !slices.Equal(v.Order.Steps, j.Collected().Applied)):
 		return "a check does not start from the patch of all the steps"
@@ -241,7 +241,7 @@ func auditResult(j job.Job) string {
 			return "a result is accepted although " + step.Name + " did not pass"
 		case step.Action != "" && j.ActionOf(step.Name).Outcome != events.Done,
 			step.WaitFor != "" && j.SignalFor(step) == nil,
-			step.Approval != "" && !approvedAt(j, i):
+			step.Approval != "" && !approvedAt(j, i+len(j.Prelude())-len(j.Spec().Setup)):
 			return "a result is accepted although " + step.Name + " was passed over"
 		}
 	}
@@ -253,7 +253,7 @@ func auditResult(j job.Job) string {
 	case slices.Contains(j.Contract().Evidence.PromoteIf, contract.ReviewerApproves) && !approved(j):
 		return "a result is accepted that no reviewer approved"
 	}
-	return ""
+	return auditHooks(j)
 }
 
 func approvedAt(j job.Job, step int) bool {
@@ -271,7 +271,7 @@ func auditState(before, j job.Job) string {
 		return "the outcome changed, and not because the promotion was made"
 	case j.Assignment != nil && j.Phase != events.PhaseExecute:
 		return "a job holds an assignment while it waits or others work on it"
-	case (j.Wait != nil) != (j.Phase == events.PhaseWait), j.Wait != nil && j.Outcome != nil:
+	case (j.Wait != nil) != (j.Phase == events.PhaseWait) && j.Phase != events.PhaseAcquire, j.Wait != nil && j.Outcome != nil:
 		return "a job waits for nothing"
 	case j.Status().State.Final() != (j.Receipt != nil):
 		return "the status is final without a receipt, or not final with one"

@@ -16,6 +16,8 @@ import (
 
 // troubles are what may be sent in place of the command that a job awaits.
 var troubles = map[string][]string{
+	"acquire":    {"acquire resumed", "acquire resumed", "acquire resumed", "acquire held", "acquire failure=snapshot_missing"},
+	"save":       {"save failure=snapshot_failed"},
 	"claim":      {"claim e2", "claim e2 in=us", "claim e2 tags=", "claim e2 draining", "survey", "survey limit=1", "survey lost", "survey abandoned", "survey down=eu", "survey down=eu,us", "survey down="},
 	"pass":       {"pass holding", "pass leaving", "fail", "fail denied=a.test", "fail stopped leaving", "fail step_timeout", "fail fault", "release"},
 	"collect":    {"collect holding", "collect outside=a_file", "collect failure=diff_too_large", "release fault", "pass"},

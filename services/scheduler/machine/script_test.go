@@ -171,6 +171,8 @@ func (s *script) report(c command) *work.Report {
 		r.Progress = s.progress(c)
 	case "did":
 		r.Activity = s.activity(c)
+	case "acquire", "save":
+		keeperReport(s.Job, c, r)
 	case "seal":
 		r.Seal = sealOf(s.Job)
 		r.Seal.Missing = c.list("missing")

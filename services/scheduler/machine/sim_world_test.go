@@ -283,6 +283,8 @@ func (w *world) dispatch(item work.Item) {
 	case item.Phase == events.PhaseExecute:
 		w.arrive(item)
 	case item.Turn != w.log.Turn || item.Phase != w.log.Phase:
+	case item.Phase == events.PhaseAcquire || item.Phase == events.PhaseSave:
+		w.keep(w.log)
 	case item.Phase == events.PhaseAct:
 		w.act(w.log)
 	default:

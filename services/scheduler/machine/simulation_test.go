@@ -64,6 +64,7 @@ func TestSimulation(t *testing.T) {
 			cancel_requested reject_requested rerun_requested approved signalled slept resolved
 			action_intended action_done action_retry action_refused action_unknown
 			command_sent commands_ended checkpointed sandbox_stopped stop_requested close_requested network_narrowed widening_requested max_lifetime
+			held_up acquired saved sandbox_expired snapshot_missing
 			succeeded failed cancelled timed_out rejected`), "the schedules must reach every kind of entry")
 	}
 }
@@ -142,6 +143,7 @@ func randomJob(d dice) contract.Job {
 		j.Promote = &contract.Promote{Action: pick(d, "push", "import")}
 	}
 	mayOpen(d, &j)
+	mayKeep(d, &j)
 	return j
 }
 

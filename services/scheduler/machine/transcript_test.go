@@ -1,6 +1,7 @@
 package machine_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,6 +73,9 @@ func news(j job.Job, e *events.Entry) (notes []string) {
 	if a := e.Attempt; a != nil && j.Submission.Region != "" {
 		notes = append(notes, strings.TrimSuffix("in "+a.Region+" for "+a.FailoverFrom, " for "))
 	}
+	if s := e.Saved; s != nil {
+		notes = append(notes, strings.TrimSpace(string(s.On)+" "+cmp.Or(s.Snapshot, &events.Snapshot{}).ID))
+	}
 	if e.Seal != nil {
 		notes = append(notes, e.Seal.Envelope.Digest)
 	}
@@ -84,7 +88,7 @@ func news(j job.Job, e *events.Entry) (notes []string) {
 	if e.Release != nil && !e.Release.Confirmed {
 		notes = append(notes, "teardown unconfirmed")
 	}
-	if j.Wait != nil && j.Turn == e.Revision {
+	if j.Wait != nil && (j.Turn == e.Revision || e.Type == "held_up") {
 		notes = append(notes, fmt.Sprintf("for %s %q", j.Wait.For, j.Wait.Why))
 	}
 	return notes

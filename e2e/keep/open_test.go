@@ -101,3 +101,35 @@ func TestAnIdleSandboxIsSnapshotted(t *testing.T) {
 	left := w.Await(status.ID, func(s events.Status) bool { return s.WaitingFor == events.ForCommand && s.Sandbox.Left.Size > 0 }).Sandbox.Left
 	assert.Equal(t, "note\n", prints(t, w, "sandbox: {snapshot: "+left.ID+"}\n"+step("cat note")), "a copy need not wait for the sandbox")
 }
+
+func TestAStoppedSandboxNeedsItsSnapshot(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Up()
+	id := harness.JSON[events.Status](w.Run("sandbox", "open", "--key=desk", "--json")).ID
+	w.Run("sandbox", "exec", "desk", "--", "touch", "note").OK()
+	w.Run("sandbox", "stop", "desk").OK()
+	w.Run("snapshot", "rm", snapshots(w)[0].ID).OK()
+
+	refused := w.Run("sandbox", "exec", "desk", "--", "ls")
+	assert.NotZero(t, refused.Code)
+	assert.Contains(t, refused.Stderr, "was deleted")
+	assert.Equal(t, events.ReasonSnapshotMissing, w.Await(id, harness.Final).Reason)
+	assert.Empty(t, snapshots(w), "the job's end does not bring it back")
+	assert.Contains(t, w.Run("sandbox", "open", "--key=desk").Stderr, "triplane sandbox rm desk")
+	w.Run("sandbox", "rm", "desk").OK()
+	w.Run("sandbox", "open", "--key=desk").OK()
+	assert.Empty(t, w.Run("sandbox", "exec", "desk", "--", "ls").OK())
+}
+
+func TestWhatWasSavedOutlivesALostExecutorAndACancel(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	server := w.Up()
+	status, err := w.Client().OpenSandbox(t.Context(), openJob(t, persistent("key: desk")))
+	require.NoError(t, err)
+	exec(t, w.Client(), status.ID, "echo note >note")
+	server.Restart()
+	w.Run("cancel", status.ID).OK()
+	assert.Equal(t, "note\n", prints(t, w, persistent("key: desk")+step("cat note")))
+}

@@ -22,6 +22,8 @@ type Activity struct {
 	Serial     int                 `json:"serial"`
 	Ends       []events.CommandEnd `json:"ends,omitempty"`
 	Checkpoint *events.Checkpoint  `json:"checkpoint,omitempty"`
+	// Base is what the checkpoints lie on. It must be logged with the first, since the executor may be lost before it reports.
+	Base *events.Base `json:"base,omitempty"`
 	// Resumed is a step of on_resume that has ended.
 	Resumed *events.Run `json:"resumed,omitempty"`
 }

@@ -49,7 +49,7 @@ func (s *sitting) send(batch desk.Batch) (err error) {
 
 func (s *sitting) tell(news work.Activity) error {
 	s.heard++
-	news.Executor, news.Serial = s.name, s.heard
+	news.Executor, news.Serial, news.Base = s.name, s.heard, &events.Base{Commit: s.base.Commit, Tree: s.base.Tree}
 	verdict, err := bus.Ask(s.shift.reporting, s.bus, bus.ProgressSubject(s.job), work.Report{Turn: s.order.Turn, Activity: &news})
 	if err == nil && !verdict.Proceed {
 		return errors.New("the job is no longer this executor's")

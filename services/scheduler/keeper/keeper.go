@@ -34,11 +34,7 @@ func (h held) Error() string { return string(h) }
 // Acquire is the work of events.PhaseAcquire. Its parts fail with held, with an *events.Failure that ends the
 // job, or with an error that is worth another try. The sandbox is always taken first, so no two jobs wait for each other.
 func (k *Keeper) Acquire(ctx context.Context, j job.Job) (*work.Report, error) {
-	start := &events.Start{}
-	err := k.findStart(ctx, j, start)
-	if err == nil {
-		err = k.takeDrives(ctx, j, start)
-	}
+	start, err := k.take(ctx, j)
 	if why, ok := errors.AsType[held](err); ok {
 		return nil, k.wait(ctx, j, why)
 	}
@@ -49,6 +45,17 @@ func (k *Keeper) Acquire(ctx context.Context, j job.Job) (*work.Report, error) {
 		return nil, err
 	}
 	return &work.Report{Acquired: &work.Acquired{Start: start}}, nil
+}
+
+func (k *Keeper) take(ctx context.Context, j job.Job) (*events.Start, error) {
+	if j.Start != nil {
+		return j.Start, k.resumable(ctx, j)
+	}
+	start := &events.Start{}
+	if err := k.findStart(ctx, j, start); err != nil {
+		return nil, err
+	}
+	return start, k.takeDrives(ctx, j, start)
 }
 
 // wait has the job say what it waits for, and has the turn come again.

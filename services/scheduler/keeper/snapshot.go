@@ -23,7 +23,7 @@ func (k *Keeper) saveSandbox(ctx context.Context, j job.Job) (*events.Snapshot, 
 		return nil, err
 	}
 	var made *kept.Snapshot
-	if j.Base != nil && j.SandboxCreated() && newest(before, j).Turn < j.Turn {
+	if j.Base != nil && j.SandboxCreated() && workedSinceSnapshot(j) && newest(before, j).Turn < j.Turn {
 		if made, err = k.snapshot(j, before); blob.Lost(err) {
 			return nil, failure(events.ReasonSnapshotFailed, "a checkpoint is missing from its store, or damaged, so the sandbox %s is as it was before", key)
 		} else if err != nil {
@@ -31,10 +31,23 @@ func (k *Keeper) saveSandbox(ctx context.Context, j job.Job) (*events.Snapshot, 
 		}
 	}
 	after, err := table.Update(ctx, key, func(s *kept.Sandbox, _ bool) error { return publish(s, j, made) })
-	if own := newest(after, j); err == nil && own.ID != "" {
+	if own := newest(after, j); err == nil && own.ID != "" && (own.ID == after.Head || own.Turn >= j.Turn) {
 		return &own.Snapshot, nil
 	}
 	return nil, err
+}
+
+// workedSinceSnapshot keeps a job that only ends from making again a snapshot that was deleted.
+func workedSinceSnapshot(j job.Job) bool {
+	for _, e := range slices.Backward(j.Log) {
+		if e.Saved != nil && e.Saved.Snapshot != nil {
+			return false
+		}
+		if e.Run != nil || e.Activity != nil && e.Activity.Checkpoint != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // newest returns the last of a sandbox's snapshots that a job made, which is zero if it has none.

@@ -70,6 +70,15 @@ func (k *Keeper) lock(ctx context.Context, j job.Job, start *events.Start) (head
 	return head, nil
 }
 
+// resumable is for a job that holds its sandbox, and has stopped it.
+func (k *Keeper) resumable(ctx context.Context, j job.Job) error {
+	record, _, err := kept.Sandboxes(k.Bus, j.Tenant).Get(ctx, j.Start.Sandbox)
+	if _, problem := record.Resumable(time.Now()); problem != nil {
+		return problem
+	}
+	return err
+}
+
 // earlier returns t, or the bound if that is set and comes first.
 func earlier(t, bound time.Time) time.Time {
 	if !bound.IsZero() && bound.Before(t) {

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/job"
@@ -17,13 +18,33 @@ func (d *decision) acquire() bool {
 	return true
 }
 
+// reacquire has the snapshot of a stopped sandbox looked for before it resumes. The job could go on from its own
+// checkpoints, but must not bring back what was deleted, or has expired.
+func (d *decision) reacquire() bool {
+	if !d.HoldsSandbox() || d.Assignment != nil {
+		return false
+	}
+	for _, e := range slices.Backward(d.Log) {
+		if e.Type == "acquired" {
+			break
+		}
+		if e.Saved != nil {
+			d.Phase = events.PhaseAcquire
+			return true
+		}
+	}
+	return false
+}
+
 func (d *decision) acquired(a *work.Acquired) {
 	switch {
 	case a.Failure != nil:
 		d.record(string(a.Failure.Reason))
 		d.interrupt(a.Failure.Reason, "%s", a.Failure.Message)
 	case a.Start != nil:
-		d.entry.Start = a.Start
+		if d.Start == nil {
+			d.entry.Start = a.Start
+		}
 		d.record("acquired")
 		d.advance()
 	case d.Wait == nil || d.Wait.Why != a.Held:

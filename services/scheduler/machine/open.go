@@ -31,7 +31,7 @@ func (d *decision) open(step contract.Step) bool {
 		return d.awaitCommand(step)
 	default:
 		o.Stopped = ""
-		return d.run(step, events.StageStep)
+		return d.reacquire() || d.run(step, events.StageStep)
 	}
 }
 
@@ -77,7 +77,11 @@ func (d *decision) endCommands(through int, reason events.Reason, message string
 // dropCommands sees to it, whatever the event was, that no command waits for a sandbox that will never come.
 func (d *decision) dropCommands() {
 	if d.Closed() && !d.Live() {
-		d.endCommands(d.CommandCount(), events.ReasonNotStarted, "the job took no more commands before this one could start")
+		why := "the job took no more commands before this one could start"
+		if d.Outcome != nil && d.Outcome.Message != "" {
+			why += ": " + d.Outcome.Message
+		}
+		d.endCommands(d.CommandCount(), events.ReasonNotStarted, why)
 	}
 }
 
@@ -109,6 +113,9 @@ func (d *decision) heard(a *work.Activity) {
 		return
 	}
 	d.Opening.Heard++
+	if d.Base == nil {
+		d.entry.Base = a.Base
+	}
 	d.activity().Checkpoint, d.entry.Run = c, run
 	awaited := slices.Clone(d.Unfinished())
 	for _, end := range a.Ends {

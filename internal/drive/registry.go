@@ -107,14 +107,20 @@ func (r Registry) Remove(ctx context.Context, name string, allow func(events.Dri
 	return removed.Drive, err
 }
 
-// Release ends the claims of some jobs.
+// Release ends the claims of some jobs, and removes the versions that they replaced. Those wait until now because
+// a backup holds up cleanups, and no other phase, while it copies.
 func (r Registry) Release(ctx context.Context, jobs ...string) error {
-	_, err := r.change(ctx, func(t *Table) error {
+	t, err := r.change(ctx, func(t *Table) error {
 		if !t.release(time.Now(), jobs...) {
 			return kept.ErrUnchanged
 		}
 		return nil
 	})
+	for _, record := range t.Drives {
+		if err == nil && slices.Contains(jobs, record.Drive.WrittenBy) {
+			_ = dropVersionsBefore(r.files(record), record.Drive.Version) // or the sweep does
+		}
+	}
 	return err
 }
 
@@ -168,7 +174,9 @@ func (r Registry) Sweep(ctx context.Context, load Loader, store stores.Blobs, no
 	for _, id := range ids {
 		i := slices.IndexFunc(t.Drives, func(d Record) bool { return d.Drive.ID == id })
 		if i >= 0 {
-			err = errors.Join(err, dropVersionsBefore(top.In(id), t.Drives[i].Drive.Version))
+			if d := t.Drives[i].Drive; t.place(d.WrittenBy) < 0 {
+				err = errors.Join(err, dropVersionsBefore(top.In(id), d.Version))
+			}
 			continue
 		}
 		// File by file, since the drive may have been created just now.

@@ -159,3 +159,20 @@ func TestTheSweepRemovesWhatNoDriveNeeds(t *testing.T) {
 	_, err = r.Claim(t.Context(), r.load, r.submit())
 	assert.ErrorContains(t, err, "was removed, or has expired")
 }
+
+// A backup that has copied the record of the old version must still find its files.
+func TestAReplacedVersionStaysUntilItsWriterIsCleanedUp(t *testing.T) {
+	r := newRig(t)
+	r.finish(r.run(file("/data/first", 1)))
+	writer, store := r.run(file("/data/second", 1)), r.Stores.Blobs("")
+	r.save(writer)
+	require.NoError(t, r.Sweep(t.Context(), r.load, store, time.Now(), time.Now()))
+	versions := func() []string {
+		names, err := store.Drives(r.Tenant).In(driveID).Names("")
+		require.NoError(t, err)
+		return names
+	}
+	assert.Equal(t, []string{"1", "2"}, versions())
+	require.NoError(t, r.Release(t.Context(), writer.ID))
+	assert.Equal(t, []string{"2"}, versions())
+}

@@ -85,12 +85,12 @@ func (r Registry) save(ctx context.Context, c *config.Config, j job.Job, d event
 	if err != nil {
 		return last, err
 	}
-	if !t.holds(j.ID) || t.Find(d.Name, time.Now()).Drive.Version > saved.Version {
+	record := t.Find(d.Name, time.Now())
+	if !t.holds(j.ID) || record.Drive.Version > saved.Version {
 		return last, errors.New("the job's turn to write the drive is over")
 	}
-	files := r.files(*t.Find(d.Name, time.Now()))
 	if d.S3 == "" {
-		err = version(files, saved.Version).Share(own, content.Digest)
+		err = version(r.files(*record), saved.Version).Share(own, content.Digest)
 	} else {
 		saved.Skipped, err = writeBack(ctx, c, j, d, stored(own, content), changed)
 	}
@@ -100,7 +100,6 @@ func (r Registry) save(ctx context.Context, c *config.Config, j job.Job, d event
 	if err != nil {
 		return last, err
 	}
-	_ = dropVersionsBefore(files, saved.Version) // or the sweep does
 	return saved, nil
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Most is how many results a tenant has in one store. The oldest make way.
+// Most is how many results a tenant has in one store. The oldest make way at the next Prune.
 const Most = 100
 
 // listName is the file that lists a result's layers, one for each command. It is written last.
@@ -59,7 +59,7 @@ func Answer(files *stores.Set, j job.Job, source string, now time.Time) (work.Se
 	}
 	store := files.Blobs(j.Submission.Stores.Blobs)
 	if j.Step >= len(j.Spec().Setup) {
-		return work.SetupAnswer{}, errors.Join(keep(store, j), Prune(store, j.Tenant, now))
+		return work.SetupAnswer{}, keep(store, j)
 	}
 	return find(store, j, source, now)
 }

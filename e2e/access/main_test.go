@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 const (
 	twoTenants = "tenants: {payments: {}, search: {}}\n"
-	lax        = `policy: {version: v1, ceilings: {all: {tenants: ["*"], keep_workspace: true, actions: ["*"], images: ["*"]}}}` + "\n"
+	lax        = `policy: {version: v1, ceilings: {all: {tenants: ["*"], keep_workspace: true, drives: {write: ["*"]}, actions: ["*"], images: ["*"]}}}` + "\n"
 
 	// These jobs need no sandbox.
 	waitsForSignal   = "steps: [{wait_for: go}]"

@@ -97,6 +97,10 @@ var rows = map[string]row{
 	"GET /v1/snapshots":               {who: readers},
 	"DELETE /v1/snapshots/{snapshot}": {who: submitters, target: (*stage).snapshot},
 
+	"GET /v1/drives":           {who: readers},
+	"POST /v1/drives":          {who: submitters, body: `{"name": "common", "size": "1MiB"}`},
+	"DELETE /v1/drives/{name}": {who: submitters, target: (*stage).drive},
+
 	"GET /v1/holds":              {who: admins},
 	"GET /v1/jobs/{id}/holds":    {who: admins, target: (*stage).held},
 	"POST /v1/jobs/{id}/hold":    {who: admins, target: (*stage).unheld, body: `{"reason": "an audit"}`},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -90,4 +91,17 @@ func (c *cli) removeDrives() *cobra.Command {
 			return c.print(removed, func(*view.Screen) {})
 		}),
 	}
+}
+
+// parseDrives reads the values of --drive. The contract's own checks judge the parts.
+func parseDrives(values []string) (drives []contract.Drive, err error) {
+	for _, value := range values {
+		name, rest, found := strings.Cut(value, ":")
+		if !found {
+			return nil, invalid("--drive takes a name and a path, such as npm:/tmp/home/.npm:write")
+		}
+		path, mode, _ := strings.Cut(rest, ":")
+		drives = append(drives, contract.Drive{Name: name, Path: path, Mode: contract.Access(mode)})
+	}
+	return drives, nil
 }

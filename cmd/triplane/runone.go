@@ -24,6 +24,7 @@ type oneCommand struct {
 	dir, timeout, logSize               string
 	image, isolation                    string
 	setup, include, env, allow, secrets []string
+	drives, setupCache                  []string
 }
 
 func oneCommandFlags(command *cobra.Command) *oneCommand {
@@ -42,6 +43,8 @@ func sandboxFlags() *oneCommand {
 	o.flags.StringVar(&o.isolation, "isolation", "", "the weakest `class` to accept: namespace, gvisor or microvm")
 	o.flags.StringArrayVar(&o.include, "include", nil, "also copy files that match this `glob`, although git ignores them")
 	o.flags.StringArrayVar(&o.setup, "setup", nil, "run this shell `command` first; what it changes is not part of the diff")
+	o.flags.StringArrayVar(&o.setupCache, "setup-cache", nil, "cache setup, which then sees only the files that match this `glob`")
+	o.flags.StringArrayVar(&o.drives, "drive", nil, "mount a drive, as `NAME:PATH` or NAME:PATH:write")
 	o.flags.StringArrayVar(&o.env, "env", nil, "set a variable, as `NAME=VALUE`")
 	o.flags.StringArrayVar(&o.allow, "allow", nil, "let the command reach this `host`, host:port, *.host or CIDR")
 	o.flags.StringVar(&o.logSize, "log-size", "", "pass on and keep this `size` of each stream (default 64MiB)")
@@ -71,6 +74,9 @@ func (o *oneCommand) job(step contract.Step, inputs []string) (job contract.Job,
 	for _, line := range o.setup {
 		job.Setup = append(job.Setup, contract.Step{Run: contract.Command{Shell: line}})
 	}
+	if len(o.setupCache) > 0 {
+		job.SetupCache = &contract.SetupCache{Files: o.setupCache}
+	}
 	// An unset variable in a script must not quietly mean the weakest sandbox.
 	for name, value := range map[string]string{"image": o.image, "isolation": o.isolation} {
 		if value == "" && o.flags.Changed(name) {
@@ -79,6 +85,9 @@ func (o *oneCommand) job(step contract.Step, inputs []string) (job contract.Job,
 	}
 	terms := &job.Contract.Execution
 	job.Image, terms.Isolation = o.image, contract.Isolation(o.isolation)
+	if terms.Drives, err = parseDrives(o.drives); err != nil {
+		return job, err
+	}
 	for _, entry := range o.allow {
 		rule, err := contract.ParseNetworkRule(entry)
 		if err != nil {

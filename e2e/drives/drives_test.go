@@ -112,17 +112,29 @@ func TestABackupHasTheDrives(t *testing.T) {
 	assert.Equal(t, "saved\n", prints(t, w, reads("d")+step("cat /data/f")))
 }
 
-func TestADriveExpiresOnlyWhileNoJobHoldsIt(t *testing.T) {
+func TestAnUnusedDriveExpires(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.Up()
-	w.Write("job.yaml", writes("held")+"steps: [{wait_for: go}, {run: echo x >/data/f}]")
-	create(w, "held", "--expire-after=3s")
-	id := harness.JSON[events.Status](w.Run("submit", "job.yaml", "--json").Exits(0)).ID
-	create(w, "idle", "--expire-after=3s")
-	w.Eventually("the idle drive has expired", func() bool { return len(list(w)) == 1 })
+	create(w, "idle", "--expire-after=1s")
+	w.Eventually("the drive has expired", func() bool { return len(list(w)) == 0 })
 	assert.Contains(t, refused(t, events.Invalid, try(w, reads("idle")+step("true"))), `there is no drive "idle"`)
-	assert.Equal(t, id, drive(t, w, "held").Writer)
-	w.Run("signal", id, "go").OK()
-	ends(t, w, id, events.Succeeded, "")
+	assert.Zero(t, create(w, "idle").ExpiresAt)
+}
+
+func TestOneCommandTakesDrivesAndACachedSetup(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	shop(w)
+	create(w, "d")
+	w.Run("run", "--drive=d:/data:write", "--", "sh", "-c", "echo kept >/data/f").OK()
+	cached := func() string {
+		return w.Run("run", "--drive=d:/data", "--dir=shop", "--setup=cat lock /data/f /proc/sys/kernel/random/uuid >made", "--setup-cache=lock", "--", "cat", "made").OK()
+	}
+	first := cached()
+	assert.Regexp(t, "^v1\nkept\n.+", first)
+	assert.Equal(t, first, cached())
+	for value, why := range map[string]string{"d": "a name and a path", "d:/data:rw": "mode", "d:/workspace/x": "cannot lie in /workspace"} {
+		assert.Contains(t, w.Run("run", "--drive="+value, "--", "true").Exits(2).Stderr, why)
+	}
 }

@@ -57,7 +57,7 @@ policy:
 	}
 	refused(t, events.Conflict, tryCreate(w, "cache-a", "--size=2MiB"))
 	assert.Equal(t, contract.MiB, create(w, "models").Size)
-	assert.Contains(t, refused(t, events.AbovePolicy, tryCreate(w, "cache-b")), "rule drives.count")
+	assert.Contains(t, refused(t, events.AbovePolicy, tryCreate(w, "cache-b", "--data-class=none")), "rule drives.count")
 
 	succeeds(t, w, writes("cache-a")+step("echo ours >/data/f"))
 	assert.Nil(t, succeeds(t, w, cached+"setup_cache: {}").Setup[0].Cached)

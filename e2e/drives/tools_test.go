@@ -97,6 +97,7 @@ func TestToolDrivesInS3(t *testing.T) {
 	w.Setenv("S3_SECRET", s3test.Secret)
 	w.Setenv("READER_SECRET", s3test.ReadOnlySecret)
 	w.Configure(fmt.Sprintf(`
+redact: ["customer-[0-9]+"]
 credentials: {s3: {from_env: S3_SECRET}, reader: {from_env: READER_SECRET}}
 stores: {blobs: {default: {s3: %s}}, drives: {rw: %s, denied: %s}, inputs: {ro: %s}}`,
 		s3test.YAML(blobs), place("rw", "s3"), place("denied", "reader"), place("ro", "reader")))
@@ -118,7 +119,7 @@ steps:
     run: |
       set -e; cd /data; cat 100* edit; wc -c <large; test ! -e tab*
       echo new >edit; rm -r gone dir plain; echo file >dir; mkdir plain; echo inner >plain/x; cp large copy; mv 100* 'moved %2e%2e'
-      ln -s /etc/passwd link; ln -s .. up
+      ln -s /etc/passwd link; ln -s .. up; ln -s x "zz-$(echo cus)tomer-4711"
   - wait_for: go`)
 	w.Await(id, waitsFor(events.ForSignal))
 	b.put(map[string]string{"rw/a/same": "changed outside", "rw/a/added": "outside"})
@@ -136,7 +137,8 @@ steps:
 	assert.Contains(t, strings.Join(status.Warnings, "\n"), `"link" is a link; "up" is a link`)
 	evidence := w.Evidence(id)
 	assert.Equal(t, 1, evidence.Run.Inputs.Drives[0].Skipped.Count)
-	assert.Equal(t, 2, evidence.Receipt.Drives[0].Skipped.Count)
+	assert.Equal(t, 3, evidence.Receipt.Drives[0].Skipped.Count)
+	assert.NotContains(t, evidence.File("events.jsonl")+fmt.Sprint(evidence.Receipt.Drives), "customer-4711")
 	assert.Contains(t, evidence.Risks(), "drive_written_back")
 
 	// Only a job that succeeds writes, and not before its review.

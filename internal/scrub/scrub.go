@@ -57,6 +57,7 @@ func Log(j job.Job, r *redact.Redactor) job.Job {
 			a.Ends = editEach(a.Ends, func(end *events.CommandEnd) { end.Redacted = nil })
 		})
 		e.Attempt = edit(e.Attempt, func(a *events.Attempt) { a.Redacted = nil })
+		e.Start, e.Saved = edit(e.Start, s.mountedDrives), edit(e.Saved, s.savedDrives)
 		e.Action = edit(e.Action, s.action)
 		e.Position.Acting = edit(e.Position.Acting, s.action)
 		e.Position.Outcome = edit(e.Position.Outcome, func(o *events.Outcome) { s.text(&o.Message) })

@@ -17,7 +17,7 @@ import (
 // of the source, a job could plant there, in an .npmrc say, what a job with the same key would then start from.
 
 // cachePatience is for a store that copies a large layer.
-const cachePatience = 5 * time.Minute
+const cachePatience = 2 * time.Minute
 
 // cacheable reports whether an order is for such a setup.
 func (a *assignment) cacheable(order *work.Order) bool {

@@ -30,7 +30,7 @@ func (a *admission) drives(tenant string, drives []events.Drive) {
 		}
 		d := drives[found]
 		switch a.Drives[d.Name], a.Region = d.ID, cmp.Or(a.Region, d.Region); {
-		case d.DataClass != class:
+		case cmp.Or(d.DataClass, ceiling.NoClass) != cmp.Or(class, ceiling.NoClass):
 			message := fmt.Sprintf("the drive %s has the data class %s, and the job has %s", d.Name, cmp.Or(d.DataClass, ceiling.NoClass), cmp.Or(class, ceiling.NoClass))
 			a.refuse(field, message, "mount a drive of the job's own class")
 		case d.Region != a.Region:
@@ -51,6 +51,9 @@ func DriveRequest(tenant string, d events.DriveRequest, c *config.Config) (event
 	const smallest, largest = 64 * contract.KiB, 1024 * contract.GiB
 	if err := contract.CheckDriveName(d.Name); err != nil {
 		return d, nil, err
+	}
+	if d.DataClass == ceiling.NoClass {
+		d.DataClass = "" // or else it would have a count of its own
 	}
 	most, err := c.Ceiling(tenant, d.DataClass)
 	if err != nil {

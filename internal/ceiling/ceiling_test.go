@@ -175,7 +175,8 @@ func TestEachRuleDeniesUntilItIsWritten(t *testing.T) {
 		{job: plane("evidence", "destination: vault"), field: inContract + "evidence_plane.destination", rule: "stores.evidence", lax: "stores: {evidence: [vault]}"},
 		{job: plane("evidence", "destination: immutable_job_artifacts"), field: inContract + "evidence_plane.destination", rule: "stores.evidence", tight: "stores: {evidence: [vault]}"},
 		{job: "agent_compute_contract: {cleanup: {delete_ephemeral_workspace: false}}", field: inContract + "cleanup.delete_ephemeral_workspace", rule: "keep_workspace", lax: "keep_workspace: true"},
-		{job: execution("persistent: true"), field: inExecution + "persistent", rule: "keep_workspace", lax: "keep_workspace: true"},
+		{job: "namespace: a\n" + execution("persistent: true"), field: inExecution + "persistent", rule: "keep_workspace", lax: "keep_workspace: true"},
+		{job: "sandbox: {snapshot: snap-0a1b2c3d4e5f60718293}", field: "sandbox.snapshot", rule: "keep_workspace", lax: "keep_workspace: true"},
 		{job: "files: {f: {s3: 's3://b1/k'}}", request: ceiling.Request{Inputs: map[string][]string{"f": {"all", "feeds"}}}, field: "files.f", rule: "stores.inputs", lax: "stores: {inputs: [feeds]}"},
 	} {
 		t.Run(c.rule, func(t *testing.T) {

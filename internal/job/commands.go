@@ -101,7 +101,7 @@ func (j Job) CommandCount() int {
 // Command returns a command of the open step by its number.
 func (j Job) Command(n int) (events.CommandStatus, bool) {
 	status, ok := j.commands.get(n)
-	if ok && status.End == nil && j.Live() && !(j.Opening.Stopping && n > j.Opening.Through) {
+	if ok && status.End == nil && j.Live() && (!j.Opening.Stopping || n <= j.Opening.Through) {
 		status.State = events.Running
 	}
 	return status, ok

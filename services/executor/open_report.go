@@ -77,7 +77,8 @@ func (s *sitting) save() (*events.Checkpoint, error) {
 		}
 	}
 	checkpoint := &events.Checkpoint{Layer: stored, Replaces: len(s.own) - from}
-	s.own = append(all[:from:from], stored)
+	all[from] = stored
+	s.own = all[:from+1]
 	return checkpoint, nil
 }
 

@@ -61,9 +61,9 @@ func TestABadArchiveIsTheCallersMistake(t *testing.T) {
 }
 
 func TestAGuestGivesOnlyWhatWasAskedFor(t *testing.T) {
-	assert.ErrorIs(t, transfer.Pack(io.Discard, archive(t, file("workspace/srcs")), "/workspace/src"), layer.ErrMalformed)
-	assert.ErrorIs(t, transfer.File(io.Discard, archive(t, file("workspace/src/a")), "/workspace/src"), transfer.ErrNotFile)
-	assert.ErrorIs(t, transfer.File(io.Discard, archive(t), "/workspace/src"), transfer.ErrNotFile)
+	require.ErrorIs(t, transfer.Pack(io.Discard, archive(t, file("workspace/srcs")), "/workspace/src"), layer.ErrMalformed)
+	require.ErrorIs(t, transfer.File(io.Discard, archive(t, file("workspace/src/a")), "/workspace/src"), transfer.ErrNotFile)
+	require.ErrorIs(t, transfer.File(io.Discard, archive(t), "/workspace/src"), transfer.ErrNotFile)
 	var content strings.Builder
 	require.NoError(t, transfer.File(&content, archive(t, file("workspace/a")), "/workspace/a"))
 	assert.Equal(t, "xxx", content.String())

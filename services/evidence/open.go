@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -8,10 +9,11 @@ import (
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
 
-// sentByTry sorts the commands of the open step by the try that was the latest when each ended. Those that have
-// not ended, or did so before any try, are under 0.
+// sentByTry sorts the commands of the open step by the latest try with a run that had begun when each ended. Those
+// that have not ended, or did so before any, are under 0.
 func (g *gathering) sentByTry() map[int][]receipt.TraceLine {
 	step, _ := g.Spec().OpenStep()
+	last := cmp.Or(g.LastRun(step.Name), &events.Run{})
 	tries, try := map[int]int{}, 0
 	for _, e := range g.Log {
 		if e.Activity != nil {
@@ -19,7 +21,7 @@ func (g *gathering) sentByTry() map[int][]receipt.TraceLine {
 				tries[end.Number] = try
 			}
 		}
-		if a := e.Position.Assignment; a != nil && a.Task.Name == step.Name {
+		if a := e.Position.Assignment; a != nil && a.Task.Name == step.Name && a.Task.Try <= last.Try {
 			try = a.Task.Try
 		}
 	}

@@ -14,8 +14,11 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// maxSignals bounds those of one command, since each is in its end. KILL is always taken.
-const maxSignals = 100
+// The signals of one command are bounded, since each is in its end. One KILL is taken beyond that.
+const (
+	maxSignals    = 100
+	longestSignal = 16
+)
 
 // input is what a command has been given. One piece at a time is on its way, which is all the flow control.
 type input struct {
@@ -65,6 +68,8 @@ func (c *Command) refusal(in work.Input, feeds bool) *events.Error {
 	switch {
 	case c.Exec == nil:
 		return events.Refuse(events.Conflict, "command %d runs no program", c.Number)
+	case len(in.Signal) > longestSignal:
+		return events.Refuse(events.Invalid, "that is no signal: write it like TERM")
 	case !feeds:
 		return nil
 	case in.By != c.By:

@@ -48,8 +48,10 @@ func (c *cli) exec() *cobra.Command {
 	flags.BoolVarP(&e.detach, "detach", "d", false, "run it in the background, and print its number")
 	flags.StringVar(&e.key, "key", "", "run it only once under this `key`; a repeat gives the first's output and exit code")
 	command.RunE = c.inSandbox(func(ctx context.Context, api *client.Client, id string, argv []string) error {
-		if command.ArgsLenAtDash() > 1 {
-			return invalid("only the sandbox comes before --")
+		// In `exec ID ls -d`, nobody can say whose the flag is.
+		flagged := e.input || e.terminal || e.detach || e.key+e.cwd+e.timeout != "" || len(e.env) > 0
+		if dash := command.ArgsLenAtDash(); dash > 1 || dash < 0 && flagged {
+			return invalid("put -- before the command, to keep its flags apart from those of exec")
 		}
 		return c.execute(ctx, api, id, e, contract.Command{Args: argv})
 	})

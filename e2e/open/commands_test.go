@@ -42,6 +42,8 @@ func TestStreamsAndExitCodesComeThrough(t *testing.T) {
 	assert.Equal(t, "[a b][][-x]", b.do("exec", "--", "printf", "[%s]", "a b", "", "-x").OK())
 	assert.Equal(t, "/tmp 1=2\n", b.sh("echo $PWD $A", "--cwd", "/tmp", "-e", "A=1=2").OK())
 	b.do("exec", "--", "no-such-program").Exits(127)
+	assert.Equal(t, "/workspace\n", b.do("exec", "pwd").OK())
+	assert.Contains(t, b.do("exec", "ls", "-d").Exits(2).Stderr, "put -- before")
 	b.sh("kill -KILL $$").Exits(137)
 	b.sh("sleep 800", "--timeout", "100ms").Exits(124)
 	b.do("exec", "--", "echo", "\xff").Exits(2)

@@ -25,7 +25,7 @@ type Follower struct {
 	// Bare leaves out the lines around each command, and sends what setup prints to Stderr, so that
 	// Stdout is the command's alone.
 	Bare bool
-	// Opening stops at a job's open step, and shows nothing of a job that is there already.
+	// Opening stops at a job's open step, and shows no output of a job that is there already.
 	Opening bool
 
 	tries  map[string]int
@@ -40,7 +40,9 @@ func (f *Follower) Follow(ctx context.Context, id string) (events.Status, error)
 	defer f.Screen.Doing("")
 	for status, err := range f.Client.Watch(ctx, id) {
 		opened := err == nil && f.Opening && status.Ready()
-		if err == nil && (!opened || f.tries != nil) {
+		if opened && f.tries == nil {
+			f.warn(status)
+		} else if err == nil {
 			err = f.show(ctx, status, true)
 		}
 		if err != nil || opened || status.Settled() {
@@ -60,11 +62,7 @@ func (f *Follower) show(ctx context.Context, s events.Status, live bool) error {
 	if f.tries == nil {
 		f.tries, f.states, f.shown = map[string]int{}, map[string]events.StepStatus{}, map[int]bool{}
 	}
-	for _, warning := range s.Warnings {
-		if f.first(warning) {
-			f.Screen.Warn(warning)
-		}
-	}
+	f.warn(s)
 	for _, stage := range stages(s) {
 		for _, step := range stage.steps {
 			if f.Only != "" && f.Only != step.Name || f.Opening && s.Open != nil && s.Open.Step == step.Name {
@@ -84,6 +82,14 @@ func (f *Follower) show(ctx context.Context, s events.Status, live bool) error {
 	}
 	f.Screen.Doing(doing(s))
 	return nil
+}
+
+func (f *Follower) warn(s events.Status) {
+	for _, warning := range s.Warnings {
+		if f.first(warning) {
+			f.Screen.Warn(warning)
+		}
+	}
 }
 
 func (f *Follower) first(thing string) bool {

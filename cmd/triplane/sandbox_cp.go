@@ -126,8 +126,8 @@ func (c *cli) copyOut(ctx context.Context, api *client.Client, id, from, to stri
 		}
 		return to, api.ReadFile(ctx, id, from, c.stdout)
 	}
-	if real, err := filepath.EvalSymlinks(to); err == nil {
-		to = real
+	if resolved, err := filepath.EvalSymlinks(to); err == nil {
+		to = resolved
 	}
 	if info, err := os.Stat(to); err == nil && info.IsDir() {
 		to = filepath.Join(to, nameIn(from))

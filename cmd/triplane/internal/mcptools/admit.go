@@ -87,11 +87,11 @@ func (o Options) holds(path string) bool {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(o.Root, path)
 	}
-	real, err := realPath(path)
+	resolved, err := realPath(path)
 	if err != nil {
 		return false
 	}
-	below, err := filepath.Rel(o.Root, real)
+	below, err := filepath.Rel(o.Root, resolved)
 	return err == nil && filepath.IsLocal(below)
 }
 

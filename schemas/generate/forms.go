@@ -32,7 +32,7 @@ func (b *builder) form(t reflect.Type) *jsonschema.Schema {
 	case reflect.TypeFor[contract.KeyParts]():
 		return anyOf(&jsonschema.Schema{Type: "string"}, b.schema(reflect.TypeFor[[]string]()))
 	case reflect.TypeFor[contract.Step]():
-		return exactlyOne(b.record(t), "run", "approval", "sleep", "wait_for", "action")
+		return exactlyOne(b.record(t), "run", "open", "approval", "sleep", "wait_for", "action")
 	case reflect.TypeFor[contract.File]():
 		return exactlyOne(b.record(t), "path", "blob", "s3")
 	}

@@ -91,13 +91,13 @@ func (r *rig) paths() (paths []string) {
 	return paths
 }
 
-func file(path string, size int64) layer.Entry {
-	return layer.Entry{Path: path, Kind: layer.File, Size: size}
+func file(path string) layer.Entry {
+	return layer.Entry{Path: path, Kind: layer.File, Size: 1}
 }
 
 func TestADriveTakesOnlyWhatLiesBeneathItsPath(t *testing.T) {
 	r := newRig(t)
-	r.finish(r.run(file("/data/kept", 1), file("/data/dir/gone", 1), file("/database", 1), file("/workspace/data/x", 1)))
+	r.finish(r.run(file("/data/kept"), file("/data/dir/gone"), file("/database"), file("/workspace/data/x")))
 	saved := r.finish(r.run(
 		layer.Entry{Path: "/data", Kind: layer.Symlink, Target: "/etc"}, layer.Entry{Path: "/data", Kind: layer.Deleted},
 		layer.Entry{Path: "/data/dir", Kind: layer.Deleted}, layer.Entry{Path: "/data/never", Kind: layer.Deleted},
@@ -107,7 +107,7 @@ func TestADriveTakesOnlyWhatLiesBeneathItsPath(t *testing.T) {
 
 	var small []layer.Entry
 	for _, name := range "abcdefghijklmnop" {
-		small = append(small, file("/data/"+string(name), 1))
+		small = append(small, file("/data/"+string(name)))
 	}
 	assert.Contains(t, r.finish(r.run(small...)).Problem, "its files need 68KiB, and its size is 64KiB")
 	assert.Equal(t, []string{"/kept"}, r.paths())
@@ -115,9 +115,9 @@ func TestADriveTakesOnlyWhatLiesBeneathItsPath(t *testing.T) {
 
 func TestASaveMayBeRepeatedAndALateOneChangesNothing(t *testing.T) {
 	r := newRig(t)
-	first := r.run(file("/data/first", 1))
+	first := r.run(file("/data/first"))
 	assert.Equal(t, r.save(first), r.finish(first))
-	r.finish(r.run(file("/data/second", 1)))
+	r.finish(r.run(file("/data/second")))
 
 	_, err := r.Claim(t.Context(), r.load, first) // as a worker would that had stalled in the first phase
 	require.NoError(t, err)
@@ -139,7 +139,7 @@ func TestTheClaimOfAJobThatHasEndedIsVoid(t *testing.T) {
 
 func TestTheSweepRemovesWhatNoDriveNeeds(t *testing.T) {
 	r := newRig(t)
-	r.finish(r.run(file("/data/f", 1)))
+	r.finish(r.run(file("/data/f")))
 	store := r.Stores.Blobs("")
 	_, err := store.Drives(r.Tenant).In("orphan", "1").PutBytes([]byte("left by a crash"))
 	require.NoError(t, err)
@@ -163,8 +163,8 @@ func TestTheSweepRemovesWhatNoDriveNeeds(t *testing.T) {
 // A backup that has copied the record of the old version must still find its files.
 func TestAReplacedVersionStaysUntilItsWriterIsCleanedUp(t *testing.T) {
 	r := newRig(t)
-	r.finish(r.run(file("/data/first", 1)))
-	writer, store := r.run(file("/data/second", 1)), r.Stores.Blobs("")
+	r.finish(r.run(file("/data/first")))
+	writer, store := r.run(file("/data/second")), r.Stores.Blobs("")
 	r.save(writer)
 	require.NoError(t, r.Sweep(t.Context(), r.load, store, time.Now(), time.Now()))
 	versions := func() []string {

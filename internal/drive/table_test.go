@@ -12,6 +12,15 @@ import (
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
+func someMounts(t *rapid.T) (mounts []contract.Drive) {
+	for _, name := range []string{"a", "b", "c"} {
+		if mode := rapid.SampledFrom([]contract.Access{contract.None, contract.Read, contract.Write}).Draw(t, name); mode != contract.None {
+			mounts = append(mounts, contract.Drive{Name: name, Mode: mode})
+		}
+	}
+	return mounts
+}
+
 func TestClaimsExcludeEachOtherAndNeverDeadlock(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var table Table
@@ -20,13 +29,7 @@ func TestClaimsExcludeEachOtherAndNeverDeadlock(t *testing.T) {
 			if len(table.Claims) > 0 && rapid.Bool().Draw(t, "release") {
 				table.release(time.Time{}, rapid.SampledFrom(table.Claims).Draw(t, "claim").Job)
 			} else {
-				var mounts []contract.Drive
-				for _, name := range []string{"a", "b", "c"} {
-					if mode := rapid.SampledFrom([]contract.Access{contract.None, contract.Read, contract.Write}).Draw(t, name); mode != contract.None {
-						mounts = append(mounts, contract.Drive{Name: name, Mode: mode})
-					}
-				}
-				table.Claims = append(table.Claims, claimOf(fmt.Sprint(n), mounts))
+				table.Claims = append(table.Claims, claimOf(fmt.Sprint(n), someMounts(t)))
 			}
 
 			var written, used []string

@@ -28,7 +28,7 @@ func (r Registry) Claim(ctx context.Context, load Loader, j job.Job) (waitsFor s
 		}
 		for _, m := range mounts {
 			if found := t.Find(m.Name, time.Now()); found == nil || found.Drive.ID != j.Submission.Drives[m.Name] {
-				return failure(events.ReasonDriveUnavailable, "the drive %s was removed, or has expired, since the job was accepted", m.Name)
+				return unavailable("the drive %s was removed, or has expired, since the job was accepted", m.Name)
 			}
 		}
 		t.Claims = append(t.Claims, claimOf(j.ID, mounts))
@@ -53,8 +53,8 @@ func (r Registry) Claim(ctx context.Context, load Loader, j job.Job) (waitsFor s
 	return fmt.Sprintf("the job %s is ahead for the drive %s", other, drive), nil
 }
 
-func failure(reason events.Reason, format string, args ...any) error {
-	return &events.Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}
+func unavailable(format string, args ...any) error {
+	return &events.Failure{Reason: events.ReasonDriveUnavailable, Message: fmt.Sprintf(format, args...)}
 }
 
 // Mount puts the files of the drives that a job holds among its checkpoints. An *events.Failure ends the job. A
@@ -76,12 +76,12 @@ func (r Registry) Mount(ctx context.Context, c *config.Config, j job.Job, patien
 		case err == nil:
 			mounted = append(mounted, d)
 		case errors.Is(err, prefix.ErrLasting):
-			return nil, failure(events.ReasonDriveUnavailable, "the drive %s cannot be mounted: %v", m.Name, err)
+			return nil, unavailable("the drive %s cannot be mounted: %v", m.Name, err)
 		case blob.Lost(err):
-			return nil, failure(events.ReasonDriveUnavailable, "the files of the drive %s are gone or damaged: restore them, or remove the drive", m.Name)
+			return nil, unavailable("the files of the drive %s are gone or damaged: restore them, or remove the drive", m.Name)
 		case ctx.Err() == nil && trying > patience:
 			r.Bus.Log.Error().Err(err).Str("job", j.ID).Msg("could not read a drive")
-			return nil, failure(events.ReasonDriveUnavailable, "the drive %s could not be read: the scheduler's log says why", m.Name)
+			return nil, unavailable("the drive %s could not be read: the scheduler's log says why", m.Name)
 		default:
 			return nil, err
 		}

@@ -37,7 +37,7 @@ type Position struct {
 	Turn int `json:"turn"`
 	// Due is when the present work may start, after a back-off.
 	Due time.Time `json:"due,omitzero"`
-	// Outcome is how the job will end, once that is known.
+	// Outcome is how the job will end, once that is known. A success still fails if a drive cannot then be saved.
 	Outcome *Outcome `json:"outcome,omitempty"`
 
 	// Step is the first unfinished one, counting on_create, setup, on_resume and then steps from 0.

@@ -262,13 +262,20 @@ func approvedAt(j job.Job, step int) bool {
 	})
 }
 
+// lostItsDrive is true of a success that wrote nowhere else, and has just failed because its last save did.
+func lostItsDrive(before, j job.Job) bool {
+	saved := j.Log[len(j.Log)-1].Saved
+	return saved != nil && saved.On == events.SaveEnd && saved.Failure != nil && len(j.Actions()) == 0 &&
+		before.Outcome.State == events.Succeeded && j.Outcome.State == events.Failed
+}
+
 func auditState(before, j job.Job) string {
 	was := before.Outcome
 	switch {
 	case before.Phase == events.PhaseDone:
 		return "a final job changed"
-	case was != nil && (j.Outcome == nil || *j.Outcome != *was && j.ActionOf(events.Promotion).Outcome != events.Done):
-		return "the outcome changed, and not because the promotion was made"
+	case was != nil && (j.Outcome == nil || *j.Outcome != *was && j.ActionOf(events.Promotion).Outcome != events.Done && !lostItsDrive(before, j)):
+		return "the outcome changed, and not because the promotion was made or a drive was not saved"
 	case j.Assignment != nil && j.Phase != events.PhaseExecute:
 		return "a job holds an assignment while it waits or others work on it"
 	case (j.Wait != nil) != (j.Phase == events.PhaseWait) && j.Phase != events.PhaseAcquire, j.Wait != nil && j.Outcome != nil:

@@ -13,7 +13,7 @@ import (
 var (
 	regions = []string{"eu", "us", "ap"}
 	native  = placement.Profile{Driver: "native", Isolation: contract.Namespace, Capabilities: events.Capabilities{
-		Features:     []events.Feature{events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports},
+		Features:     []events.Feature{events.FeatureDrives, events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports},
 		NetworkModes: []events.NetworkMode{events.NetworkNone, events.NetworkAllowList},
 	}}
 	rates = &events.Rates{Currency: "EUR", SandboxHour: 1}

@@ -116,7 +116,7 @@ func TestAnOpenJobShowsNoSecret(t *testing.T) {
 	onTerminal := command("cat $TRIPLANE_FILES/leak")
 	onTerminal.Terminal = &events.Window{Rows: 24, Columns: 80}
 	assert.Equal(t, strings.Repeat("*", len(secret)), s.exec(id, onTerminal))
-	assert.ErrorContains(t, s.Client().ReadFile(t.Context(), id, "/triplane/in/files/leak", io.Discard), "withheld")
+	require.ErrorContains(t, s.Client().ReadFile(t.Context(), id, "/triplane/in/files/leak", io.Discard), "withheld")
 
 	o := s.close(id)
 	assert.Contains(t, o.File(receipt.TraceFile), "echo [redacted:key] [redacted:github-token]")

@@ -159,7 +159,7 @@ func TestMaxLifetimeEndsAnOpenJobWithItsDiff(t *testing.T) {
 	requireEnds(t, w, j.id, events.TimedOut, events.ReasonMaxLifetime)
 	assert.Contains(t, w.Evidence(j.id).File(receipt.PatchFile), "+kept\n")
 	_, err := j.api.Start(t.Context(), j.id, "", script("true"))
-	assert.ErrorContains(t, err, "too late")
+	require.ErrorContains(t, err, "too late")
 	assert.Empty(t, w.Leaks())
 }
 

@@ -18,8 +18,8 @@ import (
 // comes when a record has changed or an expiry is due, and otherwise with the sweep.
 func (s *service) keepSnapshots(ctx context.Context) {
 	type round struct {
-		last uint64
-		due  time.Time
+		last         uint64
+		changed, due time.Time
 	}
 	rounds := map[string]round{}
 	for pause := time.Second; bus.Pause(ctx, pause); {
@@ -30,21 +30,25 @@ func (s *service) keepSnapshots(ctx context.Context) {
 			if err != nil || last == r.last && now.Before(r.due) {
 				continue
 			}
-			due, err := s.tidySnapshots(ctx, tenant, now)
+			if last != r.last {
+				r.changed = now
+			}
+			due, err := s.tidySnapshots(ctx, tenant, now, now.Sub(r.changed)/4)
 			if err != nil {
 				due = now.Add(time.Minute)
 			}
 			if err != nil && ctx.Err() == nil && !errors.Is(err, errBackup) {
 				s.bus.Log.Warn().Err(err).Str("tenant", tenant).Msg("could not remove old snapshots, and will try again")
 			}
-			rounds[tenant] = round{last, due}
+			rounds[tenant] = round{last, r.changed, due}
 		}
 		pause = max(2*time.Second, 20*time.Since(began))
 	}
 }
 
-// tidySnapshots does one tenant's round, and returns when the next is due.
-func (s *service) tidySnapshots(ctx context.Context, tenant string, now time.Time) (due time.Time, _ error) {
+// tidySnapshots does one tenant's round, and returns when the next is due. A file that a job still has is
+// looked at again after a while, which grows because a job may wait for days.
+func (s *service) tidySnapshots(ctx context.Context, tenant string, now time.Time, while time.Duration) (due time.Time, _ error) {
 	table := kept.Sandboxes(s.bus, tenant)
 	sandboxes, err := table.All(ctx)
 	due = now.Add(sweepEvery)
@@ -58,8 +62,8 @@ func (s *service) tidySnapshots(ctx context.Context, tenant string, now time.Tim
 	}
 	for _, name := range s.stores.BlobNames() {
 		spared, failure := s.collectSnapshots(ctx, table, name)
-		if err = errors.Join(err, failure); spared {
-			due = now
+		if err = errors.Join(err, failure); spared && while < due.Sub(now) {
+			due = now.Add(while)
 		}
 	}
 	return due, err

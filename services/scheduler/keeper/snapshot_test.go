@@ -49,13 +49,13 @@ func TestALateOrRepeatedSaveChangesNothing(t *testing.T) {
 	assert.Equal(t, "a", record.Holder)
 	require.NoError(t, save("a", 9, events.SaveLeave))
 	assert.Empty(t, record.Holder)
-	assert.ErrorIs(t, save("a", 5, events.SaveStop), kept.ErrUnchanged)
+	require.ErrorIs(t, save("a", 5, events.SaveStop), kept.ErrUnchanged)
 
 	record.Holder = "b"
-	assert.ErrorIs(t, save("a", 9, events.SaveLeave), kept.ErrUnchanged)
+	require.ErrorIs(t, save("a", 9, events.SaveLeave), kept.ErrUnchanged)
 	require.NoError(t, save("b", 3, events.SaveStop))
 	require.NoError(t, save("b", 6, events.SaveStop))
-	assert.ErrorContains(t, save("a", 9, events.SaveLeave), "no longer this job's")
+	require.ErrorContains(t, save("a", 9, events.SaveLeave), "no longer this job's")
 	assert.Equal(t, "b b6", record.Holder+" "+record.Head)
 	assert.Len(t, record.Snapshots, 2)
 }

@@ -15,7 +15,7 @@ export GOLANGCI_LINT_CACHE := $(FETCHED)/lint$(CURDIR)
 with_binary = GOWORK=off go build $(1) -buildvcs=false -ldflags=-w -o bin/triplane-e2e ./cmd/triplane && TRIPLANE_E2E_BINARY="$(CURDIR)/bin/triplane-e2e"
 TOOL_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestTool' .)))
 # Packages start in the order given, and a slow one that starts last runs alone.
-SLOWEST := ./services/executor/microvm/ ./e2e/drivers/ ./e2e/network/ ./e2e/chaos/ ./services/executor/gvisor/
+SLOWEST := ./services/executor/microvm/ ./e2e/drivers/ ./e2e/network/ ./e2e/open/ ./e2e/chaos/ ./services/executor/gvisor/
 # `make lint` runs vet, which would otherwise read every dependency again for each set of flags.
 TEST := go test -vet=off
 

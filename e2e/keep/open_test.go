@@ -67,7 +67,7 @@ func TestRacersOpenOneSandboxWhichStopsAndResumes(t *testing.T) {
 	id := race()
 	assert.Equal(t, "created\none\n", exec(t, api, id, "echo one >>log; head -c 2000000 /dev/urandom >~/big; cat log"))
 	_, err := api.OpenSandbox(t.Context(), openJob(t, persistent("key: desk, "+hooks, "network: {allow: [a.test]}")))
-	assert.ErrorContains(t, err, "differs from this one in: agent_compute_contract")
+	require.ErrorContains(t, err, "differs from this one in: agent_compute_contract")
 
 	t.Log("each stop leaves a snapshot, which shares what has not changed")
 	first := stop(t, api, id)

@@ -39,7 +39,7 @@ func TestASandboxIsCreatedOnceAndResumedAfter(t *testing.T) {
 	t.Log("a failed step's files are kept too, and a namespace stands in for the key")
 	assert.Equal(t, events.ReasonStepFailed, run(w, persistent("key: shop")+step("echo failed >>~/home; exit 1")).Reason)
 	assert.Equal(t, "x\nx\nfailed\n", prints(t, w, "namespace: shop\n"+persistent("")+step("cat ~/home")))
-	assert.Equal(t, "", prints(t, w, "namespace: shop\n"+persistent("key: other")+step("ls")))
+	assert.Empty(t, prints(t, w, "namespace: shop\n"+persistent("key: other")+step("ls")))
 
 	t.Log("on_create runs again only if it did not finish")
 	creating := func(script string) string {
@@ -72,7 +72,7 @@ func TestASandboxHasOneWriterAtATime(t *testing.T) {
 	waiting := w.Await(racers[0], func(s events.Status) bool { return s.WaitingFor == events.ForLock })
 	assert.Equal(t, "waiting: the job "+holder+" has the sandbox one", string(waiting.State)+": "+waiting.Message)
 	_, err := api.RemoveSandbox(t.Context(), "one")
-	assert.ErrorContains(t, err, "close or cancel it first")
+	require.ErrorContains(t, err, "close or cancel it first")
 	w.Run("cancel", racers[0]).OK()
 	assert.Zero(t, w.Await(racers[0], harness.Final).Attempt)
 	sandbox, err := api.Sandbox(t.Context(), "one")

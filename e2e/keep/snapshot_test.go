@@ -83,7 +83,7 @@ credentials: {model: {from_env: MODEL_KEY, authority: {model: write}, host: mode
 	require.Len(t, marks, 2)
 	w.Eventually("only the erased layer is stored", func() bool { return len(stored(w)) == 1 })
 	for _, mark := range append(marks, "Triplane job CA", "the-operators-key") {
-		assert.False(t, strings.Contains(stored(w)[0], mark), mark)
+		assert.Equal(t, -1, strings.Index(stored(w)[0], mark), mark) // a failure must not print a tar file
 	}
 
 	t.Log("the next job has its own policy")
@@ -163,7 +163,7 @@ policy:
 	w.Write("job.yaml", persistent("key: shop, snapshots: {keep_last: 2}")+step("true"))
 	assert.Contains(t, w.Run("run", "job.yaml").Exits(2).Stderr, "whose rule sandbox.snapshots.keep_last allows at most 1")
 	succeeds(t, w, persistent("key: shop")+step("touch private"))
-	left := succeeds(t, w, persistent("key: shop")+step("touch more")).Sandbox.Left
+	left := succeeds(t, w, "input: {data_class: none}\n"+persistent("key: shop")+step("touch more")).Sandbox.Left
 	assert.Len(t, snapshots(w), 1)
 	assert.InDelta(t, 2, left.ExpiresAt.Sub(left.CreatedAt).Hours(), 0.1)
 	failsToStart(t, w, events.ReasonSnapshotForbidden, "input: {data_class: orders}\n"+persistent("key: shop")+step("true"))

@@ -78,7 +78,7 @@ type Start struct {
 	Source     *contract.Source `json:"source,omitempty"`
 	Repository string           `json:"repository,omitempty"`
 	Base       *Base            `json:"base,omitempty"`
-	// Authors are the callers whose commands made Work. Like the job's own submitter, none may approve it.
+	// Authors are the callers whose commands made the snapshot. Like the job's own submitter, none may approve it.
 	Authors []string `json:"authors,omitempty"`
 	// Setup and Work are the snapshot's layers, by now among the job's checkpoints. The job's own setup
 	// goes between them, so that nothing a step ever wrote reaches a check but through the diff.

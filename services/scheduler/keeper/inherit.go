@@ -18,7 +18,7 @@ import (
 )
 
 // usable holds a snapshot to the job's region, and to the policy as it is now.
-func (k *Keeper) usable(j job.Job, s *kept.Snapshot) *events.Failure {
+func (k *Keeper) usable(j job.Job, s *kept.Snapshot, resumed bool) *events.Failure {
 	needs, able := placement.NeedsOf(j.Submission), false
 	for _, pool := range k.Config.AllPools() {
 		able = able || pool.Region == s.Region && needs.AtHomeIn(pool.Region) && len(needs.Lacking(pool.Tags)) == 0
@@ -27,9 +27,9 @@ func (k *Keeper) usable(j job.Job, s *kept.Snapshot) *events.Failure {
 		return failure(events.ReasonSnapshotRegionMismatch, "the snapshot %s belongs to the region %s, and the job %s", s.ID, s.Region, elsewhere(needs))
 	}
 	class := j.Spec().Input[contract.DataClassInput]
-	if class != s.DataClass && s.ID != j.Submission.PoolSnapshot {
-		return failure(events.ReasonSnapshotForbidden, "the snapshot %s holds data of the class %s, and the job's is %s",
-			s.ID, cmp.Or(s.DataClass, ceiling.NoClass), cmp.Or(class, ceiling.NoClass))
+	own, its := cmp.Or(class, ceiling.NoClass), cmp.Or(s.DataClass, ceiling.NoClass)
+	if forAll := its == ceiling.NoClass && !resumed && fromPool(j); own != its && !forAll {
+		return failure(events.ReasonSnapshotForbidden, "the snapshot %s holds data of the class %s, and the job's is %s", s.ID, its, own)
 	}
 	if j.Spec().Source != nil {
 		return nil // intake has judged it
@@ -56,7 +56,7 @@ func (k *Keeper) inherit(j job.Job, s kept.Snapshot, start *events.Start) error 
 	from := kept.SnapshotFiles(k.Stores.Blobs(s.Store), j.Tenant)
 	start.Snapshot = &s.Snapshot
 	err := k.inheritLayers(j, s, from, start)
-	if len(start.Work) > 0 {
+	if len(start.Work) > 0 || start.Resumed || !fromPool(j) {
 		start.Authors = s.Authors
 	}
 	if start.Source != nil {

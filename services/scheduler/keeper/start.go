@@ -23,7 +23,7 @@ func (k *Keeper) findStart(ctx context.Context, j job.Job, start *events.Start) 
 	if err != nil || snapshot == nil {
 		return err
 	}
-	if refusal := k.usable(j, snapshot); refusal != nil {
+	if refusal := k.usable(j, snapshot, start.Resumed); refusal != nil {
 		return refusal
 	}
 	return k.inherit(j, *snapshot, start)

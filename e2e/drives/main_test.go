@@ -38,8 +38,8 @@ func tryCreate(w *harness.World, name string, flags ...string) harness.Result {
 	return w.Run(append([]string{"drive", "create", name, "--size=1MiB", "--json"}, flags...)...)
 }
 
-func list(w *harness.World, flags ...string) []events.Drive {
-	return harness.JSON[[]events.Drive](w.Run(append([]string{"drive", "ls", "--json"}, flags...)...).Exits(0))
+func list(w *harness.World) []events.Drive {
+	return harness.JSON[[]events.Drive](w.Run("drive", "ls", "--json").Exits(0))
 }
 
 func drive(t *testing.T, w *harness.World, name string) events.Drive {
@@ -65,9 +65,9 @@ func succeeds(t *testing.T, w *harness.World, job string, flags ...string) event
 }
 
 // prints runs a job, and returns the output of its step work.
-func prints(t *testing.T, w *harness.World, job string, flags ...string) string {
+func prints(t *testing.T, w *harness.World, job string) string {
 	t.Helper()
-	return output(w, succeeds(t, w, job, flags...).ID, "work")
+	return output(w, succeeds(t, w, job).ID, "work")
 }
 
 func output(w *harness.World, id, step string) string { return w.Run("logs", id, step).OK() }

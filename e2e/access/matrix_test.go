@@ -180,6 +180,7 @@ func TestEveryRouteAsEveryCaller(t *testing.T) {
 	t.Run("a blob is its tenant's alone", func(t *testing.T) { s.checkUploads(t, outsiders["admin"]) })
 	t.Run("an image is its tenant's alone", func(t *testing.T) { s.checkImages(t, callers["admin"], outsiders["admin"]) })
 	t.Run("only an owner or an admin removes what is kept", func(t *testing.T) { s.checkOwners(t, callers["read"]) })
+	t.Run("nobody approves a sandbox that they worked in", s.checkAuthors)
 	t.Run("a refusal quotes only so much", func(t *testing.T) {
 		for _, path := range []string{"/v1/jobs/", "/v1/jobs?state=", "/v1/nothing/"} {
 			a := s.ci.call(t, http.MethodGet, path+strings.Repeat("a", 20<<10), "")

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -28,4 +29,14 @@ func (s *stage) checkOwners(t *testing.T, reader caller) {
 		assert.Equal(t, events.Forbidden, problemIn(t, s.ci.call(t, http.MethodDelete, path, "")).Code, path)
 	}
 	assert.Contains(t, reader.call(t, http.MethodGet, "/v1/snapshots", "").body, theirs.ID)
+}
+
+func (s *stage) checkAuthors(t *testing.T) {
+	const job = "namespace: relay\nagent_compute_contract: {execution_plane: {persistent: true}%s}\nsteps: [{run: %s}]"
+	author := s.holder(t, "payments", "author", events.RoleSubmit, events.RoleReview)
+	require.Equal(t, events.Succeeded, author.run(t, fmt.Sprintf(job, "", "touch work")).State)
+	require.Equal(t, events.Succeeded, s.ci.run(t, fmt.Sprintf(job, "", "touch more")).State)
+	last := s.ci.run(t, fmt.Sprintf(job, ", evidence_plane: {promote_if: [reviewer_approves]}", "ls"))
+	requireRefused(t, author.approve(t, last), events.Forbidden, "cannot approve")
+	require.NoError(t, s.holder(t, "payments", "onlooker", events.RoleReview).approve(t, last))
 }

@@ -55,4 +55,16 @@ func TestADriveAndASnapshotKeepApart(t *testing.T) {
 	ends(t, w, w.Submit(job(mount, "touch /tmp/cache/of-a-failure; false")), events.Failed, events.ReasonStepFailed)
 	assert.Equal(t, "of-the-sandbox\n", prints(t, w, job("", "ls /tmp/cache")))
 	assert.Equal(t, "of-the-drive\n", prints(t, w, reads("d")+step("ls /data")))
+
+	t.Log("a copy keeps what its drive hides, and is not made while the drive is another's")
+	id := succeeds(t, w, job("", "true")).Sandbox.Left.ID
+	holder := w.Submit(writes("d") + "steps: [{wait_for: go}]")
+	w.Await(holder, waitsFor(events.ForSignal))
+	copied := w.Submit(plane("persistent: true, drives: ["+mount+"]") + "sandbox: {key: copy, snapshot: " + id + "}\n" + step("touch /tmp/cache/later"))
+	w.Await(copied, waitsFor(events.ForLock))
+	assert.Empty(t, stored(t, w, "checkpoints/"+copied+"/*"))
+	assert.NotEmpty(t, stored(t, w, "checkpoints/"+holder+"/*"))
+	w.Run("cancel", holder).OK()
+	ends(t, w, copied, events.Succeeded, "")
+	assert.Equal(t, "of-the-sandbox\n", prints(t, w, plane("persistent: true")+"sandbox: {key: copy}\n"+step("ls /tmp/cache")))
 }

@@ -5,6 +5,8 @@ package drives
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -186,4 +188,27 @@ steps:
 
 	outlives(t, w)
 	cachesSetup(t, w)
+	keepsSnapshots(t, w, bucket{server, t, blobs.Bucket})
+}
+
+func keepsSnapshots(t *testing.T, w *harness.World, blobs bucket) {
+	shop(w)
+	job := plane("persistent: true") + "sandbox: {key: k, on_create: [{run: echo made >~/log}]}\n"
+	first := succeeds(t, w, job+"source: {dir: shop}\n"+step("echo one >>~/log"))
+	id := w.Submit(job + openStep)
+	exec(w, id, "echo two >>~/log")
+	w.Run("sandbox", "stop", id).OK()
+	assert.Equal(t, "made\none\ntwo\nmain\n", exec(w, id, "cat ~/log main.c"))
+	w.Run("sandbox", "close", id).OK()
+	assert.Equal(t, "made\none\n", prints(t, w, "sandbox: {snapshot: "+first.Sandbox.Left.ID+"}\n"+step("cat ~/log")))
+
+	const files = "default/kept/snapshots/"
+	assert.NotEmpty(t, slices.Collect(maps.Keys(blobs.under(files))))
+	w.Run("sandbox", "rm", "k").OK()
+	w.Eventually("no snapshot's file is left", func() bool {
+		for range blobs.Client.ListObjectsIter(t.Context(), blobs.name, minio.ListObjectsOptions{Prefix: files, Recursive: true}) {
+			return false
+		}
+		return true
+	})
 }

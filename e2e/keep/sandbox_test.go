@@ -145,6 +145,7 @@ func TestAResumedJobsChecksSeeSetupAndTheDiffAlone(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.Write("contracts/strict.yaml", "agent_compute_contract: {execution_plane: {persistent: true}}\nchecks: [{run: test ! -e deps/made}]")
+	w.Write("contracts/closed.yaml", "agent_compute_contract: {execution_plane: {persistent: true}}\n"+step("echo x >>count; cat count"))
 	w.Configure("contracts: ./contracts")
 	w.Up()
 	w.Repo("shop", harness.Files{".gitignore": "deps/\n", "price": "1\n"})
@@ -161,6 +162,10 @@ checks: [{name: look, run: 'cat price added deps/made deps/setup; test ! -e ~/to
 	w.Sh("shop", "git apply "+e.Dir+"/patch.diff")
 	assert.Equal(t, "A  added\nM  price", w.Sh("shop", "git add -A; git status --short"))
 
+	t.Log("a job that runs no step has the earlier work as its diff, and checks that")
+	idle := succeeds(t, w, shop+"steps: [{sleep: 0s}]\nchecks: [{run: grep 2 price}]")
+	assert.Equal(t, e.File("patch.diff"), w.Evidence(idle.ID).File("patch.diff"))
+
 	t.Log("the same source is taken, and another is not")
 	w.Sh("shop", "git reset -q --hard")
 	assert.Equal(t, "2\n", prints(t, w, shop+source+step("cat price")))
@@ -169,4 +174,9 @@ checks: [{name: look, run: 'cat price added deps/made deps/setup; test ! -e ~/to
 
 	t.Log("a registered contract's checks see nothing that was prepared under other terms")
 	assert.Equal(t, "forged\n", prints(t, w, "contract: strict\nnamespace: shop\n"+step("cat deps/made")))
+
+	t.Log("and one that has its own steps runs them over no files but its own")
+	failsToStart(t, w, events.ReasonSnapshotForbidden, "contract: closed\nnamespace: shop")
+	succeeds(t, w, "contract: closed\nnamespace: own")
+	assert.Equal(t, "x\nx\n", prints(t, w, "contract: closed\nnamespace: own"))
 }

@@ -138,6 +138,8 @@ func TestAPoolStartsItsJobsFromASnapshot(t *testing.T) {
 	w.Run("executors", "drain", poolExecutor(w, "default")).OK()
 	plain := w.Submit(step("test ! -e ~/tool"))
 	w.Await(plain, func(s events.Status) bool { return s.Reason == events.ReasonExecutorsDraining })
+	resumed := w.Await(w.Submit(persistent("key: tools")+step("true")), harness.Final)
+	assert.Equal(t, "warm", resumed.Pool, "a sandbox that exists takes nothing from a pool, and so runs in any of its region")
 	w.Run("executors", "resume", poolExecutor(w, "default")).OK()
 	assert.Equal(t, events.Succeeded, w.Await(plain, harness.Final).State, "a job that either pool could run keeps to the plain one")
 

@@ -86,13 +86,16 @@ func (j Job) Lineage() *events.Lineage {
 	return &l
 }
 
-// startingFrom returns a submission with what a snapshot settles: the source, and the region.
+// startingFrom returns a submission with what a snapshot settles: the source, and where the job runs.
 func startingFrom(start *events.Start, s events.Submission) *events.Submission {
 	if start.Source != nil {
 		s.Job.Source, s.Repository = start.Source, start.Repository
 	}
 	if start.Snapshot != nil {
 		s.Region = cmp.Or(s.Region, start.Snapshot.Region)
+	}
+	if start.Resumed {
+		s.Pools = nil // it takes no pool's snapshot, and those that have none may all lie in another region
 	}
 	return &s
 }

@@ -158,7 +158,11 @@ func (a *assignment) checkpoint(order *work.Order, run *events.Run, failed bool)
 	case !errors.Is(err, sandbox.ErrTooLarge):
 		return fmt.Errorf("store a checkpoint: %w", err)
 	case !failed:
-		run.Failure = failure(events.ReasonOutOfDisk, "what %s wrote cannot be kept within the disk limit of %s: %s", run.Name, a.resources.Disk, a.redactor.String(err.Error()))
+		limit := "the disk limit of " + a.resources.Disk.String()
+		if a.terms.WritesDrives() {
+			limit += " and its drives' sizes"
+		}
+		run.Failure = failure(events.ReasonOutOfDisk, "what %s wrote cannot be kept within %s: %s", run.Name, limit, a.redactor.String(err.Error()))
 	}
 	return nil
 }

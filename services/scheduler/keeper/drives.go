@@ -14,18 +14,14 @@ func (k *Keeper) drives(j job.Job) drive.Registry {
 	return drive.Registry{Bus: k.Bus, Stores: k.Stores, Tenant: j.Tenant}
 }
 
-func (k *Keeper) takeDrives(ctx context.Context, j job.Job, start *events.Start) error {
+func (k *Keeper) claimDrives(ctx context.Context, j job.Job) error {
 	if len(j.Contract().Execution.Drives) == 0 {
 		return nil
 	}
 	waitsFor, err := k.drives(j).Claim(ctx, k.Load, j)
-	switch {
-	case err != nil:
-		return err
-	case waitsFor != "":
+	if err == nil && waitsFor != "" {
 		return held(waitsFor)
 	}
-	start.Drives, err = k.drives(j).Mount(ctx, k.Config, j, patience)
 	return err
 }
 

@@ -20,8 +20,9 @@ import (
 // usable holds a snapshot to the job's region, and to the policy as it is now.
 func (k *Keeper) usable(j job.Job, s *kept.Snapshot, resumed bool) *events.Failure {
 	needs, able := placement.NeedsOf(j.Submission), false
-	for _, pool := range k.Config.AllPools() {
-		able = able || pool.Region == s.Region && needs.AtHomeIn(pool.Region) && len(needs.Lacking(pool.Tags)) == 0
+	for name, pool := range k.Config.AllPools() {
+		suits := len(needs.Lacking(pool.Tags)) == 0 && (resumed || needs.Takes(name, pool.Region))
+		able = able || suits && pool.Region == s.Region && needs.AtHomeIn(pool.Region)
 	}
 	if !able {
 		return failure(events.ReasonSnapshotRegionMismatch, "the snapshot %s belongs to the region %s, and the job %s", s.ID, s.Region, elsewhere(needs))
@@ -30,6 +31,10 @@ func (k *Keeper) usable(j job.Job, s *kept.Snapshot, resumed bool) *events.Failu
 	own, its := cmp.Or(class, ceiling.NoClass), cmp.Or(s.DataClass, ceiling.NoClass)
 	if forAll := its == ceiling.NoClass && !resumed && fromPool(j); own != its && !forAll {
 		return failure(events.ReasonSnapshotForbidden, "the snapshot %s holds data of the class %s, and the job's is %s", s.ID, its, own)
+	}
+	if name := j.Spec().ContractName; resumed && name != s.Contract && k.runsOnlyRegisteredCode(j) {
+		return failure(events.ReasonSnapshotForbidden,
+			"the snapshot %s was not made under the contract %s, whose own steps run over no other job's files: use a new sandbox", s.ID, name)
 	}
 	if j.Spec().Source != nil {
 		return nil // intake has judged it
@@ -42,6 +47,16 @@ func (k *Keeper) usable(j job.Job, s *kept.Snapshot, resumed bool) *events.Failu
 	default:
 		return nil
 	}
+}
+
+// runsOnlyRegisteredCode reports whether the job's contract lets its submitter run nothing. Files that were left under
+// other terms would undo that: they could be the scripts that its steps run. A contract that cannot be read counts as one.
+func (k *Keeper) runsOnlyRegisteredCode(j job.Job) bool {
+	if _, open := j.Spec().OpenStep(); open || j.Spec().ContractName == "" {
+		return false
+	}
+	registered, err := k.Config.Contract(j.Tenant, j.Spec().ContractName)
+	return err != nil || registered.Job == nil || len(registered.Job.Steps) > 0
 }
 
 func elsewhere(n placement.Needs) string {
@@ -75,7 +90,7 @@ func (k *Keeper) inheritLayers(j job.Job, s kept.Snapshot, from blob.Bucket, sta
 	switch {
 	case own != nil && !start.Resumed && fromPool(j):
 		// A pool's snapshot is to its jobs what an image is.
-		start.Setup, err = squash(to, from, slices.Concat(setup, work), outside)
+		start.Setup, err = squash(to, openers(from, slices.Concat(setup, work)), outside)
 		return err
 	case s.Source == nil:
 	case own == nil:
@@ -89,9 +104,9 @@ func (k *Keeper) inheritLayers(j job.Job, s kept.Snapshot, from blob.Bucket, sta
 
 	if !start.Resumed {
 		// Whoever names a snapshot chooses the tools in it, so setup and checks have those. Its workspace is still work.
-		tools, err := squash(to, from, work, outside)
+		tools, err := squash(to, openers(from, work), outside)
 		if err == nil {
-			start.Work, err = squash(to, from, work, func(path string) bool { return !outside(path) })
+			start.Work, err = squash(to, openers(from, work), func(path string) bool { return !outside(path) })
 		}
 		start.Setup = slices.Concat(setup, tools)
 		return cmp.Or(err, share(to, from, setup))
@@ -121,16 +136,19 @@ func share(to, from blob.Bucket, files []events.Blob) error {
 }
 
 // squash stores as one layer, or as none if nothing is left, the part of some layers that keep allows.
-func squash(to, from blob.Bucket, stored []events.Blob, keep func(path string) bool) ([]events.Blob, error) {
-	var layers []layer.Layer
-	for _, b := range stored {
-		layers = append(layers, opener(from, b))
-	}
+func squash(to blob.Bucket, layers []layer.Layer, keep func(path string) bool) ([]events.Blob, error) {
 	squashed, err := to.Write(func(w io.Writer) error { return layer.Squash(w, layers, keep) })
 	if err != nil || squashed.Size == 0 {
 		return nil, err
 	}
 	return []events.Blob{squashed}, nil
+}
+
+func openers(bucket blob.Bucket, stored []events.Blob) (layers []layer.Layer) {
+	for _, b := range stored {
+		layers = append(layers, opener(bucket, b))
+	}
+	return layers
 }
 
 func opener(bucket blob.Bucket, b events.Blob) layer.Layer {

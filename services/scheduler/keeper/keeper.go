@@ -52,10 +52,18 @@ func (k *Keeper) take(ctx context.Context, j job.Job) (*events.Start, error) {
 		return j.Start, k.resumable(ctx, j)
 	}
 	start := &events.Start{}
-	if err := k.findStart(ctx, j, start); err != nil {
-		return nil, err
+	snapshot, err := k.findStart(ctx, j, start)
+	if err == nil {
+		err = k.claimDrives(ctx, j)
 	}
-	return start, k.takeDrives(ctx, j, start)
+	// A job that waits comes here again and again, so no file is copied until it holds everything.
+	if err == nil && snapshot != nil {
+		err = k.inherit(j, *snapshot, start)
+	}
+	if err == nil && len(j.Contract().Execution.Drives) > 0 {
+		start.Drives, err = k.drives(j).Mount(ctx, k.Config, j, patience)
+	}
+	return start, err
 }
 
 // wait has the job say what it waits for, and has the turn come again.

@@ -31,8 +31,10 @@ const (
 // packer turns a job's checkpoints into the files of a snapshot.
 type packer struct {
 	to, from blob.Bucket
-	// mounts are the drives' folders, which are no part of a snapshot.
+	// mounts are the drives' folders. What the job's own checkpoints have there is no part of a snapshot, and what
+	// it inherited there was only hidden.
 	mounts  []string
+	own     []events.Blob
 	scanner *redact.Redactor
 	// known are files that need no second look.
 	known []kept.File
@@ -43,7 +45,13 @@ type packer struct {
 // layers stores a list, with its end squashed if it is too long.
 func (p *packer) layers(list []events.Blob) (files []kept.File, err error) {
 	if n := p.unsquashed(list); n < len(list) {
-		rest, err := squash(p.from, p.from, list[n:], p.ours)
+		end := openers(p.from, list[n:])
+		for i, b := range list[n:] {
+			if drives := p.drivesIn(b); len(drives) > 0 {
+				end[i] = end[i].Filter(func(e *layer.Entry) bool { return !layer.WithinAny(e.Path, drives) })
+			}
+		}
+		rest, err := squash(p.from, end, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +93,13 @@ func (p *packer) find(digest string) int {
 	return slices.IndexFunc(p.known, func(f kept.File) bool { return f.Digest == digest || f.From == digest })
 }
 
-func (p *packer) ours(path string) bool { return !layer.WithinAny(path, p.mounts) }
+// drivesIn returns the folders that are to be left out of a layer.
+func (p *packer) drivesIn(b events.Blob) []string {
+	if slices.Contains(p.own, b) {
+		return p.mounts
+	}
+	return nil
+}
 
 // reuse returns a file that the last snapshot has too, once it is sure to be in the store.
 func (p *packer) reuse(from blob.Bucket, digest string) (kept.File, bool, error) {
@@ -106,9 +120,9 @@ func (p *packer) layer(b events.Blob) (kept.File, error) {
 	if f, found, err := p.reuse(p.from, b.Digest); found {
 		return f, err
 	}
-	f, marked := kept.File{Blob: b}, false
+	f, marked, drives := kept.File{Blob: b}, false, p.drivesIn(b)
 	err := opener(p.from, b).Walk(func(e layer.Entry, content io.Reader) (err error) {
-		if !p.ours(e.Path) {
+		if layer.WithinAny(e.Path, drives) {
 			marked = true
 			return nil
 		}
@@ -125,7 +139,7 @@ func (p *packer) layer(b events.Blob) (kept.File, error) {
 	f.Blob, err = p.from.Write(func(w io.Writer) error {
 		out := layer.NewWriter(w)
 		err := opener(p.from, b).Walk(func(e layer.Entry, content io.Reader) error {
-			if !p.ours(e.Path) {
+			if layer.WithinAny(e.Path, drives) {
 				return nil
 			}
 			return out.Add(erase(e), jobmark.Erase(content))

@@ -90,7 +90,8 @@ func (k *Keeper) snapshot(j job.Job, sandbox kept.Sandbox) (*kept.Snapshot, erro
 	parent := cmp.Or(sandbox.Find(sandbox.Head), &kept.Snapshot{})
 	p := &packer{
 		to: kept.SnapshotFiles(k.Stores.Blobs(at.Blobs), j.Tenant), from: k.Stores.Checkpoints(j.Ref, at),
-		mounts: j.Contract().Execution.DrivePaths(), scanner: redact.New(nil, k.Config.Patterns()), known: parent.Files(), last: j.Saving == events.SaveLeave,
+		mounts: j.Contract().Execution.DrivePaths(), own: slices.Concat(j.Checkpoints(events.StageSetup), j.Checkpoints(events.StageStep)),
+		scanner: redact.New(nil, k.Config.Patterns()), known: parent.Files(), last: j.Saving == events.SaveLeave,
 	}
 	if parent.Job != j.ID {
 		// Another job's checkpoint may have had other drives in it.

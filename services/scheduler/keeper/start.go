@@ -14,19 +14,19 @@ func failure(reason events.Reason, format string, args ...any) *events.Failure {
 	return &events.Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// findStart takes the job's persistent sandbox, and gives the job the snapshot that it starts from.
-func (k *Keeper) findStart(ctx context.Context, j job.Job, start *events.Start) error {
+// findStart takes the job's persistent sandbox, and returns the snapshot that the job starts from, if there is one.
+func (k *Keeper) findStart(ctx context.Context, j job.Job, start *events.Start) (*kept.Snapshot, error) {
 	snapshot, err := k.lock(ctx, j, start)
 	if start.Resumed = snapshot != nil; err == nil && snapshot == nil {
 		snapshot, err = k.named(ctx, j)
 	}
 	if err != nil || snapshot == nil {
-		return err
+		return nil, err
 	}
 	if refusal := k.usable(j, snapshot, start.Resumed); refusal != nil {
-		return refusal
+		return nil, refusal
 	}
-	return k.inherit(j, *snapshot, start)
+	return snapshot, nil
 }
 
 // lock makes the job the one writer of its sandbox, and returns the snapshot from which that resumes.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -44,6 +45,8 @@ func (d *decision) acquired(a *work.Acquired) {
 	case a.Start != nil:
 		if d.Start == nil {
 			d.entry.Start = a.Start
+			// The work of earlier jobs is in the diff, even if no step of this one adds to it.
+			d.Uncollected = len(a.Start.Work) > 0 && !slices.ContainsFunc(d.Spec().Steps, contract.Step.Sandboxed)
 		}
 		d.record("acquired")
 		d.advance()

@@ -182,6 +182,7 @@ func TestWorkOutlivesItsExecutorAndItsIntake(t *testing.T) {
 	running := w.Launch(b.command("exec", doomed...))
 	running.Await("ready")
 	servers["executor"].Restart()
+	assert.Equal(t, "early\n", b.sh("echo early").OK(), "a command that comes before the loss is known waits for the next sandbox")
 	assert.Contains(t, running.Wait().Exits(125).Stderr, "it is not run again")
 
 	b.do("exec", doomed...).Exits(125)

@@ -56,7 +56,7 @@ func (s *Service) exec(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	command, err := s.sendCommand(r, events.Command{Exec: &exec})
+	command, err := s.sendCommand(r, events.Command{Exec: &exec}, follow && !sync)
 	switch {
 	case err != nil:
 		return err
@@ -67,8 +67,9 @@ func (s *Service) exec(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-// sendCommand returns once a command is logged. On its usual way it reads no log: the verdict has all that is needed.
-func (s *Service) sendCommand(r *http.Request, command events.Command) (*commandReader, error) {
+// sendCommand returns once a command is logged. For a caller in a hurry it reads no log, since the verdict has all
+// that is needed, and does not first look whether the executor is there.
+func (s *Service) sendCommand(r *http.Request, command events.Command, hurry bool) (*commandReader, error) {
 	request, err := newRequest(r)
 	if err != nil {
 		return nil, err
@@ -84,6 +85,11 @@ func (s *Service) sendCommand(r *http.Request, command events.Command) (*command
 			err = s.checkGrants(j, request)
 		}
 		if err != nil {
+			return nil, err
+		}
+	}
+	if !hurry {
+		if err := s.awaitExecutor(r.Context(), ref); err != nil {
 			return nil, err
 		}
 	}

@@ -56,7 +56,7 @@ func (s *Service) writeFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	command, err := s.sendCommand(r, write)
+	command, err := s.sendCommand(r, write, false)
 	if err == nil {
 		err = command.awaitMoved(r.Context(), sync)
 	}
@@ -76,7 +76,7 @@ func (s *Service) readFile(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	path := r.URL.Query().Get("path")
-	command, err := s.sendCommand(r, events.Command{Read: &events.FileRead{Path: path, Archive: archive}})
+	command, err := s.sendCommand(r, events.Command{Read: &events.FileRead{Path: path, Archive: archive}}, false)
 	if err == nil {
 		err = command.awaitMoved(r.Context(), false)
 	}

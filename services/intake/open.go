@@ -11,6 +11,9 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+// silencePatience outlasts a lease, even on a NATS cluster.
+const silencePatience = 30 * time.Second
+
 func (s *Service) openRoutes() []Route {
 	return []Route{
 		{
@@ -74,4 +77,20 @@ func (s *Service) poll(ctx context.Context, ref events.Ref, see func(job.Job) (d
 			return ctx.Err()
 		}
 	}
+}
+
+// awaitExecutor holds a command back while the executor that has the job is silent. Logged in that time, the command
+// would be lost with it, since nobody could say that it had not begun. After the loss it goes to the next sandbox.
+func (s *Service) awaitExecutor(ctx context.Context, ref events.Ref) error {
+	giveUp := time.Now().Add(silencePatience)
+	return s.poll(ctx, ref, func(j job.Job) (bool, error) {
+		if !j.Live() || j.Closed() {
+			return true, nil
+		}
+		_, unreached := callExecutor[work.Settled](ctx, s.bus, work.SettleSubject(j.Assignment.Executor), work.Settle{Job: ref})
+		if unreached != nil && time.Now().After(giveUp) {
+			return true, events.Refuse(events.Unavailable, "the executor of the job %s does not answer, so the command was not sent", ref.ID)
+		}
+		return unreached == nil, nil
+	})
 }

@@ -93,6 +93,9 @@ func copyIn(ctx context.Context, api *client.Client, id, from, to string) (strin
 }
 
 func copyStdin(ctx context.Context, api *client.Client, id, to string) error {
+	if strings.HasSuffix(to, "/") {
+		return invalid("stdin has no name to take in the folder %s: name the file", to)
+	}
 	// It is held whole, so that it can be sent again.
 	const most = contract.GiB
 	content, err := io.ReadAll(io.LimitReader(os.Stdin, int64(most)+1))
@@ -112,7 +115,7 @@ func isFolder(ctx context.Context, api *client.Client, id, p string) (bool, erro
 		return true, nil
 	}
 	probe := events.Exec{Run: contract.Command{Shell: `test -d "$TO"`}, Env: map[string]string{"TO": p}, Cwd: "/workspace"}
-	status, err := api.Exec(ctx, id, "", probe, client.Streams{})
+	status, err := api.Exec(ctx, id, "", probe, client.Streams{Sync: true})
 	if err == nil && status.End != nil && status.End.Failure != nil {
 		err = events.Refuse(events.Conflict, "%s", status.End.Failure.Message)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/pkg/receipt"
 )
 
 func TestCopying(t *testing.T) {
@@ -27,6 +28,7 @@ func TestCopying(t *testing.T) {
 		cp("src", to).OK()
 		assert.Equal(t, want, b.sh(listing, "--cwd", lands).OK(), to)
 	}
+	assert.Contains(t, cp("-", "@folder/").Exits(2).Stderr, "name the file")
 	cp("src/.", "@there").OK()
 	assert.Equal(t, "hello\n", b.sh("test there/run -nt there/old && there/run").OK(), "a copy is new, and keeps its mode")
 	cp("src/run", "@/tmp").OK()
@@ -61,4 +63,17 @@ func TestCopying(t *testing.T) {
 		cp(refused[0], refused[1]).Exits(2)
 	}
 	assert.NoFileExists(t, b.Path("x"))
+}
+
+func TestAChangeThatCannotBeSavedIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	w := up(t)
+	w.Write("job.yaml", "agent_compute_contract: {execution_plane: {resources: {disk: 64MiB}}}\nsteps: [{open: true}]")
+	b := open(w, "job.yaml")
+	b.sh("echo kept >file").OK()
+	assert.Contains(t, b.sh("echo undone >file; truncate -s 1G sparse").Exits(125).Stderr, "is undone")
+	assert.Equal(t, events.ReasonOutOfDisk, w.Await(b.id, harness.Final).Reason)
+	e := w.Evidence(b.id)
+	assert.Contains(t, e.File(receipt.PatchFile), "+kept\n")
+	assert.Contains(t, e.Risks(), "commands_rolled_back")
 }

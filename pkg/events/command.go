@@ -154,7 +154,7 @@ type CommandStatus struct {
 	// State is Pending, Running, Succeeded, Failed, TimedOut, Cancelled, Skipped or Lost.
 	State State       `json:"state"`
 	End   *CommandEnd `json:"end,omitempty"`
-	// Saved says that a checkpoint holds what the command changed, and RolledBack that its executor was lost first.
+	// Saved says that a checkpoint holds what the command changed, and RolledBack that its sandbox was lost first.
 	Saved      bool `json:"saved,omitempty"`
 	RolledBack bool `json:"rolled_back,omitempty"`
 }

@@ -37,7 +37,7 @@ func (l *riskList) ofSent(j job.Job) {
 	}
 	some("commands_lost", "commands were lost with their executor, and may have run in whole or in part",
 		func(c events.CommandStatus) bool { return c.State == events.Lost })
-	some("commands_rolled_back", "commands ran, but what they changed was lost with their executor",
+	some("commands_rolled_back", "commands ran, but what they changed was lost before a checkpoint held it",
 		func(c events.CommandStatus) bool { return c.RolledBack })
 	some("output_cut", "commands printed more than log_size, and the rest is not kept",
 		func(c events.CommandStatus) bool { return c.End.Stdout.Cut+c.End.Stderr.Cut > 0 })

@@ -165,6 +165,9 @@ func (d *decision) stopped(run events.Run) {
 	d.Opening.Stopped = cmp.Or(run.Stopped, events.ReasonStopped)
 	if run.Failure != nil {
 		d.end(run.Failure.Reason, "%s", run.Failure.Message)
+		if run.Failure.Reason == events.ReasonOutOfDisk {
+			d.activity().RolledBack = true // no checkpoint could hold the last changes
+		}
 	}
 	d.entry.Run = &run
 	if d.Closed() {

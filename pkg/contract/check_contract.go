@@ -119,7 +119,11 @@ func (c *checker) filesystem(f *Filesystem) {
 		}
 	})
 	c.guestPaths(at+"read", f.Read, func(field, p string) {
-		if p != Workspace && p != "/tmp" && !underAny(p, imageFolders) && !underAny(p, f.withDefaults().Write) {
+		switch {
+		case p == Workspace || p == "/tmp" || underAny(p, imageFolders) || underAny(p, f.withDefaults().Write):
+		case underAny(p, []string{Workspace, "/tmp"}):
+			c.report(field, quote(p)+" is part of a folder that can only be shown whole", "name /workspace or /tmp, or list the path under write")
+		default:
 			c.report(field, quote(p)+" is not a path that the sandbox has, and no path of the host is ever shown",
 				"name /workspace, /tmp, a path under write or a system folder such as /usr, and bring data in under source or files")
 		}

@@ -174,6 +174,7 @@ func TestParseRefusesContractFields(t *testing.T) {
 		{inExecution("filesystem: {write: ['/workspace/**']}"), "write[0]", "is a glob"},
 		{inExecution("filesystem: {read: [/home]}"), "read[0]", "no path of the host"},
 		{inExecution("filesystem: {read: [/usrdata]}"), "read[0]", "no path of the host"},
+		{inExecution("filesystem: {read: [/workspace/docs], write: [/tmp]}"), "read[0]", "only be shown whole"},
 		{inNetwork("allow: ['']"), "allow[0]", "is empty"},
 		{inNetwork("allow: ['https://a.test/v1']"), "allow[0]", `write "a.test"`},
 		{inNetwork("allow: [10.0.0.0/23]"), "allow[0]", "broad_cidr_access"},

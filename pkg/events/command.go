@@ -105,9 +105,14 @@ func (c Command) Check() *Error {
 }
 
 func checkPath(p string) *Error {
-	const longest = 4096
+	const longest, longestName = 4096, 255
 	if p == "" || len(p) > longest || strings.Contains(p, "\x00") || !utf8.ValidString(p) || path.Clean(p) == "/" {
 		return Refuse(Invalid, "the path must name a file or a folder other than /, in at most %d bytes of UTF-8", longest)
+	}
+	for name := range strings.SplitSeq(p, "/") {
+		if len(name) > longestName {
+			return Refuse(Invalid, "no name in the path may be longer than %d bytes", longestName)
+		}
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/dashboard"
 	"github.com/triplane-run/triplane/services/intake/finder"
 	"github.com/triplane-run/triplane/services/intake/rates"
 	"github.com/triplane-run/triplane/services/intake/sso"
@@ -60,6 +61,8 @@ func New(b *bus.Bus, o Options) *Service {
 	for _, route := range append(s.routes(), Route{Pattern: "/", Need: Read, serve: s.noRoute}) {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
+	s.mux.HandleFunc("GET "+dashboard.Path, dashboard.Serve)
+	s.mux.Handle("GET /{$}", http.RedirectHandler(dashboard.Path, http.StatusFound))
 	return s
 }
 

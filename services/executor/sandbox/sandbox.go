@@ -43,6 +43,8 @@ type Driver interface {
 type Spec struct {
 	// Name is unique among the driver's boxes, and is made of letters, digits and hyphens.
 	Name string
+	// Owner is zero for a box of no job. A remote driver marks the box with it, for cleanup to find.
+	Owner Owner
 	// Image is nil for the host image.
 	Image *Image
 	// Commands, if there are any, are the only programs that may start: names on the image's PATH, and

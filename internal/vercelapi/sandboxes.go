@@ -1,0 +1,171 @@
+package vercelapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+)
+
+func (c *Client) byName(method, name string) request {
+	return request{method: method, path: "/v2/sandboxes/" + url.PathEscape(name), query: url.Values{"projectId": {c.account.Project.Value}}}
+}
+
+// Create makes a sandbox and boots it. After a try whose outcome is unknown, it takes a sandbox with the same name
+// and tags for its own. Any other of that name gives ErrNameTaken. After an error the sandbox may exist: Delete it.
+func (c *Client) Create(ctx context.Context, spec CreateRequest) (Instance, error) {
+	if spec.Name == "" {
+		return Instance{}, fmt.Errorf("%w: a sandbox needs a name", ErrInvalid)
+	}
+	spec.FailoverRegions = append([]string{}, spec.FailoverRegions...) // left out, the project's default would apply
+	path := "/v3/sandboxes"
+	if spec.Runtime != "" {
+		path = "/v2/sandboxes"
+	}
+	r := post(path, struct {
+		Project string `json:"projectId"`
+		CreateRequest
+	}{c.account.Project.Value, spec})
+	r.secrets = spec.NetworkPolicy.secrets()
+
+	find := func(doubt bool) (Instance, error) {
+		found, err := c.Get(ctx, spec.Name)
+		if err == nil && (!doubt || !maps.Equal(found.Sandbox.Tags, spec.Tags)) {
+			return Instance{}, fmt.Errorf("the Vercel sandbox %s: %w", spec.Name, ErrNameTaken)
+		}
+		return found, err
+	}
+	return retry(ctx, c, func(doubt bool) (Instance, error) {
+		if doubt {
+			if found, err := find(doubt); !errors.Is(err, ErrNotFound) {
+				return found, err
+			}
+		}
+		made, err := once[Instance](ctx, c, r)
+		if errors.Is(err, ErrInvalid) { // a name that is taken has no code of its own
+			if found, err := find(doubt); !errors.Is(err, ErrNotFound) {
+				return found, err
+			}
+		}
+		return made, err
+	})
+}
+
+// Get boots nothing.
+func (c *Client) Get(ctx context.Context, name string) (Instance, error) {
+	r := c.byName(http.MethodGet, name)
+	r.query.Set("resume", "false")
+	return call[Instance](ctx, c, r)
+}
+
+// Resume boots a sandbox that has stopped, with the settings that it had, its network policy too. If an answer
+// was lost on the way, Resumed is set even though the VM may have been running before.
+func (c *Client) Resume(ctx context.Context, name string) (Instance, error) {
+	r := c.byName(http.MethodGet, name)
+	r.query.Set("resume", "true")
+	return retry(ctx, c, func(doubt bool) (Instance, error) {
+		found, err := once[Instance](ctx, c, r)
+		found.Resumed = found.Resumed || doubt
+		if errors.Is(err, ErrStopped) {
+			err = lost{err} // the last VM is still on its way down
+		}
+		return found, err
+	})
+}
+
+// Update changes a sandbox's record. A running VM's policy and deadline are changed through its VM.
+func (c *Client) Update(ctx context.Context, name string, change UpdateRequest) (Sandbox, error) {
+	r := c.byName(http.MethodPatch, name)
+	r.body = post("", change).body
+	if change.NetworkPolicy != nil {
+		r.secrets = change.NetworkPolicy.secrets()
+	}
+	reply, err := call[Instance](ctx, c, r)
+	return reply.Sandbox, err
+}
+
+// Delete stops a sandbox and removes it, with those of its snapshots that nothing else uses. It succeeds for one
+// that is not there.
+func (c *Client) Delete(ctx context.Context, name string) error {
+	r := c.byName(http.MethodDelete, name)
+	r.query.Set("deleteOrphanSnapshots", "true")
+	_, err := retry(ctx, c, func(bool) (struct{}, error) {
+		reply, err := once[struct{}](ctx, c, r)
+		if errors.Is(err, ErrStopped) {
+			err = lost{err} // its VM is on its way down
+		}
+		return reply, err
+	})
+	return unless(err, ErrNotFound)
+}
+
+func unless(err error, harmless ...error) error {
+	if slices.ContainsFunc(harmless, func(kind error) bool { return errors.Is(err, kind) }) {
+		return nil
+	}
+	return err
+}
+
+// Filter narrows a list of sandboxes. Tag is written key:value.
+type Filter struct{ NamePrefix, Tag string }
+
+// Sandboxes lists the project's.
+func (c *Client) Sandboxes(ctx context.Context, f Filter) ([]Sandbox, error) {
+	query := url.Values{"project": {c.account.Project.Value}}
+	if f.NamePrefix != "" {
+		query["namePrefix"], query["sortBy"] = []string{f.NamePrefix}, []string{"name"}
+	}
+	if f.Tag != "" {
+		query.Set("tags", f.Tag)
+	}
+	return list(ctx, c, "/v2/sandboxes", query, func(p page) []Sandbox { return p.Sandboxes })
+}
+
+// Sessions lists the VMs that a sandbox has had, the newest first.
+func (c *Client) Sessions(ctx context.Context, name string) ([]Session, error) {
+	query := url.Values{"project": {c.account.Project.Value}, "name": {name}}
+	return list(ctx, c, "/v2/sandboxes/sessions", query, func(p page) []Session { return p.Sessions })
+}
+
+// Check asks, once and at no cost, whether the token may use the project's sandboxes.
+func (c *Client) Check(ctx context.Context) error {
+	_, err := once[page](ctx, c, get("/v2/sandboxes", url.Values{"project": {c.account.Project.Value}, "limit": {"1"}}))
+	if errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("%w. %s", err, c.account.advice())
+	}
+	return err
+}
+
+type page struct {
+	Sandboxes  []Sandbox  `json:"sandboxes"`
+	Sessions   []Session  `json:"sessions"`
+	Snapshots  []Snapshot `json:"snapshots"`
+	Drives     []Drive    `json:"drives"`
+	Pagination struct {
+		Next string `json:"next"`
+	} `json:"pagination"`
+}
+
+// list reads every page before it returns, so that a caller who deletes as it goes moves no cursor.
+func list[T any](ctx context.Context, c *Client, path string, query url.Values, items func(page) []T) (all []T, err error) {
+	query.Set("limit", "50")
+	for seen := map[string]bool{}; ; {
+		p, err := call[page](ctx, c, get(path, query))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items(p)...)
+		switch next := p.Pagination.Next; {
+		case next == "":
+			return all, nil
+		case seen[next]:
+			return nil, fmt.Errorf("the pages of Vercel's %s go round in a circle", path)
+		default:
+			seen[next] = true
+			query.Set("cursor", next)
+		}
+	}
+}

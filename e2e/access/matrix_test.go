@@ -54,6 +54,7 @@ var rows = map[string]row{
 	"GET /v1/jobs/{id}/watch":                {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/events":               {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/logs/{step}/{stream}": {who: readers, target: (*stage).finished},
+	"GET /v1/jobs/{id}/summary":              {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/evidence":             {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/evidence/{file}":      {who: readers, target: (*stage).finished},
 

@@ -94,6 +94,8 @@ type Run struct {
 	// Grants names the credentials that the gateway could use for the job.
 	Grants []string `json:"grants,omitempty"`
 
+	// Plan is absent from the evidence of early releases, which have it only in events.jsonl.
+	Plan *Plan `json:"plan,omitempty"`
 	// Actions says where each action that the job may call writes.
 	Actions map[string]events.ActionTerms `json:"actions,omitempty"`
 
@@ -120,6 +122,21 @@ type Run struct {
 
 // Type is RunType.
 func (Run) Type() string { return RunType }
+
+// Plan is what the job file asks for beside its contract and its inputs, whether or not the job got that far.
+type Plan struct {
+	Setup   []contract.Step   `json:"setup,omitempty"`
+	Steps   []contract.Step   `json:"steps"`
+	Checks  []contract.Step   `json:"checks,omitempty"`
+	Scope   *contract.Scope   `json:"scope,omitempty"`
+	Promote *contract.Promote `json:"promote,omitempty"`
+	Timeout contract.Duration `json:"timeout,omitempty"`
+}
+
+// PlanOf returns a job file's plan.
+func PlanOf(job contract.Job) *Plan {
+	return &Plan{Setup: job.Setup, Steps: job.Steps, Checks: job.Checks, Scope: job.Scope, Promote: job.Promote, Timeout: job.Timeout}
+}
 
 // Inputs is the manifest of all that went into a job. It is also the file inputs.json.
 type Inputs struct {

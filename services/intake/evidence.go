@@ -27,7 +27,7 @@ func (s *Service) evidenceRoutes() []Route {
 		},
 		{Pattern: "GET /v1/jobs/{id}/evidence", Need: Read, Summary: "Get a job's evidence bundle", Answer: Content{Media: "application/x-tar"}, serve: s.bundle},
 		{Pattern: "GET /v1/jobs/{id}/evidence/{file...}", Need: Read, Summary: "Get one file of the bundle", Answer: octets, serve: s.file},
-	}, s.holdRoutes()...)
+	}, slices.Concat(s.summaryRoutes(), s.holdRoutes())...)
 }
 
 func (s *Service) key(w http.ResponseWriter, r *http.Request) error {
@@ -101,7 +101,11 @@ func (s *Service) sealed(r *http.Request) (*sealed, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &sealed{archive: d.Job(j.Ref), files: map[string]string{}}
+	return s.sealedIn(d, j, r)
+}
+
+func (s *Service) sealedIn(d *stores.Destination, j job.Job, r *http.Request) (b *sealed, err error) {
+	b = &sealed{archive: d.Job(j.Ref), files: map[string]string{}}
 	switch {
 	case !j.Exists() || j.Receipt != nil:
 		if b.receipt, err = receiptOf(d, j); blob.Lost(err) {

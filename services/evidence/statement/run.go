@@ -34,7 +34,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants, Actions: j.Submission.Actions,
 		Open: open(j), Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
-		Sandbox:    j.Lineage(),
+		Sandbox: j.Lineage(), Plan: receipt.PlanOf(*spec),
 		Blocked:    append([]events.Blocked{}, status.Blocked...),
 		Conditions: conditions(j), Risks: risks(j, found), Missing: missing(j, found),
 	}

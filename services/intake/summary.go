@@ -1,0 +1,69 @@
+package intake
+
+import (
+	"io/fs"
+	"net/http"
+
+	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/redact"
+	"github.com/triplane-run/triplane/internal/scrub"
+	"github.com/triplane-run/triplane/pkg/receipt"
+	"github.com/triplane-run/triplane/pkg/summary"
+)
+
+func (s *Service) summaryRoutes() []Route {
+	return []Route{
+		{
+			Pattern: "GET /v1/jobs/{id}/summary", Need: Read, Summary: "Get what a reviewer reads of a job: its latest evidence, summed up",
+			Answer: JSON[summary.Summary](), serve: s.summary,
+		},
+	}
+}
+
+func (s *Service) summary(w http.ResponseWriter, r *http.Request) error {
+	summed, err := s.summarise(r)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, summed)
+}
+
+// summarise reads the log once, so that all of the summary is of the one seal whose digest it gives.
+func (s *Service) summarise(r *http.Request) (*summary.Summary, error) {
+	d, j, err := s.locate(r)
+	if err != nil {
+		return nil, err
+	}
+	source := summary.Source{Job: j.Ref}
+	if j.Exists() && j.Receipt == nil {
+		// The log is redacted as the receipt will have it, or a job would differ from its own bundle.
+		source.Log, source.Cost = scrub.Log(j, redact.New(nil, s.Config.Patterns())).Log, j.Status().Cost
+		if j.Seal == nil {
+			return summary.Of(source)
+		}
+	}
+	b, err := s.sealedIn(d, j, r)
+	if err != nil {
+		return nil, err
+	}
+	if source.Keys, err = d.Keys(); err != nil {
+		return nil, err
+	}
+	source.Read = b.read
+	return summary.Of(source)
+}
+
+// read takes a damaged file for a missing one.
+func (b *sealed) read(name string) ([]byte, error) {
+	if name == receipt.ReceiptFile && b.receipt != nil {
+		return b.receipt, nil
+	}
+	if b.files[name] == "" {
+		return nil, fs.ErrNotExist
+	}
+	text, err := b.archive.Read(b.files[name])
+	if blob.Lost(err) {
+		return nil, fs.ErrNotExist
+	}
+	return text, err
+}

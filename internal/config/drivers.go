@@ -7,6 +7,8 @@ const (
 	NativeDriver  = "native"
 	GVisorDriver  = "gvisor"
 	MicroVMDriver = "microvm"
+	// VercelDriver is never found on a machine: only a pool that names it has it.
+	VercelDriver = "vercel"
 )
 
 // DriverNames lists the drivers, weakest class first.

@@ -26,6 +26,8 @@ type Profile struct {
 	// Gaps maps each resource that cannot be capped here (cpu, memory, processes, disk) to the reason
 	// and the remedy.
 	Gaps map[string]string `json:"gaps,omitempty"`
+	// Machines is set by a driver that gives whole machines, and caps nothing within them.
+	Machines Machines `json:"machines,omitzero"`
 	events.Capabilities
 }
 
@@ -46,6 +48,9 @@ func (p Profile) Envelope(asked contract.Resources) (contract.Resources, []strin
 	r := contract.Resources{
 		CPU: limit(asked.CPU, usual.CPU, most.CPU), Memory: limit(asked.Memory, usual.Memory, most.Memory),
 		Disk: limit(asked.Disk, usual.Disk, most.Disk), Processes: limit(asked.Processes, usual.Processes, most.Processes),
+	}
+	if p.Machines != (Machines{}) {
+		r.CPU, r.Memory = p.Machines.nearest(asked)
 	}
 	lift := map[string]func(){
 		"cpu": func() { r.CPU = 0 }, "memory": func() { r.Memory = 0 }, "disk": func() { r.Disk = 0 }, "processes": func() { r.Processes = 0 },

@@ -62,6 +62,7 @@ func (p Profile) Unenforceable(t Terms, region string) contract.Problems {
 	capped(&j, "memory", t.Resources.Memory, p.Largest.Memory)
 	capped(&j, "disk", t.Resources.Disk, p.Largest.Disk)
 	capped(&j, "processes", t.Resources.Processes, p.Largest.Processes)
+	j.machine(t)
 	j.writable(t)
 	slices.SortStableFunc(j.problems, func(a, b contract.Problem) int { return strings.Compare(a.Field, b.Field) })
 	return j.problems

@@ -21,6 +21,9 @@ type Terms struct {
 	NetworkModes []events.NetworkMode `json:"network_modes,omitempty"`
 	// Platforms are those of an OCI image, once intake has fixed it.
 	Platforms []string `json:"platforms,omitempty"`
+
+	// anyAmount says that Resources tells only which are capped.
+	anyAmount bool
 }
 
 // TermsOf returns a job's terms.
@@ -79,7 +82,7 @@ func (t Terms) shared() Terms {
 	// It is kept that a resource is capped, and not at what.
 	asked := t.Resources
 	t.Resources = contract.Resources{CPU: anyOf(asked.CPU) / 1000, Memory: anyOf(asked.Memory), Disk: anyOf(asked.Disk), Processes: anyOf(asked.Processes)}
-	t.SessionTimeoutSeconds, t.Filesystem = 0, contract.Filesystem{}
+	t.SessionTimeoutSeconds, t.Filesystem, t.anyAmount = 0, contract.Filesystem{}, true
 	if len(t.Platforms) > 0 {
 		t.Platforms = append(only(driverPlatforms, t.runsOn), "other") // so that the list does not become empty, which is any
 	}

@@ -45,6 +45,8 @@ type Spec struct {
 	Name string
 	// Owner is zero for a box of no job. A remote driver marks the box with it, for cleanup to find.
 	Owner Owner
+	// Regions, if there are any, are the only ones in which the box may run.
+	Regions []string
 	// Image is nil for the host image.
 	Image *Image
 	// Commands, if there are any, are the only programs that may start: names on the image's PATH, and

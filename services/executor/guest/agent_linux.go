@@ -147,7 +147,7 @@ func (a *agent) changes(ctx context.Context, out io.Writer, req changesRequest) 
 	}
 	top, err := a.Store.Top()
 	if err == nil {
-		a.keepLast, err = a.Store.Changes(ctx, out, changeable(a.Views, req.Under, top), a.crowd.live())
+		a.keepLast, err = a.Store.Changes(ctx, out, Changeable(a.Views, req.Under, top), a.crowd.live())
 	}
 	return err
 }

@@ -27,9 +27,9 @@ func Overlaid(views []View, p string) (overlaid bool) {
 	return overlaid
 }
 
-// changeable returns the paths whose changes count: those that are writable, and under one of the
+// Changeable returns the paths whose changes count: those that are writable, and under one of the
 // given folders if there are any. top lists what the root holds or held.
-func changeable(views []View, under, top []string) []string {
+func Changeable(views []View, under, top []string) []string {
 	if len(under) == 0 {
 		under = []string{"/"}
 	}

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/layer"
@@ -51,7 +50,7 @@ func (d *driver) Profile() fleet.Profile { return d.profile }
 func (d *driver) Sweep(ctx context.Context) error { return d.journal.sweepAll(ctx, d.holds) }
 
 func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
-	if err := errors.Join(ctx.Err(), d.check(spec)); err != nil {
+	if err := errors.Join(ctx.Err(), spec.Check(d.profile)); err != nil {
 		return nil, err
 	}
 	image, err := d.root(ctx, spec.Image)
@@ -96,7 +95,7 @@ func (d *driver) configure(spec sandbox.Spec, image root) (jail.Config, error) {
 		return jail.Config{}, err
 	}
 	if slices.ContainsFunc(views, func(v guest.View) bool { return v.Overlay }) {
-		if err := d.needs(events.FeatureWritableImage); err != nil {
+		if err := sandbox.Needs(d.profile, events.FeatureWritableImage); err != nil {
 			return jail.Config{}, err
 		}
 	}
@@ -110,36 +109,4 @@ func (d *driver) configure(spec sandbox.Spec, image root) (jail.Config, error) {
 		}
 	}
 	return jail.Config{Guest: g, Image: image.Image, LeaveRoot: d.identity.leavesRoot, Gateway: spec.Gateway != nil}, nil
-}
-
-func (d *driver) needs(feature events.Feature) error {
-	if d.profile.Has(feature) {
-		return nil
-	}
-	return fmt.Errorf("%s %w on the %s driver: %s", feature, sandbox.ErrUnenforceable, d.profile.Driver, d.profile.Missing[feature])
-}
-
-func (d *driver) check(spec sandbox.Spec) error {
-	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
-	if spec.Name == "" || len(spec.Name) > 200 || strings.Trim(spec.Name, alphabet) != "" {
-		return fmt.Errorf("the sandbox name %q must be 1 to 200 letters, digits and hyphens", spec.Name)
-	}
-	if spec.HeldUntil == nil {
-		return errors.New("a sandbox needs a lease")
-	}
-	r := spec.Resources
-	for resource, set := range map[string]bool{"cpu": r.CPU > 0, "memory": r.Memory > 0, "processes": r.Processes > 0, "disk": r.Disk > 0} {
-		switch reason, gap := d.profile.Gaps[resource]; {
-		case set && gap:
-			return fmt.Errorf("cannot limit %s: %s", resource, reason)
-		case !set && !gap:
-			return fmt.Errorf("a sandbox needs a limit on %s", resource)
-		}
-	}
-	for feature, used := range map[events.Feature]bool{events.FeatureCommands: len(spec.Commands) > 0, events.FeatureOCIImages: spec.Image != nil} {
-		if err := d.needs(feature); used && err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -62,7 +62,7 @@ func (b *box) start(ctx context.Context, spec sandbox.Spec, plan *shell.Plan, re
 		Provider: "vercel", Sandbox: b.name, VM: b.vm.ID, Region: made.Session.Region, Image: cmp.Or(made.Sandbox.Image, o.Runtime), Snapshot: o.Snapshot,
 	}
 	for _, drive := range o.Drives {
-		b.origin.Drives = append(b.origin.Drives, drive.Name+":"+drive.Path+":"+drive.mount().Mode)
+		b.origin.Drives = append(b.origin.Drives, drive.Name+":"+drive.Path+":"+string(drive.mount().Mode))
 	}
 	b.keeping.Go(func() { b.keepAlive(spec.HeldUntil) })
 	if b.Box, err = plan.Boot(ctx, machine{b.vm}, o.Grace); err != nil {

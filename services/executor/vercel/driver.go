@@ -103,7 +103,7 @@ func (d *Driver) request(spec sandbox.Spec) vercelapi.CreateRequest {
 		Mounts:          map[string]vercelapi.Mount{},
 	}
 	if o.Snapshot != "" {
-		r.Source = &vercelapi.Source{Type: "snapshot", SnapshotID: o.Snapshot}
+		r.Source = vercelapi.FromSnapshot(o.Snapshot)
 	}
 	for _, drive := range o.Drives {
 		r.Mounts[drive.Path] = drive.mount()

@@ -48,9 +48,9 @@ type Drive struct {
 
 func (d Drive) mount() vercelapi.Mount {
 	if d.Writable {
-		return vercelapi.Mount{Drive: d.Name, Mode: "read-write"}
+		return vercelapi.Mount{Drive: d.Name, Mode: vercelapi.ReadWrite}
 	}
-	return vercelapi.Mount{Drive: d.Name, Mode: "snapshot"}
+	return vercelapi.Mount{Drive: d.Name, Mode: vercelapi.ReadOnly}
 }
 
 func (o Options) withDefaults() Options {

@@ -133,7 +133,7 @@ func (o *output) result() (result sandbox.Result, expired bool, err error) {
 		span, problem := time.ParseDuration(word)
 		result.CPU, err = result.CPU+max(span, 0), errors.Join(err, problem)
 	}
-	// The machine counts every process's deaths together, so only a command that failed is blamed for one.
-	result.OutOfMemory, result.OutOfDisk = result.ExitCode != 0 && slices.Contains(words, "memory"), slices.Contains(words, "disk")
+	// The machine counts every process's deaths together, so only a command that was killed is blamed for one.
+	result.OutOfMemory, result.OutOfDisk = result.ExitCode == exitKilled && slices.Contains(words, "memory"), slices.Contains(words, "disk")
 	return result, slices.Contains(words, "expired"), err
 }

@@ -86,21 +86,32 @@ func (f *fixture) abandon(name string, harm func(executor)) {
 		}
 	}()
 	require.Equal(f, "started", <-said)
-	box := descendants(cmd.Process.Pid)
-	require.NotEmpty(f, box)
+	runs := f.watch(cmd.Process.Pid, name)
+	f.eventually("the box's processes are seen", runs)
 
 	harm(executor{cmd.Process, said})
 	require.Error(f, cmd.Wait())
-	f.eventually("the box's processes end", func() bool {
-		return !slices.ContainsFunc(processes(), func(p process) bool {
-			return slices.ContainsFunc(box, func(was process) bool { return p.id == was.id && p.started == was.started })
-		})
-	})
+	f.eventually("the box's processes end", func() bool { return !runs() })
 	require.NotEmpty(f, f.subject.Remains(f.dir, name))
 	next, err := f.subject.Open(f.dir)
 	require.NoError(f, err)
 	require.NoError(f, next.Sweep(f.ctx))
 	assert.Empty(f, f.subject.Remains(f.dir, name))
+}
+
+// watch returns what tells whether any process of an executor's box runs. A remote machine stays until it is swept, so
+// there only the command counts.
+func (f *fixture) watch(executor int, name string) (runs func() bool) {
+	if f.subject.Remote != nil {
+		return func() bool { return f.runsAfar(name, "600") }
+	}
+	box := descendants(executor)
+	require.NotEmpty(f, box)
+	return func() bool {
+		return slices.ContainsFunc(processes(), func(p process) bool {
+			return slices.ContainsFunc(box, func(was process) bool { return p.id == was.id && p.started == was.started })
+		})
+	}
 }
 
 var crashCases = []testCase{

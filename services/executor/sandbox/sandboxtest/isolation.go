@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 var isolationCases = []testCase{
@@ -23,9 +25,12 @@ var isolationCases = []testCase{
 		}
 		// Not every kernel has these lines.
 		assert.NotRegexp(f, `(CapAmb|SigIgn|SigBlk):\t0*[1-9a-f]|NoNewPrivs:\t0`, status)
-		assert.Contains(f, status, "Seccomp:\t2\n")
+		if f.has(sandbox.ClosedKernel) {
+			assert.Contains(f, status, "Seccomp:\t2\n")
+		}
 	}},
 	{"dangerous system calls are refused", func(f *fixture) {
+		f.restsOn(sandbox.ClosedKernel)
 		assert.Empty(f, f.probeBox().sh(probePath+" calls"))
 	}},
 	{"the agent is out of reach", func(f *fixture) {
@@ -51,13 +56,18 @@ var isolationCases = []testCase{
 		secret := filepath.Join(f.TempDir(), "secret")
 		require.NoError(f, os.WriteFile(secret, nil, 0o600))
 		b := f.box()
-		for _, p := range []string{secret, f.dir, "/root", "/home", "/run", "/etc/shadow", "/etc/ssl/private", "/etc/ssh", "/etc/gitconfig", "/sys/fs/cgroup"} {
+		absent := []string{secret, f.dir, "/root", "/sys/fs/cgroup"}
+		if f.has(sandbox.ClosedKernel) {
+			absent = append(absent, "/home", "/run", "/etc/shadow", "/etc/ssl/private", "/etc/ssh", "/etc/gitconfig")
+			assert.Equal(f, "sandbox\n", b.sh("uname -n"))
+		}
+		for _, p := range absent {
 			assert.NotZero(f, b.try("test -e "+p).ExitCode, p)
 		}
 		assert.Equal(f, "fd\nfull\nnull\nptmx\npts\nrandom\nshm\nstderr\nstdin\nstdout\ntty\nurandom\nzero\n", b.sh("ls /dev"))
-		assert.Equal(f, "sandbox\n", b.sh("uname -n"))
 	}},
 	{"the kernel's controls are closed", func(f *fixture) {
+		f.restsOn(sandbox.ClosedKernel)
 		b := f.box()
 		assert.Empty(f, b.sh("for p in kcore keys timer_list kallsyms; do head -c 1 /proc/$p 2>/dev/null || true; done"))
 		assert.NotZero(f, b.try("test -w /proc/sys/kernel/shmmax").ExitCode)
@@ -76,6 +86,7 @@ var isolationCases = []testCase{
 		assert.NotContains(f, processes, "lingering")
 	}},
 	{"loopback works, and is the only interface", func(f *fixture) {
+		f.restsOn(sandbox.OwnGateway)
 		assert.Equal(f, "lo\n", f.probeBox().sh(probePath+" loopback"))
 	}},
 	{"the host's listeners are not reachable", func(f *fixture) {

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -91,6 +93,10 @@ var soleCases = []testCase{
 	{"the environment is the image's and the command's", func(f *fixture) {
 		f.Setenv("HOST_SECRET", "1")
 		out := f.box().run(sandbox.Command{Argv: []string{"env"}, Dir: "/", Env: map[string]string{"A": "b=\xff", "LANG": "C"}})
+		if f.subject.Remote != nil { // its image has variables of its own, such as those that name its firewall's CA
+			assert.NotContains(f, out.stdout, "HOST_SECRET")
+			out.stdout = strings.Join(regexp.MustCompile("(?m)^(A|HOME|LANG|PATH|PWD|SHLVL|SUDO_.*|USER|_)=.*\n").FindAllString(out.stdout, -1), "")
+		}
 		assert.Regexp(f, "^A=b=.\nHOME=/tmp/home\nLANG=C\nPATH=[^\n]+\n$", out.stdout)
 		assert.Contains(f, out.stdout, "\xff")
 	}},
@@ -116,6 +122,11 @@ var soleCases = []testCase{
 		}
 		require.NoError(f, group.Wait())
 		assert.Empty(f, f.subject.Remains(f.dir, prefix))
+		if r := f.subject.Remote; r != nil {
+			// A connection closes a moment after it is told to.
+			f.eventually("the connections close", func() bool { r.HangUp(); return f.descriptors() <= descriptors })
+			return
+		}
 		assert.LessOrEqual(f, f.descriptors(), descriptors)
 		assert.Empty(f, descendants(os.Getpid()))
 	}},

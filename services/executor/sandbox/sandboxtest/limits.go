@@ -31,14 +31,18 @@ var limitCases = []testCase{
 			least /= 20 // gVisor's ulimit counts the time that the host gave to others too
 		}
 		assert.Greater(f, busy.CPU, least)
-		assert.GreaterOrEqual(f, busy.PeakMemory, int64(100*contract.MiB))
 		idle := b.try("true")
 		assert.Less(f, idle.CPU, busy.CPU)
+		if !f.has(sandbox.Metering) {
+			assert.Zero(f, busy.PeakMemory, "what is not measured is not made up")
+			return
+		}
+		assert.GreaterOrEqual(f, busy.PeakMemory, int64(100*contract.MiB))
 		assert.Positive(f, idle.PeakMemory)
 		assert.Less(f, idle.PeakMemory, int64(100*contract.MiB))
 	}},
 	{"cpu", func(f *fixture) {
-		f.needs("cpu")
+		f.needsPart("cpu")
 		spec := f.spec()
 		spec.Resources.CPU = 0.1
 		b, began := f.create(spec), time.Now()
@@ -48,7 +52,7 @@ var limitCases = []testCase{
 		assert.Less(f, out.CPU.Seconds()/time.Since(began).Seconds(), 2*spec.Resources.CPU)
 	}},
 	{"memory kills the command and spares the box", func(f *fixture) {
-		f.needs("memory")
+		f.needsPart("memory")
 		spec := f.spec()
 		spec.Resources.Memory = 64 * contract.MiB
 		b := f.create(spec)
@@ -62,7 +66,7 @@ var limitCases = []testCase{
 		}
 	}},
 	{"files that fill the memory spare the box", func(f *fixture) {
-		f.needs("memory")
+		f.needsPart("memory")
 		spec := f.spec()
 		spec.Resources.Memory = 32 * contract.MiB
 		b := f.create(spec)
@@ -72,13 +76,32 @@ var limitCases = []testCase{
 		}
 		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed(sandbox.Workspace))
 	}},
+	{"part of a machine is refused, and a whole one's memory kills", func(f *fixture) {
+		if !f.wholeMachines() {
+			f.Skip("the profile declares no sizes of machines")
+		}
+		whole := f.spec()
+		for _, part := range []contract.Resources{{CPU: 0.5, Memory: whole.Resources.Memory / 2}, {CPU: 1, Memory: whole.Resources.Memory / 2}} {
+			spec := f.spec()
+			spec.Resources.CPU, spec.Resources.Memory = part.CPU, part.Memory
+			require.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable)
+		}
+		b := f.create(whole)
+		// It grows bit by bit, since a kernel may refuse outright what could never fit.
+		out := b.try(fmt.Sprintf("head -c %[1]d /dev/zero | tail -c %[1]d >/dev/null", int64(whole.Resources.Memory)/4*5))
+		assert.Equal(f, 137, out.ExitCode)
+		assert.True(f, out.OutOfMemory, out.stderr)
+		assert.False(f, b.try(hold(16)).OutOfMemory)
+	}},
 	{"processes", func(f *fixture) {
 		f.needs("processes")
 		spec := f.spec()
 		spec.Resources.Processes = 8
 		b := f.create(spec)
-		assert.True(f, b.try("for i in 1 2 3 4 5 6 7 8; do sleep 600 & done").OutOfProcesses)
-		out := b.try("for i in 1 2 3 4 5 6 7; do sleep 600 & done")
+		out := b.try("for i in 1 2 3 4 5 6 7 8; do sleep 600 & done")
+		assert.Equal(f, f.has(sandbox.Metering), out.OutOfProcesses)
+		assert.NotZero(f, out.ExitCode)
+		out = b.try("for i in 1 2 3 4 5 6 7; do sleep 600 & done")
 		assert.False(f, out.OutOfProcesses)
 		assert.Zero(f, out.ExitCode)
 	}},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/assert"
@@ -18,8 +19,23 @@ import (
 // all that time, by which the suite knows that it lives, without the driver's word for it.
 const linger = `bash -c 'exec 3<>/dev/tcp/192.0.2.1/9; read -u 3; echo; read -u 3 -t 600' lingering`
 
+// lingerAfar is the same for a box that has no gateway. The suite finds it among the machine's programs.
+const lingerAfar = `bash -c 'echo; sleep 600; :' lingering`
+
+func (f *fixture) linger() string {
+	if f.subject.Remote != nil {
+		return lingerAfar
+	}
+	return linger
+}
+
 // detach leaves such a process behind in a session of its own, and goes on once it runs.
-const detach = "(setsid " + linger + " &) | head -n 1 >/dev/null\n"
+func (f *fixture) detach() string { return "(setsid " + f.linger() + " &) | head -n 1 >/dev/null\n" }
+
+// runsAfar reports whether a remote box has a program with that last argument.
+func (f *fixture) runsAfar(name, last string) bool {
+	return slices.ContainsFunc(f.subject.Remote.Programs(name), func(argv []string) bool { return len(argv) > 0 && argv[len(argv)-1] == last })
+}
 
 // watchedBox is a box in which scripts can linger.
 type watchedBox struct {
@@ -33,7 +49,12 @@ func (f *fixture) watched(spec sandbox.Spec) watchedBox {
 	return watchedBox{f.create(spec), gateway}
 }
 
-func (b watchedBox) lingers() bool { return b.gateway.open.Load() > 0 }
+func (b watchedBox) lingers() bool {
+	if b.subject.Remote != nil {
+		return b.runsAfar(b.name, "lingering")
+	}
+	return b.gateway.open.Load() > 0
+}
 
 func (b watchedBox) awaitDeath() {
 	b.Helper()
@@ -51,7 +72,7 @@ func (b watchedBox) assertEmpty() {
 func (b watchedBox) background() <-chan error {
 	ended := make(chan error, 1)
 	go func() {
-		_, err := b.Run(b.ctx, shell(linger))
+		_, err := b.Run(b.ctx, shell(b.linger()))
 		ended <- err
 	}()
 	b.eventually("the command starts", b.lingers)

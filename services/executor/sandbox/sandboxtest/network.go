@@ -12,11 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
 
 // gatewayBox returns a box that holds the probe, and its gateway.
 func (f *fixture) gatewayBox() (testBox, *Gateway) {
+	f.restsOn(sandbox.OwnGateway)
 	spec, gateway := f.probeSpec(), NewGateway(f)
 	spec.Gateway = gateway
 	return f.create(spec), gateway
@@ -25,7 +27,12 @@ func (f *fixture) gatewayBox() (testBox, *Gateway) {
 // The addresses are those set aside for documentation, and the gateway dials none of them.
 var networkCases = []testCase{
 	{"without a gateway there is no route", func(f *fixture) {
+		f.restsOn(sandbox.OwnGateway)
 		assert.Contains(f, f.probeBox().try(probePath+" ask tcp 192.0.2.1:80").stdout, "network is unreachable")
+	}},
+	{"a box that ignores the gateway can be given a network", func(f *fixture) {
+		_, remote := f.box().Box.(sandbox.Remote)
+		assert.Equal(f, !f.has(sandbox.OwnGateway), remote)
 	}},
 	{"a socket that blocks waits for its peer", func(f *fixture) {
 		assert.Equal(f, "read\nreadv\n", f.probeBox().sh(probePath+" block"))

@@ -26,7 +26,8 @@ var openCases = []testCase{
 		spec.Open = true
 		w := f.watched(spec)
 		w.share(processCases, terminalCases, transferCases, liveChangeCases, []sharedCase{{"started commands go through the gateway", func(b testBox) {
-			b.do(detach)
+			b.restsOn(sandbox.OwnGateway)
+			b.do(b.detach())
 			assert.True(b, w.lingers())
 			b.do("bash -c 'for i in 1 2 3 4 5; do : >/dev/tcp/192.0.2.1/80; done'")
 			require.NoError(b, b.KillAll(b.ctx))
@@ -44,7 +45,10 @@ var openCases = []testCase{
 		var lost atomic.Bool
 		spec := f.spec()
 		spec.Open, spec.Resources.Disk = true, 4*contract.MiB
-		spec.Resources.Processes, spec.Resources.Memory = min(spec.Resources.Processes, 16), min(spec.Resources.Memory, 128*contract.MiB)
+		spec.Resources.Processes = min(spec.Resources.Processes, 16)
+		if !f.wholeMachines() {
+			spec.Resources.Memory = min(spec.Resources.Memory, 128*contract.MiB)
+		}
 		if f.driver.Profile().Has(events.FeatureCommands) {
 			spec.Commands = []string{"sleep", "head", "dd", "rm", "cp", "./bin/later"}
 		}
@@ -94,7 +98,7 @@ var boundCases = []sharedCase{
 		const script = "for i in 1 2 3 4 5 6 7 8 9 10; do sleep 600 & done"
 		b.do(script)
 		out := b.start(shell(script)).end()
-		assert.True(b, out.OutOfProcesses, out.stderr)
+		assert.Equal(b, b.has(sandbox.Metering), out.OutOfProcesses, out.stderr)
 		assert.NotZero(b, out.ExitCode)
 		// One place is left, and then none.
 		b.start(sandbox.Command{Argv: []string{"sleep", "600"}})
@@ -105,7 +109,7 @@ var boundCases = []sharedCase{
 		assert.False(b, b.start(shell("sleep 0")).end().OutOfProcesses)
 	}},
 	{"the limit on memory kills, and the box goes on", func(b testBox) {
-		b.needs("memory")
+		b.needsPart("memory")
 		out := b.start(shell("dd if=/dev/zero of=/dev/null bs=256M count=1")).end()
 		assert.True(b, out.OutOfMemory)
 		assert.NotZero(b, out.ExitCode)

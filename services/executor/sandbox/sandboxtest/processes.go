@@ -51,7 +51,9 @@ var processCases = []sharedCase{
 		assert.Contains(b, b.start(onTerminal(sandbox.Command{Argv: []string{"/absent"}})).end().stdout, "triplane: ")
 	}},
 	{"a started command is confined as any other", func(b testBox) {
-		assert.Empty(b, b.do(probePath+" calls"))
+		if b.has(sandbox.ClosedKernel) {
+			assert.Empty(b, b.do(probePath+" calls"))
+		}
 		assert.Equal(b, "0 1 2 3\n", b.do("echo $(ls /proc/self/fd)"))
 		b.do("for p in /usr/new /triplane/in/new /new; do if touch $p 2>/dev/null; then exit 1; fi; done")
 		b.do("kill -TERM 1 2>/dev/null || true; if cat /proc/1/mem; then exit 1; fi")
@@ -112,6 +114,7 @@ var processCases = []sharedCase{
 		})
 	}},
 	{"blocked output holds up its command, and nothing else", func(b testBox) {
+		b.restsOn(sandbox.FlowControl)
 		var got atomic.Int64
 		release := make(chan struct{})
 		cmd := shell("head -c 2M /dev/zero; : >/tmp/printed")

@@ -44,6 +44,7 @@ type online struct {
 }
 
 func (f *fixture) online() online {
+	f.restsOn(sandbox.OwnGateway)
 	o := online{authorized: new(atomic.Int32)}
 	company, err := ca.New()
 	require.NoError(f, err)

@@ -30,6 +30,20 @@ type Subject struct {
 	Open func(dir string) (sandbox.Driver, error)
 	// Remains lists, without the driver's help, what exists outside the guest for the named box.
 	Remains func(dir, name string) []string
+	// Remote is set for a driver whose boxes are on other machines.
+	Remote *Remote
+}
+
+// Remote is how the suite looks at a box that it cannot see in this machine's /proc, or through a gateway.
+type Remote struct {
+	// Programs lists, without the driver's help, the argv of each process in the named box's machine, if there is one.
+	Programs func(name string) [][]string
+	// Pace is the time between two such looks.
+	Pace time.Duration
+	// HangUp closes the driver's idle connections.
+	HangUp func()
+	// Crowded is set if the machines share a kernel, and so its count of deaths for lack of memory.
+	Crowded bool
 }
 
 // Init must be called from TestMain, after the driver's own. In a process that the suite started, it
@@ -114,6 +128,9 @@ func NewSpec(driver sandbox.Driver, layers ...layer.Layer) sandbox.Spec {
 	if gaps["processes"] == "" {
 		spec.Resources.Processes = 256
 	}
+	if each := driver.Profile().Machines.MemoryPerCPU; each > 0 {
+		spec.Resources.Memory = each
+	}
 	return spec
 }
 
@@ -134,12 +151,38 @@ func (f *fixture) uses(feature events.Feature) {
 	}
 }
 
+// has reports whether the driver has a refinement.
+func (f *fixture) has(refinement events.Feature) bool {
+	return f.driver.Profile().Missing[refinement] == ""
+}
+
+// restsOn skips a case that rests on a refinement which the profile declares missing.
+func (f *fixture) restsOn(refinement events.Feature) {
+	if !f.has(refinement) {
+		f.Skipf("the profile declares a gap for %s: %s", refinement, f.driver.Profile().Missing[refinement])
+	}
+}
+
+// wholeMachines reports whether the profile declares that cpu and memory come only in the sizes of machines.
+func (f *fixture) wholeMachines() bool { return f.driver.Profile().Machines.MemoryPerCPU > 0 }
+
+// needsPart is needs, for a case that asks for less than a machine.
+func (f *fixture) needsPart(resource string) {
+	if f.needs(resource); f.wholeMachines() {
+		f.Skip("the profile declares that it gives only whole machines")
+	}
+}
+
 // onLinux reports whether the guest's kernel is Linux itself, and so has the agent as its process 1.
 func (f *fixture) onLinux() bool { return f.driver.Profile().Isolation != contract.GVisor }
 
 func (f *fixture) eventually(what string, condition func() bool) {
 	f.Helper()
-	require.Eventually(f, condition, deadline, 5*time.Millisecond, what)
+	pace := 5 * time.Millisecond
+	if f.subject.Remote != nil {
+		pace = f.subject.Remote.Pace
+	}
+	require.Eventually(f, condition, deadline, pace, what)
 }
 
 // testBox is a box that fails its test on any fault of the platform.

@@ -11,12 +11,14 @@ const (
 	VercelDriver = "vercel"
 )
 
-// DriverNames lists the drivers, weakest class first.
+// DriverNames lists the drivers that use the executor's own machine, weakest class first.
 var DriverNames = []string{NativeDriver, GVisorDriver, MicroVMDriver}
 
 // ClassOf is the isolation class that a driver gives.
 func ClassOf(driver string) contract.Isolation {
-	return map[string]contract.Isolation{NativeDriver: contract.Namespace, GVisorDriver: contract.GVisor, MicroVMDriver: contract.MicroVM}[driver]
+	return map[string]contract.Isolation{
+		NativeDriver: contract.Namespace, GVisorDriver: contract.GVisor, MicroVMDriver: contract.MicroVM, VercelDriver: contract.MicroVM,
+	}[driver]
 }
 
 // Drivers holds the settings of the drivers that have any. None is needed: a driver joins an executor whose

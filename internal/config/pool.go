@@ -39,6 +39,7 @@ type Pool struct {
 	Tags []string `json:"tags"`
 	// Driver is the only one that makes the pool's sandboxes. By default an executor has all that work on its machine.
 	Driver string `json:"driver"`
+	Vercel Vercel `json:"vercel"`
 	// DownAfter is how long all of the pool's executors must be silent before its region can count as
 	// down. The default is 15 seconds.
 	DownAfter contract.Duration `json:"down_after"`
@@ -113,6 +114,7 @@ func (c *checker) pools() {
 		field, pool := strictyaml.Key("pools", name), c.Pools[name]
 		c.placeName(field, name)
 		c.pool(field, pool)
+		c.vercel(field, pool)
 		if tenant, id := pool.snapshot(); pool.Snapshot != "" && (!contract.ValidSnapshotID(id) || !slices.Contains(c.TenantNames(), tenant)) {
 			c.report(field+".snapshot", strictyaml.Quote(pool.Snapshot)+" is no snapshot of a tenant", "write an id from `triplane snapshot ls`, as TENANT/ID for any tenant but the default")
 		}
@@ -155,8 +157,8 @@ func (c *checker) pool(field string, pool Pool) {
 			c.report(fmt.Sprintf("%s.tags[%d]", field, i), strictyaml.Quote(tag)+" is not a valid tag", "use up to 63 letters, digits and - _ . : / = + and start with a letter or a digit")
 		}
 	}
-	if pool.Driver != "" && !slices.Contains(DriverNames, pool.Driver) {
-		c.report(field+".driver", "this release has no driver named "+strictyaml.Quote(pool.Driver), strictyaml.Suggest(pool.Driver, DriverNames))
+	if known := append(slices.Clip(DriverNames), VercelDriver); pool.Driver != "" && !slices.Contains(known, pool.Driver) {
+		c.report(field+".driver", "this release has no driver named "+strictyaml.Quote(pool.Driver), strictyaml.Suggest(pool.Driver, known))
 	}
 	if pool.Silence() < minDownAfter || pool.Silence() > maxDownAfter {
 		c.report(field+".down_after", fmt.Sprintf("must be from %s to %s", contract.Duration(minDownAfter), contract.Duration(maxDownAfter)), "")

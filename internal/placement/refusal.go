@@ -27,6 +27,16 @@ var uses = map[events.Feature]struct{ field, ability string }{
 	events.FeatureBrokering:     {plane + "authority", "add credentials outside the sandbox"},
 }
 
+// ruleUses is the same for each kind of network rule.
+var ruleUses = map[events.RuleKind]struct{ field, ability string }{
+	events.RulePorts:          {"network.allow", "hold a rule to its ports"},
+	events.RuleRangeRequests:  {"network.allow", "hold a range to methods or paths"},
+	events.RuleCarveOut:       {"network.deny", "deny a part of what is allowed"},
+	events.RulePatterns:       {"network", "match the paths of a rule or a credential"},
+	events.RuleCredentialRate: {"authority", "hold a credential to its rate"},
+	events.RuleCredentialHost: {"authority", "send a credential to an address or a port"},
+}
+
 // Unenforceable lists what a job asks that this driver cannot hold it to, on an executor in some region.
 func (p Profile) Unenforceable(t Terms, region string) contract.Problems {
 	j := judge{Profile: p}
@@ -46,6 +56,7 @@ func (p Profile) Unenforceable(t Terms, region string) contract.Problems {
 			j.refuse(plane+"network", "", "the %s driver has no network mode %s", p.Driver, mode)
 		}
 	}
+	j.rules(t)
 	if !t.runsOn(p.Platform()) {
 		j.refuse(plane+"image", "use an image that is built for "+p.Platform(),
 			"the image is for %s, and the %s driver runs %s", strings.Join(t.Platforms, ", "), p.Driver, p.Platform())
@@ -82,6 +93,15 @@ type judge struct {
 
 func (j *judge) refuse(field, fix, format string, args ...any) {
 	j.problems.Add(contract.Problem{Field: field, Message: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+func (j *judge) rules(t Terms) {
+	for _, kind := range t.Rules {
+		if reason := j.MissingRules[kind]; reason != "" {
+			use := ruleUses[kind]
+			j.refuse(plane+use.field, "", "the %s driver cannot %s: %s", j.Driver, cmp.Or(use.ability, "enforce "+string(kind)), reason)
+		}
+	}
 }
 
 func capped[T cmp.Ordered](j *judge, resource string, asked, largest T) {

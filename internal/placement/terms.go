@@ -19,6 +19,7 @@ type Terms struct {
 
 	Features     []events.Feature     `json:"features,omitempty"`
 	NetworkModes []events.NetworkMode `json:"network_modes,omitempty"`
+	Rules        []events.RuleKind    `json:"rules,omitempty"`
 	// Platforms are those of an OCI image, once intake has fixed it.
 	Platforms []string `json:"platforms,omitempty"`
 
@@ -38,7 +39,7 @@ func TermsOf(s *events.Submission) Terms {
 
 	t := Terms{
 		Isolation: e.Isolation, Resources: e.Resources, SessionTimeoutSeconds: e.SessionTimeoutSeconds,
-		Filesystem: contract.Filesystem{Write: e.Filesystem.Write},
+		Filesystem: contract.Filesystem{Write: e.Filesystem.Write}, Rules: rulesOf(s),
 		Features: those(map[events.Feature]bool{
 			events.FeatureHostImage:     onHost,
 			events.FeatureOCIImages:     !onHost,

@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,6 +36,8 @@ type Client struct {
 
 	account Account
 	http    *http.Client
+	// renewed is the token, once the account's first has been replaced.
+	renewed atomic.Pointer[string]
 }
 
 // New makes no request.
@@ -74,6 +77,18 @@ func post[T any](path string, body T) request {
 
 // send makes one try. The caller closes the body of a success.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	token := *cmp.Or(c.renewed.Load(), &c.account.Token.Value)
+	resp, err := c.sendAs(ctx, token, r)
+	if errors.Is(err, ErrRefused) && c.account.Renew != nil {
+		if fresh := c.account.Renew(); fresh != "" && fresh != token {
+			c.renewed.Store(&fresh)
+			return c.sendAs(ctx, fresh, r)
+		}
+	}
+	return resp, err
+}
+
+func (c *Client) sendAs(ctx context.Context, token string, r request) (*http.Response, error) {
 	query := url.Values{"teamId": {c.account.Team.Value}}
 	maps.Copy(query, r.query)
 	address := strings.TrimSuffix(cmp.Or(c.account.BaseURL, DefaultBaseURL), "/") + r.path + "?" + query.Encode()
@@ -81,7 +96,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	req.Header = http.Header{"Authorization": {"Bearer " + c.account.token()}, "Content-Type": {"application/json"}, "User-Agent": {"triplane"}}
+	req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "User-Agent": {"triplane"}}
 	maps.Copy(req.Header, r.header)
 	resp, err := c.http.Do(req)
 	if err != nil {
@@ -89,7 +104,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	}
 	if resp.StatusCode/100 != 2 {
 		defer resp.Body.Close()
-		return nil, c.refusal(resp, r.secrets)
+		return nil, c.refusal(resp, append([]string{token}, r.secrets...))
 	}
 	return resp, nil
 }

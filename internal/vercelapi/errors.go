@@ -109,7 +109,7 @@ func (c *Client) refusal(resp *http.Response, secrets []string) *Error {
 	}
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&body) // a proxy's error page is no JSON
 	e := &Error{Status: resp.StatusCode, Code: body.Error.Code, Message: cmp.Or(body.Error.Message, http.StatusText(resp.StatusCode))}
-	for _, secret := range append(secrets, c.account.Token.Value) {
+	for _, secret := range secrets {
 		e.Message = strings.ReplaceAll(e.Message, secret, "[redacted]")
 	}
 	after := resp.Header.Get("Retry-After")

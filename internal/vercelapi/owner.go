@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -42,9 +43,10 @@ func (o Owner) Tags() map[string]string {
 	return map[string]string{tagTenant: o.Job.Tenant, TagJob: o.Job.ID, tagExecutor: o.Executor, tagEpoch: strconv.Itoa(o.Epoch)}
 }
 
-// Owner reads the tags, which anyone in the team can write.
+// Owner reads the tags. A fork inherits them, so the name must be one of the owner's too.
 func (s Sandbox) Owner() (o Owner, tagged bool) {
 	epoch, err := strconv.Atoi(s.Tags[tagEpoch])
 	o = Owner{Job: events.Ref{Tenant: s.Tags[tagTenant], ID: s.Tags[TagJob]}, Executor: s.Tags[tagExecutor], Epoch: epoch}
-	return o, err == nil && o.Executor != "" && events.ValidTenant(o.Job.Tenant) && events.ValidID(o.Job.ID)
+	named := strings.HasPrefix(s.Name, NamePrefix+o.Job.ID+"-") && strings.HasSuffix(s.Name, strings.TrimPrefix(o.Name(""), NamePrefix))
+	return o, err == nil && named && events.ValidTenant(o.Job.Tenant) && events.ValidID(o.Job.ID)
 }

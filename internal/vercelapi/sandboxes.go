@@ -87,11 +87,10 @@ func (c *Client) Update(ctx context.Context, name string, change UpdateRequest) 
 	return reply.Sandbox, err
 }
 
-// Delete stops a sandbox and removes it, with those of its snapshots that nothing else uses. It succeeds for one
-// that is not there.
+// Delete stops a sandbox and removes it. It succeeds for one that is not there. It does not have Vercel remove
+// "orphan" snapshots too, which might take in the one that the sandbox started from.
 func (c *Client) Delete(ctx context.Context, name string) error {
 	r := c.byName(http.MethodDelete, name)
-	r.query.Set("deleteOrphanSnapshots", "true")
 	_, err := retry(ctx, c, func(bool) (struct{}, error) {
 		reply, err := once[struct{}](ctx, c, r)
 		if errors.Is(err, ErrStopped) {
@@ -100,6 +99,34 @@ func (c *Client) Delete(ctx context.Context, name string) error {
 		return reply, err
 	})
 	return unless(err, ErrNotFound)
+}
+
+// Purge deletes a sandbox, and the snapshots that were taken of its own VMs. The sandbox goes last, since only it
+// shows whose those are.
+func (c *Client) Purge(ctx context.Context, sandbox Sandbox) error {
+	sessions, err := c.Sessions(ctx, sandbox.Name)
+	if err != nil {
+		return unless(err, ErrNotFound)
+	}
+	for _, session := range sessions {
+		if sandbox.Persistent && !session.Status.Ended() { // its stop takes one more
+			if _, err := c.VM(session.ID).Stop(ctx); unless(err, ErrNotFound) != nil {
+				return err
+			}
+		}
+	}
+	snapshots, err := c.Snapshots(ctx, sandbox.Name)
+	if err != nil {
+		return unless(err, ErrNotFound)
+	}
+	for _, snapshot := range snapshots {
+		if snapshot.Usable() && slices.ContainsFunc(sessions, func(s Session) bool { return s.ID == snapshot.SourceSessionID }) {
+			if err := c.DeleteSnapshot(ctx, snapshot.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return c.Delete(ctx, sandbox.Name)
 }
 
 func unless(err error, harmless ...error) error {

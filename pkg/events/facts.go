@@ -24,6 +24,10 @@ type Attempt struct {
 	Platform string `json:"platform,omitempty"`
 	// Caveats are the ways in which the driver was weaker than its class suggests.
 	Caveats []string `json:"caveats,omitempty"`
+	// Provider is the company that ran the sandboxes, unless the executor did.
+	Provider string `json:"provider,omitempty"`
+	// DenialsUnobserved says that the driver saw nothing of the guest's traffic, so that no denial is listed.
+	DenialsUnobserved bool `json:"denials_unobserved,omitempty"`
 	// Resources are the limits in force, and Gaps says which could not be, and why.
 	Resources contract.Resources `json:"resources"`
 	Gaps      []string           `json:"gaps,omitempty"`
@@ -81,6 +85,8 @@ type Run struct {
 	// Network holds the gateway's decisions, and Blocked sums up the first few denials.
 	Network Blob      `json:"network,omitzero"`
 	Blocked []Blocked `json:"blocked,omitempty"`
+	// Remote is the sandbox that it ran in, if a provider ran that.
+	Remote *RemoteSandbox `json:"remote,omitempty"`
 	// Cache is set for a setup command that succeeded, in a job with setup_cache.
 	Cache *CacheUse `json:"cache,omitempty"`
 	// Checkpoint is a layer of what the command changed. It is working state, not evidence.

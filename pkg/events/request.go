@@ -47,6 +47,8 @@ type Submission struct {
 	Repository string `json:"repository,omitempty"`
 	// Grants names the credentials that the contract's authority covers.
 	Grants []string `json:"grants,omitempty"`
+	// GrantRules are the kinds of rule that those credentials need of a driver.
+	GrantRules []RuleKind `json:"grant_rules,omitempty"`
 	// Actions describes each action that the job may call.
 	Actions map[string]ActionTerms `json:"actions,omitempty"`
 	// RetryOf is the job that this one tries again.

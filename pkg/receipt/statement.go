@@ -111,6 +111,8 @@ type Run struct {
 	// Replies is what each wait_for and action step received.
 	Replies map[string]json.RawMessage `json:"replies,omitempty"`
 	Blocked []events.Blocked           `json:"denied_network_attempts"`
+	// Unobserved lists what the driver could not see. Of those, an empty list does not mean that none happened.
+	Unobserved []contract.Item `json:"unobserved,omitempty"`
 	// Withheld names the files that hold a secret. Their digests are above, and they are not in the bundle.
 	Withheld []string `json:"withheld,omitempty"`
 
@@ -178,6 +180,8 @@ type Command struct {
 	// Stopped says why a sandbox of an open step was stopped.
 	Stopped events.Reason `json:"stopped,omitempty"`
 	Usage   events.Usage  `json:"usage"`
+	// Remote is the provider's word on the sandbox, if a provider ran it.
+	Remote *events.RemoteSandbox `json:"remote,omitempty"`
 	// Cached is set if the command did not run in this job: its result came from the setup cache.
 	Cached *events.CacheHit `json:"cached,omitempty"`
 }

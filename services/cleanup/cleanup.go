@@ -49,6 +49,10 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 		s.keepSnapshots(ctx)
 		return nil
 	})
+	group.Go(func() error {
+		s.sweepVercel(ctx)
+		return nil
+	})
 	group.Go(func() error { return s.keepHistory(ctx) })
 	return group.Wait()
 }
@@ -60,6 +64,9 @@ func (s *service) clean(ctx context.Context, j job.Job) (*work.Report, error) {
 	result := &events.Cleanup{Sandboxes: "confirmed", Grants: "confirmed", Workspace: "deleted"}
 	for _, host := range unconfirmedHosts(j) {
 		err := s.confirm(ctx, host, j.Ref)
+		if err != nil {
+			err = s.confirmWithout(ctx, host, j, err)
+		}
 		if err == nil {
 			continue
 		}

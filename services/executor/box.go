@@ -32,6 +32,8 @@ type box struct {
 	sandbox.Box
 	// network holds the grants, which therefore end with the box.
 	network *gateway.Session
+	terms   gateway.Job
+	lent    lent
 	expires time.Time
 	// replies counts those in its inbox.
 	replies int
@@ -56,17 +58,19 @@ func (a *assignment) openBox(order *work.Order) error {
 		return err
 	}
 	repository, stated := a.terms.Authority["repository"]
-	network, err := a.gateway.Open(gateway.Job{
+	terms := gateway.Job{
 		Network: a.terms.Network, Ceiling: a.submission.Ceiling, Grants: a.grants, Redact: a.Config.Patterns(), Held: a.term.held, Follows: a.lastSession,
 		RefusePush: stated && !repository.Covers(contract.Write),
-	})
+	}
+	network, err := a.gateway.Open(terms)
 	if err != nil {
 		return err
 	}
 	a.lastSession = network
 	mounts, drives := a.mounts(order)
 	created, err := a.Driver.Create(a.ctx, sandbox.Spec{
-		Name: fmt.Sprintf("%s-%d", a.job.ID, order.Turn), Image: image,
+		Name: fmt.Sprintf("%s-%d", a.job.ID, order.Turn), Image: image, Regions: a.regions(),
+		Owner:  sandbox.Owner{Job: a.job, Executor: a.name, Epoch: order.Assignment.Epoch},
 		Layers: append(slices.Concat(drives, layers), a.inbox(order)), Mounts: mounts, Filesystem: a.terms.Filesystem, Resources: a.resources,
 		Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network, Open: order.Brief != nil,
 	})
@@ -86,7 +90,7 @@ func (a *assignment) openBox(order *work.Order) error {
 		return fmt.Errorf("start a sandbox: %w", err)
 	}
 	// The session's time starts here, so a pull takes none of it.
-	a.box = &box{Box: created, network: network, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies), inherited: order.Inherited}
+	a.box = &box{Box: created, network: network, terms: terms, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies), inherited: order.Inherited}
 	return nil
 }
 

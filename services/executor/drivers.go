@@ -45,6 +45,7 @@ func (a *assignment) claim() *events.Attempt {
 	claim := &events.Attempt{
 		Executor: a.name, Host: a.host,
 		Driver: p.Driver, Isolation: p.Isolation, Runtime: p.Runtime, Platform: p.Platform(), Caveats: p.Caveats, ImageVersion: p.ImageVersion,
+		Provider: p.Provider, DenialsUnobserved: !p.Has(events.FeatureDenialReports),
 	}
 	if image := a.submission.Image; image != nil {
 		claim.ImageVersion = image.Digest

@@ -31,7 +31,7 @@ type Options struct {
 	// Drivers has the weakest class first. Absent says why it has no others.
 	Drivers []sandbox.Driver
 	Absent  []events.AbsentDriver
-	// Images is the one cache that all the drivers use.
+	// Images is the one cache that all the drivers use. It is nil if they are remote.
 	Images *images.Cache
 	// Pool is one of the config's.
 	Pool   string

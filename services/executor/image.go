@@ -50,7 +50,7 @@ func (a *assignment) tailPull(t work.Tail) work.Chunk {
 	if !t.Wait {
 		cancel()
 	}
-	if _, over := a.streams.get(t.Name, t.Try, work.PullStream).Read(ctx, 0, 0); over || a.submission.Image == nil {
+	if _, over := a.streams.get(t.Name, t.Try, work.PullStream).Read(ctx, 0, 0); over || a.submission.Image == nil || a.Images == nil {
 		return work.Chunk{Over: true}
 	}
 	return work.Chunk{Pull: a.Images.Pulling(&sandbox.Image{Image: *a.submission.Image, Tenant: a.job.Tenant})}
@@ -60,6 +60,9 @@ func (a *assignment) tailPull(t work.Tail) work.Chunk {
 func (e *Executor) manageImages(r work.ImageRequest) (answer work.ImageAnswer) {
 	var err error
 	switch {
+	case e.Images == nil && r.Pull != nil:
+		err = failure(events.ReasonImageUnavailable, "the pool %s runs its sandboxes at a provider, and caches no images", e.Pool)
+	case e.Images == nil:
 	case r.Pull != nil:
 		answer, err = e.prefetch(r.Tenant, r.Pull)
 	case r.Prune != nil:

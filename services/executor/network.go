@@ -17,9 +17,16 @@ func (a *assignment) online(order *work.Order, run *events.Run, command func() e
 	if err := a.box.network.Begin(step, log); err != nil {
 		return err
 	}
-	commandErr := command()
+	_, commandErr := a.box.mirror(a.ctx)
+	if commandErr == nil {
+		commandErr = command()
+	}
 	var endErr, storeErr error
 	run.Blocked, endErr = a.box.network.End()
+	if commandErr == nil && !a.stopped() { // or else the box is about to go
+		_, commandErr = a.box.mirror(a.ctx)
+	}
+	run.Remote = a.box.origin()
 	for i := range run.Blocked {
 		run.Blocked[i].OfflineCheck = run.Stage == events.StageCheck && step.Network != nil && len(step.Network.Allow) == 0
 	}

@@ -33,6 +33,9 @@ type sitting struct {
 	// mu guards run's usage, and the changes that the gateway has.
 	mu      sync.Mutex
 	changes []events.NetworkChange
+	// spell is commands, until a remote box's network is narrowed. That ends it, and begins another.
+	spell    context.Context
+	endSpell context.CancelCauseFunc
 
 	// heard and own are as in the log. Only the one who reports uses them.
 	heard int
@@ -55,6 +58,7 @@ func (a *assignment) sit(order *work.Order) (*events.Run, error) {
 	s.run.Stdout.Blob, s.run.Stderr.Blob = blob.Empty, blob.Empty // each command has its own
 	s.log = a.newNetworkLog(s.run)
 	s.commands, s.kill = context.WithCancelCause(context.Background())
+	s.spell, s.endSpell = context.WithCancelCause(s.commands)
 	s.broken, s.fail = context.WithCancelCause(context.Background())
 	defer s.fail(nil)
 	a.desk.Hear(*order.Brief)
@@ -168,12 +172,21 @@ func (s *sitting) online(step contract.Step, try int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changes = s.desk.State().Brief.Network
-	return s.box.network.Begin(gateway.Step{Name: step.Name, Try: try, Network: step.Network, Granted: s.order.Granted, Changes: s.changes}, s.log)
+	err := s.box.network.Begin(gateway.Step{Name: step.Name, Try: try, Network: step.Network, Granted: s.order.Granted, Changes: s.changes}, s.log)
+	if err == nil {
+		_, err = s.box.mirror(s.shift.reporting)
+	}
+	return err
 }
 
 func (s *sitting) offline() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	blocked, err := s.box.network.End()
 	s.run.Blocked = append(s.run.Blocked, blocked...)
+	if err == nil && s.broken.Err() == nil && !s.abandoned() { // or else the box is about to go
+		_, err = s.box.mirror(s.shift.reporting)
+	}
 	return err
 }
 
@@ -181,11 +194,29 @@ func (s *sitting) offline() error {
 func (s *sitting) narrow(b work.Brief) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, change := range b.Network[min(len(s.changes), len(b.Network)):] {
+	fresh := b.Network[min(len(s.changes), len(b.Network)):]
+	for _, change := range fresh {
 		s.box.network.Narrow(*cmp.Or(change.Narrow, &contract.StepNetwork{}))
 		s.changes = b.Network
 	}
-	s.desk.Enforced(b.Revision)
+	if len(fresh) > 0 {
+		s.check(s.narrowRemote())
+	}
+	if s.broken.Err() == nil {
+		s.desk.Enforced(b.Revision)
+	}
+}
+
+// narrowRemote ends every process too, since a provider does not say that it closes open connections.
+func (s *sitting) narrowRemote() error {
+	if changed, err := s.box.mirror(s.shift.reporting); !changed || err != nil {
+		return err
+	}
+	s.endSpell(failure(events.ReasonStopped, "the network was narrowed, which on %s ends every process", s.Driver.Profile().Provider))
+	s.spell, s.endSpell = context.WithCancelCause(s.commands)
+	ctx, cancel := context.WithTimeout(s.shift.reporting, mirrorPatience)
+	defer cancel()
+	return s.box.KillAll(ctx)
 }
 
 // hearLast reads the outbox. What is wrong with the output counts only if it is the step's last word.
@@ -200,6 +231,7 @@ func (s *sitting) hearLast() error {
 // conclude returns the try. An error that is not the job's own doing rolls back what is not saved.
 func (s *sitting) conclude() (_ *events.Run, err error) {
 	run := s.run
+	run.Remote = s.box.origin()
 	run.Usage.ElapsedMS = time.Since(run.Started).Milliseconds()
 	run.Network, err = s.files.PutBytes(s.log.close())
 	cause := context.Cause(s.broken)

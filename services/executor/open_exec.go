@@ -73,7 +73,9 @@ func (s *sitting) stepOf(e events.Exec) contract.Step {
 // launch starts a program. wait fills in how it ended, once all its output is written. Without a process, it says why.
 func (s *sitting) launch(step contract.Step, how events.Exec, stdout, stderr io.Writer, late events.Reason) (_ sandbox.Process, wait func(*events.CommandEnd) error) {
 	// The end of ctx would kill what the command leaves running, so a timeout is lifted and not cancelled.
-	ctx, lift := s.commands, func() bool { return false }
+	s.mu.Lock()
+	ctx, lift := s.spell, func() bool { return false }
+	s.mu.Unlock()
 	if step.Timeout > 0 {
 		var kill context.CancelCauseFunc
 		ctx, kill = context.WithCancelCause(ctx)

@@ -67,8 +67,18 @@ func ofAttempt(j job.Job, a *events.Attempt) (l riskList) {
 	if a.Isolation == contract.Namespace {
 		l.add("shared_kernel", "the sandbox shared the host's kernel, which is no boundary against a determined attacker")
 	}
-	if !pinned(j, a) {
+	switch {
+	case pinned(j, a):
+	case a.Provider != "":
+		l.add("unpinned_image", "the image was the pool's at %s, which the contract does not pin", a.Provider)
+	default:
 		l.add("unpinned_image", "the image was the executor's own system folders, which no digest pins")
+	}
+	if a.DenialsUnobserved {
+		l.add("denials_unobserved", "the %s driver sees no traffic, so neither allowed nor denied connections are recorded", a.Driver)
+	}
+	if a.Provider != "" {
+		l.ofProvider(j, a)
 	}
 	for _, gap := range a.Gaps {
 		l.add("unenforced_limit", "%s", gap)

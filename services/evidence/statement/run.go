@@ -35,7 +35,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		Open: open(j), Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
 		Sandbox: j.Lineage(), Plan: receipt.PlanOf(*spec),
-		Blocked:    append([]events.Blocked{}, status.Blocked...),
+		Blocked: append([]events.Blocked{}, status.Blocked...), Unobserved: unobservable(j),
 		Conditions: conditions(j), Risks: risks(j, found), Missing: missing(j, found),
 	}
 	if image := j.Submission.Image; image != nil {
@@ -79,7 +79,7 @@ func Command(j job.Job, r *events.Run) receipt.Command {
 	return receipt.Command{
 		Stage: r.Stage, Name: r.Name, Try: r.Try, Epoch: r.Epoch,
 		Argv: append([]string{}, step.Run.Argv()...), Stopped: r.Stopped, Env: step.Env, Cwd: step.Cwd, Optional: step.Optional(),
-		Started: r.Started.UTC(), ExitCode: r.ExitCode, Failure: r.Failure, Usage: r.Usage, Cached: r.Hit(),
+		Started: r.Started.UTC(), ExitCode: r.ExitCode, Failure: r.Failure, Usage: r.Usage, Cached: r.Hit(), Remote: r.Remote,
 	}
 }
 
@@ -148,7 +148,11 @@ func unobserved(j job.Job, item contract.Item, found Found) string {
 				return "the events of " + run.Name + " could not be read"
 			}
 		}
-	case contract.DeniedNetworkAttempts, contract.UnresolvedRisks:
+	case contract.DeniedNetworkAttempts:
+		if a := blind(j); a != nil {
+			return "the " + a.Driver + " driver cannot see them"
+		}
+	case contract.UnresolvedRisks:
 		// These are observed for every job, so only a lost file could leave them out.
 	}
 	return ""

@@ -149,6 +149,14 @@ func (s *Session) Narrow(to contract.StepNetwork) {
 	}
 }
 
+// Policy returns the one in force, and false outside a step.
+func (s *Session) Policy() (policy.Policy, bool) {
+	if st := s.step.Load(); st != nil {
+		return *st.policy.Load(), true
+	}
+	return policy.Policy{}, false
+}
+
 // End closes every connection, finishes the step's log and sums up its first denials. An error means
 // that the log is not complete. Outside a step, End does nothing.
 func (s *Session) End() ([]events.Blocked, error) {

@@ -16,7 +16,7 @@ type Machine struct{ Images *images.Cache }
 // Open fails on this system.
 func Open(Options) (*Machine, error) {
 	return nil, fmt.Errorf("a local sandbox needs Linux on amd64 or arm64, and this is %s on %s: "+
-		"run Triplane in a Linux virtual machine, or name a server with --server", runtime.GOOS, runtime.GOARCH)
+		"run Triplane in a Linux virtual machine, give the config a pool with driver: vercel, or name a server with --server", runtime.GOOS, runtime.GOARCH)
 }
 
 // Sweep finds nothing on this system.

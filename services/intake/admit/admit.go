@@ -161,6 +161,7 @@ func sameCommit(checkedOut, base string) bool {
 func (a *admission) grants() {
 	terms := a.Job.Contract.Execution
 	a.Grants = a.config.Grants(terms)
+	defer a.grantRules()
 	if a.ceiling != nil {
 		// No secret is lent under a ceiling: the executor would give it to any job that knew its name.
 		a.Grants = slices.DeleteFunc(a.Grants, func(name string) bool { return !a.ceiling.Credentials.Has(name) })

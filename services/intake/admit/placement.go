@@ -15,6 +15,15 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+// grantRules notes what the job's credentials ask of a driver. A lent secret is judged by the executor that has it.
+func (a *admission) grantRules() {
+	for _, name := range a.Grants {
+		if c, known := a.config.Credentials[name]; known {
+			a.GrantRules = append(a.GrantRules, placement.KindsOfGrant(c.Host, c.Paths, c.Rate.Requests > 0)...)
+		}
+	}
+}
+
 // regions settles where the job runs. A name that no pool has is refused, since waiting would not help.
 func (a *admission) regions() {
 	e := a.Job.Contract.Execution

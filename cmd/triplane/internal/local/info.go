@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/vercelapi"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -39,6 +40,11 @@ func Describe(c *config.Config) Info {
 	info := Info{Config: c.Path, Version: c.Version, Secrets: map[string]string{}, Docker: dockerEnv()}
 	for name, credential := range c.Credentials {
 		if value := os.Getenv(credential.FromEnv); value != "" {
+			info.Secrets[name] = events.BlobOf([]byte(value)).Digest
+		}
+	}
+	for _, name := range vercelapi.Variables {
+		if value := os.Getenv(name); value != "" && len(c.VercelPools()) > 0 {
 			info.Secrets[name] = events.BlobOf([]byte(value)).Digest
 		}
 	}

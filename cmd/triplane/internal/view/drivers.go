@@ -70,6 +70,9 @@ func Shortcomings(d events.Driver) (lines []string) {
 	for _, resource := range slices.Sorted(maps.Keys(d.Gaps)) {
 		lacks[d.Gaps[resource]] = append(lacks[d.Gaps[resource]], "a limit on "+resource)
 	}
+	for kind, reason := range d.MissingRules {
+		lacks[reason] = append(lacks[reason], "network rules with "+string(kind))
+	}
 	for reason, what := range lacks {
 		lines = append(lines, fmt.Sprintf("lacks %s: %s", listOf(what), reason))
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/jobmark"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/services/executor/gateway/policy"
 )
 
 // Grant lets one job use one secret. It never widens the network: the host must be allowed too.
@@ -57,6 +58,21 @@ const secretMark = "{secret}"
 func (g Grant) Validate() error {
 	_, err := prepare(g)
 	return err
+}
+
+// Sent returns the requests that the grant is for, and the header that they get.
+func (g Grant) Sent() (scope contract.NetworkRule, header, value string, err error) {
+	p, err := prepare(g)
+	if err != nil {
+		return scope, "", "", err
+	}
+	return contract.NetworkRule{Host: p.host, Ports: p.ports, Methods: p.Methods, Paths: p.Paths}, p.header, p.value, nil
+}
+
+// Under reports whether a policy lets anything through to the grant's host.
+func (g Grant) Under(p policy.Policy) bool {
+	scope, _, _, err := g.Sent()
+	return err == nil && p.Judge(policy.Ask{Use: policy.Lookup, Host: scope.Host}).Allows()
 }
 
 // grant is a Grant in the form in which requests are compared with it.

@@ -103,7 +103,7 @@ func (c *cli) examine(ctx context.Context, pool string) []finding {
 		return findings
 	}
 	site := drivers.Site{Data: data, Config: settings}
-	return slices.Concat(findings, []finding{examineServer(ctx, site)}, examineDrivers(ctx, site, pool))
+	return slices.Concat(findings, []finding{examineServer(ctx, site)}, examinePools(ctx, site, pool))
 }
 
 func examineServer(ctx context.Context, site drivers.Site) finding {

@@ -26,7 +26,7 @@ type trial struct {
 
 // examineDrivers reports on the driver that an ordinary job would get, and then on each. Only that one is a must.
 func examineDrivers(ctx context.Context, site drivers.Site, pool string) []finding {
-	trials, err := tryDrivers(ctx, site)
+	trials, err := tryDrivers(ctx, site, "")
 	if err != nil {
 		return []finding{found("sandbox", "", err)}
 	}
@@ -70,14 +70,14 @@ func neededBy(c *config.Config, driver string) string {
 	return "only a job that asks for more isolation than namespace can need it"
 }
 
-// tryDrivers fails if the machine can have no sandbox at all.
-func tryDrivers(ctx context.Context, site drivers.Site) (map[string]*trial, error) {
+// tryDrivers fails if the machine can have no sandbox at all. With no pool it tries every local driver.
+func tryDrivers(ctx context.Context, site drivers.Site, pool string) (map[string]*trial, error) {
 	dir, err := os.MkdirTemp(site.Data.Path(datadir.Run), "doctor-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	set, err := site.Open(dir, "")
+	set, err := site.Open(dir, pool)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ type Vercel struct {
 	Team       string `json:"team"`
 	Project    string `json:"project"`
 	BaseURL    string `json:"base_url"`
-	// Plan is hobby, pro or enterprise. The default is hobby, whose limits every team has.
+	// Plan is hobby, pro or enterprise. The default is hobby.
 	Plan string `json:"plan"`
 	// At most one of Image, Runtime and Snapshot is set. With none, a VM has Vercel's default image.
 	Image    string `json:"image"`
@@ -47,10 +47,11 @@ type VercelDrive struct {
 	Writable bool   `json:"writable"`
 }
 
-const defaultVercelPlan = "hobby"
+// DefaultVercelPlan has the limits that every team meets.
+const DefaultVercelPlan = "hobby"
 
 // Limits are those of the plan.
-func (v Vercel) Limits() vercelapi.Plan { return vercelapi.Plans[cmp.Or(v.Plan, defaultVercelPlan)] }
+func (v Vercel) Limits() vercelapi.Plan { return vercelapi.Plans[cmp.Or(v.Plan, DefaultVercelPlan)] }
 
 // VercelPools names the pools that have the vercel driver, in order.
 func (c *Config) VercelPools() []string {

@@ -166,6 +166,17 @@ func (c *Client) Check(ctx context.Context) error {
 	return err
 }
 
+// Plan asks once for the name of the team's plan.
+func (c *Client) Plan(ctx context.Context) (string, error) {
+	type billing struct {
+		Plan string `json:"plan"`
+	}
+	team, err := once[struct {
+		Billing billing `json:"billing"`
+	}](ctx, c, get("/v2/teams/"+url.PathEscape(c.account.Team.Value), nil))
+	return team.Billing.Plan, err
+}
+
 type page struct {
 	Sandboxes  []Sandbox  `json:"sandboxes"`
 	Sessions   []Session  `json:"sessions"`

@@ -12,6 +12,7 @@ import (
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
+	"github.com/triplane-run/triplane/services/executor/vercel/firewall"
 	"github.com/triplane-run/triplane/services/executor/vercel/shell"
 )
 
@@ -36,6 +37,8 @@ func profileOf(o Options) fleet.Profile {
 				sandbox.Metering:            "a command's peak memory is not measured, and a refused fork is not reported",
 				sandbox.FlowControl:         "Vercel takes in all of a command's output, whoever reads it",
 			},
+			MissingRules: firewall.Lacks,
+			Provider:     "Vercel",
 			NetworkModes: []events.NetworkMode{events.NetworkNone, events.NetworkAllowList, events.NetworkOpen},
 			Largest:      contract.Resources{CPU: float64(o.Plan.VCPUs), Memory: memoryOf(o.Plan.VCPUs)},
 			LongestRun:   contract.Duration(o.Plan.LongestRun - overhead),
@@ -48,6 +51,7 @@ func profileOf(o Options) fleet.Profile {
 			},
 		},
 	}
+	p.Caveats = append(p.Caveats, firewall.Caveats...)
 	for _, drive := range o.Drives {
 		p.ImagePaths = append(p.ImagePaths, drive.Path)
 		if drive.Writable {

@@ -35,13 +35,16 @@ type Site struct {
 type Set struct {
 	Present []sandbox.Driver
 	Absent  []events.AbsentDriver
-	// Images is the cache that they share.
+	// Images is the cache that they share, and is nil for a remote driver.
 	Images *images.Cache
 }
 
 // Open returns the drivers of an executor whose folder is dir: all that work, or the one that its pool names. The
 // pool may be empty. It fails without that one, or on a machine that can have no sandbox at all.
 func (s Site) Open(dir, pool string) (Set, error) {
+	if s.Config.Pools[pool].Driver == config.VercelDriver {
+		return s.openVercel(dir, pool)
+	}
 	machine, err := local.Open(local.Options{
 		Dir: filepath.Join(dir, journalFolder), Folders: s.Config.HostImage.Folders, Hide: s.private(),
 		Images: images.Options{Dir: filepath.Join(dir, imagesFolder), Size: s.Config.Images.Cache(), Largest: s.Config.Images.Largest()},

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
@@ -19,7 +20,7 @@ func Try(ctx context.Context, driver sandbox.Driver) error {
 	defer cancel()
 	resources, _ := driver.Profile().Envelope(contract.Resources{})
 	box, err := driver.Create(ctx, sandbox.Spec{
-		Name: "doctor-" + driver.Profile().Driver, Resources: resources, HeldUntil: func() time.Time { return time.Now().Add(time.Minute) },
+		Name: "doctor-" + events.NewID()[:10], Resources: resources, HeldUntil: func() time.Time { return time.Now().Add(time.Minute) },
 	})
 	if err != nil {
 		return err

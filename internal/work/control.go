@@ -54,6 +54,8 @@ func TailSubject(executor string) string { return "triplane.tail." + executor }
 // Chunk is a piece of live output.
 type Chunk struct {
 	Data []byte `json:"data,omitempty"`
+	// Size counts the bytes that the stream has so far.
+	Size int64 `json:"size,omitempty"`
 	// Pull is set on PullStream, while the image is being pulled.
 	Pull *events.Pull `json:"pull,omitempty"`
 	// Over says that the executor has no more. Anything further is in the stored log.

@@ -79,6 +79,7 @@ func (e *Executor) tail(t work.Tail) work.Chunk {
 	if !t.Wait {
 		cancel()
 	}
-	data, over := held[len(held)-1].streams.get(t.Name, t.Try, t.Stream).Read(ctx, t.Offset, chunk)
-	return work.Chunk{Data: data, Over: over}
+	stream := held[len(held)-1].streams.get(t.Name, t.Try, t.Stream)
+	data, over := stream.Read(ctx, t.Offset, chunk)
+	return work.Chunk{Data: data, Size: stream.Size(), Over: over}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -36,9 +37,17 @@ func (s *Service) log(w http.ResponseWriter, r *http.Request) error {
 	if tail.Offset, err = number(r, "offset", 0); err != nil {
 		return err
 	}
+	last, err := number(r, "last", -1)
+	if err != nil {
+		return err
+	}
+	reader := &logReader{Service: s, tail: tail, out: flushing{w}}
+	if last >= 0 {
+		reader.tail.Offset = max(tail.Offset, reader.size(r.Context(), j)-last)
+	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set(events.TryHeader, strconv.Itoa(tail.Try))
-	reader := &logReader{Service: s, tail: tail, out: flushing{w}}
+	w.Header().Set(events.OffsetHeader, strconv.FormatInt(reader.tail.Offset, 10))
 	return s.follow(r.Context(), j.Ref, func(j job.Job) (again, error) {
 		next, err := reader.send(r.Context(), j)
 		if err == nil && next != enough {
@@ -64,13 +73,42 @@ type logReader struct {
 	out  io.Writer
 }
 
+// stored finds the log of a try that has ended.
+func (l *logReader) stored(j job.Job) (events.Blob, bool) {
+	switch i := slices.IndexFunc(j.Runs, func(r *events.Run) bool { return r.Name == l.tail.Name && r.Try == l.tail.Try }); {
+	case i < 0:
+		return events.Blob{}, false
+	case l.tail.Stream == "stderr":
+		return j.Runs[i].Stderr.Blob, true
+	default:
+		return j.Runs[i].Stdout.Blob, true
+	}
+}
+
+func (l *logReader) running(j job.Job) bool {
+	a := j.Assignment
+	return a != nil && a.Task.Name == l.tail.Name && a.Task.Try == l.tail.Try
+}
+
+// size is the log's length so far. It is 0 if the executor does not say, so that a reader gets too much and not too little.
+func (l *logReader) size(ctx context.Context, j job.Job) int64 {
+	if log, ok := l.stored(j); ok || !l.running(j) {
+		return log.Size
+	}
+	ctx, cancel := context.WithTimeout(ctx, work.TailWait)
+	defer cancel()
+	probe := l.tail
+	probe.Offset, probe.Wait = math.MaxInt64, false
+	chunk, _ := bus.Call[work.Chunk](ctx, l.bus, work.TailSubject(j.Assignment.Executor), probe)
+	return chunk.Size
+}
+
 // send passes on what there is just now.
 func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
-	if i := slices.IndexFunc(j.Runs, func(r *events.Run) bool { return r.Name == l.tail.Name && r.Try == l.tail.Try }); i >= 0 {
-		return enough, l.stored(j, j.Runs[i])
+	if log, ok := l.stored(j); ok {
+		return enough, l.sendLog(l.out, j, l.tail.Name+"."+l.tail.Stream, log, l.tail.Offset)
 	}
-	a := j.Assignment
-	if a == nil || a.Task.Name != l.tail.Name || a.Task.Try != l.tail.Try {
+	if !l.running(j) {
 		if !l.tail.Wait || j.Outcome != nil {
 			return enough, nil
 		}
@@ -79,7 +117,7 @@ func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 
 	call, cancel := context.WithTimeout(ctx, 2*work.TailWait)
 	defer cancel()
-	chunk, unreached := bus.Call[work.Chunk](call, l.bus, work.TailSubject(a.Executor), l.tail)
+	chunk, unreached := bus.Call[work.Chunk](call, l.bus, work.TailSubject(j.Assignment.Executor), l.tail)
 	switch {
 	case len(chunk.Data) > 0:
 		l.tail.Offset += int64(len(chunk.Data))
@@ -93,14 +131,6 @@ func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 	default:
 		return enough, nil
 	}
-}
-
-func (l *logReader) stored(j job.Job, run *events.Run) error {
-	log := run.Stdout.Blob
-	if l.tail.Stream == "stderr" {
-		log = run.Stderr.Blob
-	}
-	return l.sendLog(l.out, j, l.tail.Name+"."+l.tail.Stream, log, l.tail.Offset)
 }
 
 // sendLog sends a stored log from an offset on.

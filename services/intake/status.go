@@ -47,9 +47,17 @@ func (s *Service) statusRoutes() []Route {
 		},
 		{
 			Pattern: "GET /v1/jobs/{id}/logs/{step}/{stream}", Need: Read, Summary: "Read a command's stdout or stderr",
-			Query:         map[string]Parameter{"follow": takes[bool]("true to keep reading until the command ends"), "try": takes[int]("Which try; the latest by default"), "offset": takes[int]("The byte to start from")},
-			AnswerHeaders: map[string]string{"Triplane-Try": "The try that is sent, to name with offset after a cut"},
-			Answer:        octets, serve: s.log,
+			Query: map[string]Parameter{
+				"follow": takes[bool]("true to keep reading until the command ends"),
+				"try":    takes[int]("Which try; the latest by default"),
+				"offset": takes[int]("The byte to start from"),
+				"last":   takes[int]("Skip all but so many bytes of what there is so far"),
+			},
+			AnswerHeaders: map[string]string{
+				events.TryHeader:    "The try that is sent, to name with offset after a cut",
+				events.OffsetHeader: "The byte at which the answer starts",
+			},
+			Answer: octets, serve: s.log,
 		},
 	}
 }

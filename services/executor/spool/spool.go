@@ -90,6 +90,13 @@ func (s *Spool) Discard() {
 	s.wake()
 }
 
+// Size counts the bytes that can be read just now.
+func (s *Spool) Size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size
+}
+
 // Changed is closed by the next write, or by the end of the stream.
 func (s *Spool) Changed() <-chan struct{} {
 	s.mu.Lock()

@@ -51,6 +51,7 @@ var rows = map[string]row{
 	"GET /v1/jobs":                           {who: readers},
 	"GET /v1/jobs/{id}/pull":                 {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}":                      {who: readers, target: (*stage).finished},
+	"GET /v1/jobs/{id}/choices":              {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/watch":                {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/events":               {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/logs/{step}/{stream}": {who: readers, target: (*stage).finished},

@@ -36,6 +36,7 @@ func (s *Service) requestRoutes() []Route {
 		relay(s, "reject", Review, "Reject a job that waits for a review", func(r *events.Request, body *events.Review) { r.Reject = body }),
 		relay(s, "rerun", Review, "Run a check again", func(r *events.Request, body *events.Rerun) { r.Rerun = body }),
 		relay(s, "resolve", Review, "Settle an action whose outcome is unknown", func(r *events.Request, body *events.Resolution) { r.Resolve = body }),
+		{Pattern: "GET /v1/jobs/{id}/choices", Need: Read, Summary: "List what the caller could ask of a job just now", Answer: JSON[[]events.Choice](), serve: s.choices},
 		{Pattern: "GET /v1/dead-letters", Need: Operator, Summary: "List the messages that could not be handled", Answer: JSON[[]events.DeadLetter](), serve: s.deadLetters},
 		{Pattern: "POST /v1/dead-letters/{letter}/replay", Need: Operator, Summary: "Deliver a dead letter again", serve: s.replay},
 	}

@@ -2,9 +2,7 @@ package machine
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -100,8 +98,8 @@ func (d *decision) approve(r *events.Review) *events.Error {
 	if r.Digest == "" {
 		return events.Refuse(events.Invalid, "an approval must name the digest of the evidence")
 	}
-	if failed := d.FailedChecks(); len(failed) > 0 {
-		return events.Refuse(events.Conflict, "a required check failed (%s): rerun it before approving", strings.Join(failed, ", "))
+	if refusal := d.RefuseApproval(); refusal != nil {
+		return refusal
 	}
 	if d.atOpenStep() {
 		d.widen()
@@ -131,14 +129,8 @@ func (d *decision) reject(by string, r *events.Review) *events.Error {
 }
 
 func (d *decision) rerun(name string) *events.Error {
-	checks := d.Spec().Checks
-	switch {
-	case !slices.ContainsFunc(checks, func(c contract.Step) bool { return c.Name == name }):
-		return events.Refuse(events.NotFound, "the job has no check named %q", name)
-	case d.Check < len(checks) || d.Phase == events.PhaseExecute:
-		return events.Refuse(events.Conflict, "the checks have not finished")
-	case slices.ContainsFunc(d.Log, intendsPromotion):
-		return events.Refuse(events.Conflict, "it is too late: the promotion has begun")
+	if refusal := d.RefuseRerun(name); refusal != nil {
+		return refusal
 	}
 	d.record("rerun_requested")
 	d.Rerun, d.Acting = name, nil
@@ -147,22 +139,9 @@ func (d *decision) rerun(name string) *events.Error {
 	return nil
 }
 
-func intendsPromotion(e *events.Entry) bool {
-	return e.Action != nil && e.Action.Step == events.Promotion && e.Action.Intent != nil
-}
-
 func (d *decision) signal(name string) *events.Error {
-	waits := 0
-	for _, step := range d.Spec().Steps {
-		if name != "" && step.WaitFor == name {
-			waits++
-		}
-	}
-	switch {
-	case waits == 0:
-		return events.Refuse(events.NotFound, "no step of the job waits for the signal %q", name)
-	case len(d.Signals(name)) >= waits:
-		return events.Refuse(events.Conflict, "the job already has the signal %q", name)
+	if refusal := d.RefuseSignal(name); refusal != nil {
+		return refusal
 	}
 	d.record("signalled")
 	if step, _, _ := d.StepAt(d.Step); d.awaits(events.ForSignal) && step.WaitFor == name {

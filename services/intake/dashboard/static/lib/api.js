@@ -24,7 +24,7 @@ export class Problem extends Error {
  * @typedef {object} Options
  * @property {AbortSignal} [signal]
  * @property {string} [method]
- * @property {object} [body] Is sent as JSON.
+ * @property {object | string} [body] Is sent as JSON. A string is JSON already.
  * @property {Record<string, string>} [headers]
  * @property {string} [token] Is presented in place of the session.
  */
@@ -40,7 +40,7 @@ export async function request(path, { signal, method, body, headers, token } = {
   let response;
   try {
     response = await fetch(path, {
-      method, signal, cache: 'no-store', body: body && JSON.stringify(body),
+      method, signal, cache: 'no-store', body: typeof body === 'object' ? JSON.stringify(body) : body,
       headers: { ...bearer && { Authorization: `Bearer ${bearer}` }, ...tenant && { 'Triplane-Tenant': tenant }, ...headers },
     });
   } catch {
@@ -65,7 +65,7 @@ export const get = async (path, signal) => (await request(path, { signal })).jso
 /**
  * @template T
  * @param {string} path
- * @param {object} [body]
+ * @param {object | string} [body]
  * @param {Options} [options]
  * @returns {Promise<T>}
  */

@@ -62,6 +62,11 @@ func TestEachPartOfAProfileRefusesTheJobsThatNeedItAndNoOthers(t *testing.T) {
 	largest := func(p *Profile) {
 		p.Largest = contract.Resources{CPU: 0.5, Memory: contract.GiB, Disk: contract.GiB, Processes: 100}
 	}
+	machines := func(p *Profile) { p.Machines = Machines{MemoryPerCPU: 2 * contract.GiB, UsualCPUs: 2} }
+	noRule := func(kind events.RuleKind) func(*Profile) {
+		return func(p *Profile) { p.MissingRules = map[events.RuleKind]string{kind: "why"} }
+	}
+	network := func(fields string) string { return inPlane("network: {" + fields + "}") }
 	for _, c := range []struct {
 		lack            func(*Profile)
 		refused, passed string
@@ -88,6 +93,14 @@ func TestEachPartOfAProfileRefusesTheJobsThatNeedItAndNoOthers(t *testing.T) {
 		{largest, inPlane("resources: {memory: 2GiB}"), inPlane("resources: {memory: 1GiB}"), "resources.memory: is 2GiB, and the d driver gives a sandbox at most 1GiB"},
 		{largest, inPlane("resources: {disk: 2GiB}"), inPlane("resources: {disk: 1GiB}"), "resources.disk: is 2GiB"},
 		{largest, inPlane("resources: {processes: 101}"), inPlane("resources: {processes: 100}"), "resources.processes: is 101"},
+		{machines, inPlane("resources: {cpu: 3}"), inPlane("resources: {cpu: 4}"), "resources: the d driver gives whole machines, of 1 or an even number of CPUs with 2GiB each; ask for cpu: 4 and memory: 8GiB"},
+		{machines, inPlane("resources: {memory: 1GiB}"), inPlane("resources: {memory: 2GiB}"), "ask for cpu: 1 and memory: 2GiB"},
+		{machines, inPlane("resources: {cpu: 1, memory: 4GiB}"), inPlane("resources: {cpu: 2, memory: 4GiB}"), "ask for cpu: 2 and memory: 4GiB"},
+		{noRule(events.RulePorts), network("allow: ['a.test:22']"), network("allow: ['a.test:443', 192.0.2.1]"), "network.allow: the d driver cannot hold a rule to its ports: why"},
+		{noRule(events.RuleRangeRequests), network("allow: [{host: 192.0.2.1, paths: [/a]}]"), network("allow: [{host: a.test, paths: [/a]}]"), "cannot hold a range to methods or paths"},
+		{noRule(events.RuleCarveOut), network("initial: allow_all, deny: [a.test]"), network("initial: allow_all, deny: [192.0.2.1]"), "network.deny: the d driver cannot deny a part"},
+		{noRule(events.RuleCarveOut), network("allow: ['*.test'], deny: [a.test]"), network("allow: [a.test, b.test], deny: [a.test]"), "cannot deny a part"},
+		{noRule(events.RulePatterns), network("allow: [{host: a.test, paths: ['/a?']}]"), network("allow: [{host: a.test, paths: ['/a/**/*.b']}]"), "cannot match the paths"},
 		{func(p *Profile) { p.LongestRun = contract.Duration(time.Minute) }, inPlane("session_timeout_seconds: 61"), inPlane("session_timeout_seconds: 60"), "session_timeout_seconds: is 61, and a sandbox of the d driver lives at most 1m; ask for at most 60"},
 	} {
 		lacking, refused, passed := able("d", contract.MicroVM, c.lack), TermsOf(submitted(t, c.refused)), TermsOf(submitted(t, c.passed))
@@ -137,4 +150,13 @@ func TestDefaultsFitTheDriverAndThoseThatCannotHoldAreStated(t *testing.T) {
 	small := Profile{Capabilities: events.Capabilities{Largest: contract.Resources{CPU: 2, Memory: 64 * contract.GiB}}}
 	resources, _ = small.Envelope(contract.Resources{})
 	assert.Equal(t, contract.Resources{CPU: 2, Memory: 8 * contract.GiB, Disk: 8 * contract.GiB, Processes: 4096}, resources)
+}
+
+func TestAJobGetsTheMachineThatItsOneLimitImplies(t *testing.T) {
+	p := Profile{Machines: Machines{MemoryPerCPU: 2 * contract.GiB, UsualCPUs: 4}}
+	for asked, cpu := range map[contract.Resources]float64{{}: 4, {CPU: 1}: 1, {Memory: 12 * contract.GiB}: 6} {
+		got, _ := p.Envelope(asked)
+		assert.InDelta(t, cpu, got.CPU, 0)
+		assert.Equal(t, contract.Size(cpu)*2*contract.GiB, got.Memory)
+	}
 }

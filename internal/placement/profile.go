@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -65,6 +66,11 @@ func (p Profile) Envelope(asked contract.Resources) (contract.Resources, []strin
 		gaps = append(gaps, fmt.Sprintf("no limit on %s: %s", strings.Join(byReason[reason], ", "), reason))
 	}
 	return r, gaps
+}
+
+// Life is how long a job's sandbox may live. It is less than the contract's only where that has the default.
+func (p Profile) Life(terms contract.ExecutionPlane) time.Duration {
+	return limit(0, terms.SessionTimeout(), time.Duration(p.LongestRun))
 }
 
 func limit[T cmp.Ordered](asked, usual, largest T) T {

@@ -93,6 +93,7 @@ func TestEachPartOfAProfileRefusesTheJobsThatNeedItAndNoOthers(t *testing.T) {
 		{largest, inPlane("resources: {memory: 2GiB}"), inPlane("resources: {memory: 1GiB}"), "resources.memory: is 2GiB, and the d driver gives a sandbox at most 1GiB"},
 		{largest, inPlane("resources: {disk: 2GiB}"), inPlane("resources: {disk: 1GiB}"), "resources.disk: is 2GiB"},
 		{largest, inPlane("resources: {processes: 101}"), inPlane("resources: {processes: 100}"), "resources.processes: is 101"},
+		{func(p *Profile) { p.LongestRun = contract.Duration(time.Minute) }, inPlane("session_timeout_seconds: 3601"), "", "is 3601"},
 		{machines, inPlane("resources: {cpu: 3}"), inPlane("resources: {cpu: 4}"), "resources: the d driver gives whole machines, of 1 or an even number of CPUs with 2GiB each; ask for cpu: 4 and memory: 8GiB"},
 		{machines, inPlane("resources: {memory: 1GiB}"), inPlane("resources: {memory: 2GiB}"), "ask for cpu: 1 and memory: 2GiB"},
 		{machines, inPlane("resources: {cpu: 1, memory: 4GiB}"), inPlane("resources: {cpu: 2, memory: 4GiB}"), "ask for cpu: 2 and memory: 4GiB"},

@@ -53,6 +53,9 @@ func TermsOf(s *events.Submission) Terms {
 			events.NetworkNone: !open || len(narrowed) > 0, events.NetworkAllowList: listed, events.NetworkOpen: open,
 		}),
 	}
+	if t.SessionTimeoutSeconds == contract.DefaultSessionSeconds {
+		t.SessionTimeoutSeconds = 0 // Life lowers it
+	}
 	if s.Image != nil {
 		t.Platforms = s.Image.Platforms
 	}

@@ -115,6 +115,9 @@ type ExecutionPlane struct {
 	Drives []Drive `json:"drives,omitempty"`
 }
 
+// DefaultSessionSeconds is the SessionTimeoutSeconds of a contract that states none.
+const DefaultSessionSeconds = 3600
+
 // SessionTimeout is SessionTimeoutSeconds as a duration.
 func (e ExecutionPlane) SessionTimeout() time.Duration {
 	return time.Duration(e.SessionTimeoutSeconds) * time.Second

@@ -24,7 +24,7 @@ func (j Job) WithDefaults() Job {
 	fill(&execution.Runtime, SandboxRuntime)
 	fill(&execution.Isolation, Namespace)
 	fill(&execution.Image, j.Image)
-	fill(&execution.SessionTimeoutSeconds, 3600)
+	fill(&execution.SessionTimeoutSeconds, DefaultSessionSeconds)
 	fill(&execution.Limits.LogSize, 64*MiB)
 	fill(&execution.Limits.ArtifactSize, GiB)
 	fill(&execution.Limits.DiffSize, 64*MiB)

@@ -229,6 +229,7 @@ func (b *bundle) summary() *Summary {
 		Output: run.Output, Replies: run.Replies, Network: traffic(b.decisions), Risks: append([]events.Risk{}, run.Risks...),
 		Usage: run.Usage, Cost: b.Cost, Basis: []Fact{},
 	}
+	s.Network.Unobserved = len(run.Unobserved) > 0
 	s.Time = timing(s.Timeline)
 	if b.evidence != nil {
 		s.Basis = b.basis(b.evidence.Schema)

@@ -19,6 +19,8 @@ type Traffic struct {
 	Requests []Requests `json:"requests"`
 	// Unlisted counts the decisions for which Requests had no room.
 	Unlisted int `json:"unlisted,omitempty"`
+	// Unobserved says that a driver saw none of the traffic, so that there may have been more.
+	Unobserved bool `json:"unobserved,omitempty"`
 }
 
 // Requests is the decisions of one step that were alike.

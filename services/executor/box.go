@@ -90,7 +90,7 @@ func (a *assignment) openBox(order *work.Order) error {
 		return fmt.Errorf("start a sandbox: %w", err)
 	}
 	// The session's time starts here, so a pull takes none of it.
-	a.box = &box{Box: created, network: network, terms: terms, expires: time.Now().Add(a.terms.SessionTimeout()), replies: len(order.Replies), inherited: order.Inherited}
+	a.box = &box{Box: created, network: network, terms: terms, expires: time.Now().Add(a.life()), replies: len(order.Replies), inherited: order.Inherited}
 	return nil
 }
 

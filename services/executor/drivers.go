@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/placement"
@@ -52,8 +54,13 @@ func (a *assignment) claim() *events.Attempt {
 	}
 	a.resources, claim.Gaps = p.Envelope(a.terms.Resources)
 	claim.Resources = a.resources
+	if life := a.life(); life < a.terms.SessionTimeout() {
+		claim.Caveats = append(slices.Clip(claim.Caveats), fmt.Sprintf("a sandbox lives at most %s, which is less than the contract's default", contract.Duration(life)))
+	}
 	return claim
 }
+
+func (a *assignment) life() time.Duration { return a.Driver.Profile().Life(a.terms) }
 
 // unenforceable is the executor's own judgement, since the scheduler that chose the driver may be of another release.
 func (a *assignment) unenforceable() error {

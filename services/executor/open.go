@@ -150,7 +150,7 @@ func (s *sitting) supervise() *events.Failure {
 			leaving = nil
 			s.desk.Hold()
 		case <-expired:
-			return failure(events.ReasonSandboxTimeout, "the sandbox's %s were up", contract.Duration(s.terms.SessionTimeout()))
+			return failure(events.ReasonSandboxTimeout, "the sandbox's %s were up", contract.Duration(s.life()))
 		case <-s.broken.Done():
 			return failure(events.ReasonPlatformFault, "the sandbox could not go on: %s", s.redactor.String(context.Cause(s.broken).Error()))
 		case <-s.ctx.Done():

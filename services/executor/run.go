@@ -26,6 +26,9 @@ func (a *assignment) run(order *work.Order) (*events.Run, error) {
 	task := order.Assignment.Task
 	run := &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now()}
 	err := a.online(order, run, func() error { return a.execute(order, run) })
+	if _, refused := errors.AsType[*events.Failure](err); refused {
+		return nil, err // a provider could not have its network, so it never started
+	}
 	if err == nil && !a.stopped() {
 		err = a.hear(a.ctx, run)
 	}
@@ -50,7 +53,7 @@ func failure(reason events.Reason, format string, args ...any) *events.Failure {
 func (a *assignment) execute(order *work.Order, run *events.Run) error {
 	step := order.Step
 	ctx, cancel := context.WithDeadlineCause(a.ctx, a.box.expires,
-		failure(events.ReasonSandboxTimeout, "%s was still running when its sandbox's %s were up", step.Name, contract.Duration(a.terms.SessionTimeout())))
+		failure(events.ReasonSandboxTimeout, "%s was still running when its sandbox's %s were up", step.Name, contract.Duration(a.life())))
 	defer cancel()
 	if step.Timeout > 0 {
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(step.Timeout),

@@ -26,7 +26,7 @@ func TestWhatVercelCannotEnforceIsRefusedWithTheReason(t *testing.T) {
 		plane("commands: [git]"):               "cannot hold a job to a list of commands",
 		plane("resources: {cpu: 3}"):           "ask for cpu: 4 and memory: 8GiB",
 		plane("resources: {cpu: 8}"):           "ask for at most 4",
-		plane("session_timeout_seconds: 3600"): "lives at most 40m",
+		plane("session_timeout_seconds: 3000"): "lives at most 40m",
 	} {
 		assert.Contains(t, c.Run("submit", c.Write("job.yaml", terms+quickJob)).Exits(2).Stderr, want)
 	}

@@ -168,6 +168,18 @@ steps:
 	assert.Empty(t, c.vercel.Remains())
 }
 
+func TestToolAPolicyThatCannotBeSentStartsNothing(t *testing.T) {
+	c := newCloud(t, standin.Options{}, "")
+	status := c.RunJob(plane("network: {allow: [{host: docs.test, paths: ['/*/x']}]}") +
+		"steps: [{name: a, run: echo, network: [{host: docs.test, paths: ['/x/*']}], retries: 2}]")
+	assert.Equal(t, events.ReasonUnenforceable, status.Reason)
+	assert.Contains(t, status.Message, "/*/x and /x/*")
+	e := c.Evidence(status.ID)
+	assert.Empty(t, e.Run.Commands)
+	assert.Contains(t, risk(e, "driver_caveat"), "a sandbox lives at most 40m")
+	assert.Empty(t, c.vercel.Remains())
+}
+
 func TestToolDoctorAndOneCommandWithALentSecret(t *testing.T) {
 	c := newCloud(t, standin.Options{}, "")
 	hosts := c.addCDN()

@@ -26,7 +26,7 @@ func (c *cli) evidence() *cobra.Command {
 				s.Say(view.Plain, "exported the evidence of %s to %s", args[0], args[1])
 			})
 		}),
-	}, c.hold(), c.release(), c.holds())
+	}, c.show(), c.report(), c.hold(), c.release(), c.holds())
 	return command
 }
 

@@ -55,6 +55,7 @@ var rows = map[string]row{
 	"GET /v1/jobs/{id}/watch":                {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/events":               {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/logs/{step}/{stream}": {who: readers, target: (*stage).finished},
+	"GET /v1/comparison":                     {who: readers, target: (*stage).finished, query: "?job={id}&job={id}"},
 	"GET /v1/jobs/{id}/summary":              {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/evidence":             {who: readers, target: (*stage).finished},
 	"GET /v1/jobs/{id}/evidence/{file}":      {who: readers, target: (*stage).finished},
@@ -117,7 +118,7 @@ var rows = map[string]row{
 func (r row) call(t *testing.T, c caller, pattern string, on target) answer {
 	t.Helper()
 	method, path, _ := strings.Cut(pattern, " ")
-	return c.call(t, method, on.fill(path)+r.query, on.fill(r.body))
+	return c.call(t, method, on.fill(path+r.query), on.fill(r.body))
 }
 
 func TestEveryRouteAsEveryCaller(t *testing.T) {

@@ -30,6 +30,10 @@ func TestADataDirectoryOfTheFirstReleaseOpensWhole(t *testing.T) {
 	assert.Equal(t, events.ReasonStepFailed, jobs["failed"].Reason)
 	assert.Contains(t, w.Evidence(jobs["failed"].ID).File("patch.diff"), "+failed")
 
+	assert.Contains(t, w.Run("evidence", "report", jobs["failed"].ID, "-o", "-").OK(), "The evidence holds")
+	assert.Contains(t, w.Run("evidence", "show", jobs["approval"].ID).OK(), "modified notes.txt")
+	assert.Contains(t, w.Run("compare", jobs["succeeded"].ID, w.Evidence(jobs["failed"].ID).Dir).OK(), "These runs are comparable")
+
 	w.Run("signal", jobs["signal"].ID, "go").OK()
 	w.Run("approve", jobs["approval"].ID, "--digest", jobs["approval"].EvidenceDigest).OK()
 	for _, name := range []string{"succeeded", "queued", "signal", "approval"} {

@@ -132,12 +132,13 @@ type Plan struct {
 	Checks  []contract.Step   `json:"checks,omitempty"`
 	Scope   *contract.Scope   `json:"scope,omitempty"`
 	Promote *contract.Promote `json:"promote,omitempty"`
+	Sandbox contract.Sandbox  `json:"sandbox,omitzero"`
 	Timeout contract.Duration `json:"timeout,omitempty"`
 }
 
 // PlanOf returns a job file's plan.
 func PlanOf(job contract.Job) *Plan {
-	return &Plan{Setup: job.Setup, Steps: job.Steps, Checks: job.Checks, Scope: job.Scope, Promote: job.Promote, Timeout: job.Timeout}
+	return &Plan{Setup: job.Setup, Steps: job.Steps, Checks: job.Checks, Scope: job.Scope, Promote: job.Promote, Sandbox: job.SandboxTerms(), Timeout: job.Timeout}
 }
 
 // Inputs is the manifest of all that went into a job. It is also the file inputs.json.

@@ -60,7 +60,7 @@ func (k Keys) VerifyUnfinished(dir fs.FS) (*Bundle, error) {
 		}
 	}
 	bundle.Files = len(signed)
-	if err := compare(dir, signed); err != nil {
+	if err := CheckFiles(dir, signed); err != nil {
 		return nil, err
 	}
 	return bundle, nil
@@ -86,8 +86,9 @@ func openFile[P Predicate](dir fs.FS, name string, keys Keys, signed map[string]
 	return &statement.Predicate, nil
 }
 
-// compare names every file that was changed, added or taken away.
-func compare(dir fs.FS, signed map[string]string) error {
+// CheckFiles names every file that was changed, added or taken away, given the digest that each should have. It checks
+// no signature.
+func CheckFiles(dir fs.FS, signed map[string]string) error {
 	var faults []error
 	unseen := maps.Clone(signed)
 	err := fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {

@@ -35,8 +35,22 @@ const (
 	Other          Aspect = "other"
 )
 
+var aspects = []Aspect{Inputs, Commit, Image, NetworkPolicy, Timeout, Model, EvidenceSchema, Other}
+
+// Fact returns a value of the basis, which is empty if it is not set or not known.
+func (s *Summary) Fact(aspect Aspect, name string) string {
+	for _, f := range s.Basis {
+		if f.Aspect == aspect && f.Name == name && !f.Unknown {
+			return f.Value
+		}
+	}
+	return ""
+}
+
 // Words gives the aspect as people write it.
 func (a Aspect) Words() string { return strings.ReplaceAll(string(a), "_", " ") }
+
+const notRecorded = "not recorded until the job ends"
 
 type facts []Fact
 
@@ -54,6 +68,12 @@ func (f *facts) addEach(aspect Aspect, kind string, values map[string]string) {
 	}
 }
 
+func (f *facts) addTimeout(name string, timeout contract.Duration) {
+	if timeout > 0 {
+		f.add(Timeout, name, timeout.String())
+	}
+}
+
 func (f *facts) unknown(aspect Aspect, name, why string) {
 	*f = append(*f, Fact{Aspect: aspect, Name: name, Value: why, Unknown: true})
 }
@@ -68,7 +88,7 @@ func (r record) basis(schema string) []Fact {
 	r.inputFacts(&f)
 	r.imageFacts(&f)
 	r.networkFacts(&f)
-	f.add(Timeout, "sandbox timeout", contract.Duration(r.run.Contract.Execution.SessionTimeout()).String())
+	f.addTimeout("sandbox timeout", contract.Duration(r.run.Contract.Execution.SessionTimeout()))
 	r.planFacts(&f)
 	f.add(Model, "model", r.run.Identifiers["model"])
 	f.add(EvidenceSchema, "schema", schema)
@@ -87,7 +107,7 @@ func (r record) inputFacts(f *facts) {
 	}
 	switch {
 	case in.Source != nil && in.Base == nil:
-		f.unknown(Commit, "source", "never checked out")
+		f.unknown(Commit, "tree", "never checked out")
 	case in.Source != nil:
 		f.add(Commit, "commit", in.Base.Commit)
 		// A folder is taken with its uncommitted edits, which only the tree shows.
@@ -111,8 +131,8 @@ func (r record) imageFacts(f *facts) {
 func (r record) networkFacts(f *facts) {
 	n := r.run.Contract.Execution.Network
 	f.add(NetworkPolicy, "default", string(n.Initial))
-	f.add(NetworkPolicy, "allow", set(n.Allow))
-	f.add(NetworkPolicy, "deny", set(n.Deny))
+	f.add(NetworkPolicy, "allow", set(rules(n.Allow)))
+	f.add(NetworkPolicy, "deny", set(rules(n.Deny)))
 	f.add(NetworkPolicy, "credentials", set(r.run.Grants))
 	var granted []string
 	for _, e := range r.log {
@@ -122,41 +142,45 @@ func (r record) networkFacts(f *facts) {
 		var narrowings []string
 		for _, change := range open.Network {
 			if granted = append(granted, change.Widen...); change.Narrow != nil {
-				narrowings = append(narrowings, cmp.Or(set(change.Narrow.Allow), string(contract.DenyAll)))
+				narrowings = append(narrowings, cmp.Or(set(rules(change.Narrow.Allow)), string(contract.DenyAll)))
 			}
 		}
 		f.add(NetworkPolicy, "narrowed to", strings.Join(narrowings, "; then "))
 	}
 	if len(r.log) == 0 && slices.Contains(r.run.Contract.Control.PauseBefore, contract.ScopeExpansion) {
-		f.unknown(NetworkPolicy, "granted by a reviewer", "not recorded until the job ends")
+		f.unknown(NetworkPolicy, "granted by a reviewer", notRecorded)
 		return
 	}
 	f.add(NetworkPolicy, "granted by a reviewer", set(granted))
 }
 
 func (r record) planFacts(f *facts) {
-	if r.plan == nil {
-		f.unknown(NetworkPolicy, "steps' networks", "not recorded until the job ends")
-		f.unknown(Timeout, "job timeout", "not recorded until the job ends")
-		return
-	}
-	if r.plan.Timeout > 0 {
-		f.add(Timeout, "job timeout", r.plan.Timeout.String())
-	}
 	network := r.run.Contract.Execution.Network
 	online := network.Initial == contract.AllowAll || len(network.Allow) > 0
+	if r.plan == nil {
+		if online {
+			f.unknown(NetworkPolicy, "each step's own", notRecorded)
+		}
+		f.unknown(Timeout, "job timeout", notRecorded)
+		f.unknown(Other, "commands", notRecorded)
+		return
+	}
+	sandbox := r.plan.Sandbox
+	f.addTimeout("job timeout", r.plan.Timeout)
+	f.addTimeout("idle timeout", sandbox.IdleTimeout)
+	f.addTimeout("longest life", sandbox.MaxLifetime)
 	for _, list := range []struct {
 		stage events.Stage
 		steps []contract.Step
-	}{{events.StageSetup, r.plan.Setup}, {events.StageStep, r.plan.Steps}, {events.StageCheck, r.plan.Checks}} {
+	}{
+		{events.StageSetup, slices.Concat(sandbox.OnCreate, r.plan.Setup)}, {events.StageStep, slices.Concat(sandbox.OnResume, r.plan.Steps)}, {events.StageCheck, r.plan.Checks},
+	} {
 		for _, step := range list.steps {
 			name := fmt.Sprintf("%s %s", list.stage, step.Name)
-			if step.Timeout > 0 {
-				f.add(Timeout, name, step.Timeout.String())
-			}
+			f.addTimeout(name, step.Timeout)
 			// Only what departs from the default is a fact, so that one more check is no other policy.
 			if own := step.Network; online && own != nil && (len(own.Allow) > 0 || list.stage != events.StageCheck) {
-				f.add(NetworkPolicy, name, cmp.Or(set(own.Allow), string(contract.DenyAll)))
+				f.add(NetworkPolicy, name, cmp.Or(set(rules(own.Allow)), string(contract.DenyAll)))
 			}
 			f.addEach(Inputs, name+", variable", step.Env)
 			f.add(Other, name, typed(step.Run.Argv()))

@@ -52,7 +52,7 @@ func Of(source Source) (*Summary, error) {
 	return b.summary(), nil
 }
 
-// OfFolder summarises an exported bundle. Given keys, it checks every file, as receipt.Verify does.
+// OfFolder summarises an exported bundle. It checks every file, as receipt.VerifyUnfinished does.
 func OfFolder(dir fs.FS, keys receipt.Keys) (*Summary, error) {
 	s, err := Of(Source{Keys: keys, Read: func(name string) ([]byte, error) {
 		if info, err := fs.Lstat(dir, name); err == nil && !info.Mode().IsRegular() {
@@ -60,11 +60,14 @@ func OfFolder(dir fs.FS, keys receipt.Keys) (*Summary, error) {
 		}
 		return fs.ReadFile(dir, name)
 	}})
-	if err != nil || len(keys) == 0 {
-		return s, err
+	if err != nil {
+		return nil, err
 	}
-	signature := &s.Evidence.Signature
-	if _, err := keys.VerifyUnfinished(dir); err != nil {
+	signature, signed := &s.Evidence.Signature, map[string]string{}
+	for _, file := range s.Evidence.Files {
+		signed[file.Name] = file.Digest
+	}
+	if err := receipt.CheckFiles(dir, signed); err != nil {
 		for problem := range strings.SplitSeq(err.Error(), "\n") {
 			signature.fault(problem)
 		}
@@ -94,7 +97,10 @@ func (b *bundle) open() error {
 	if len(b.Keys) > 0 {
 		b.evidence.Signature.State = Verified
 	}
-	if err := errors.Join(b.openRun(), b.openReceipt()); err != nil {
+	if err := b.openRun(); err != nil {
+		return err
+	}
+	if err := b.openReceipt(); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.signed)) {
@@ -230,7 +236,9 @@ func (b *bundle) summary() *Summary {
 		Usage: run.Usage, Cost: b.Cost, Basis: []Fact{},
 	}
 	s.Network.Unobserved = len(run.Unobserved) > 0
-	s.Time = timing(s.Timeline)
+	if s.Time = timing(s.Timeline); len(b.log) == 0 {
+		s.Time = Timing{RunningMS: run.Usage.ElapsedMS, CommandsOnly: true}
+	}
 	if b.evidence != nil {
 		s.Basis = b.basis(b.evidence.Schema)
 	}

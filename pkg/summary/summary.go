@@ -155,6 +155,8 @@ type Timing struct {
 	// RunningMS was spent on executors, and WaitingMS on people, signals, sleeps and locks.
 	RunningMS int64 `json:"running_ms"`
 	WaitingMS int64 `json:"waiting_ms"`
+	// CommandsOnly is set for a bundle without the job's log. Only RunningMS is known then, as the sum of its commands' times.
+	CommandsOnly bool `json:"commands_only,omitempty"`
 }
 
 // record is all that is known of a job. Without a seal, run holds what its submission says.

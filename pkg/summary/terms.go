@@ -107,14 +107,34 @@ func (r record) network(p *prose) {
 	switch {
 	case n.Initial == contract.AllowAll:
 		p.say(true, "It may reach any public address.")
-		p.say(len(n.Allow) > 0, "It has rules for %s.", and(n.Allow))
+		p.say(len(n.Allow) > 0, "It has rules for %s.", and(rules(n.Allow)))
 	case len(n.Allow) > 0:
-		p.say(true, "It may reach only %s.", and(n.Allow))
+		p.say(true, "It may reach only %s.", and(rules(n.Allow)))
 	default:
 		p.say(true, "It has no network.")
 	}
-	p.say(len(n.Deny) > 0, "It may never reach %s.", and(n.Deny))
+	p.say(len(n.Deny) > 0, "It may never reach %s.", and(rules(n.Deny)))
 	p.say(slices.Contains(r.run.Contract.Control.PauseBefore, contract.ScopeExpansion), "A reviewer may grant it more.")
+}
+
+// rules writes each as people would, where NetworkRule.String would write JSON. The order of its lists means nothing.
+func rules(list []contract.NetworkRule) []string {
+	words := make([]string, len(list))
+	for i, rule := range list {
+		plain := contract.NetworkRule{Host: rule.Host}
+		if len(rule.Ports) == 1 {
+			plain.Ports = rule.Ports
+		}
+		var p prose
+		p.say(len(rule.Ports) > 1, "ports %s", set(rule.Ports))
+		p.say(len(rule.Methods) > 0, "%s", set(rule.Methods))
+		p.say(len(rule.Paths) > 0, "%s", set(rule.Paths))
+		p.say(rule.TLS != "", "TLS %s", rule.TLS)
+		if words[i] = plain.String(); len(p) > 0 {
+			words[i] += " (" + strings.Join(p, "; ") + ")"
+		}
+	}
+	return words
 }
 
 func (r record) credentials(p *prose) {
@@ -134,6 +154,8 @@ func (r record) limits(p *prose) {
 	c := r.run.Contract
 	if r.plan != nil {
 		p.say(r.plan.Timeout > 0, "The job ends after %s.", r.plan.Timeout)
+		p.say(r.plan.Sandbox.IdleTimeout > 0, "Its sandbox stops once it has been idle for %s.", r.plan.Sandbox.IdleTimeout)
+		p.say(r.plan.Sandbox.MaxLifetime > 0, "Its sandbox may be used for %s in all.", r.plan.Sandbox.MaxLifetime)
 	}
 	if c.Execution.Runtime != contract.FunctionRuntime {
 		p.say(true, "A sandbox lives for at most %s.", contract.Duration(c.Execution.SessionTimeout()))

@@ -1,7 +1,9 @@
 package summary
 
 import (
+	"net"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -38,6 +40,19 @@ type Requests struct {
 	Credential string    `json:"credential,omitempty"`
 	Count      int       `json:"count"`
 	First      time.Time `json:"first"`
+}
+
+// Denials returns the Requests that were denied.
+func (t Traffic) Denials() []Requests {
+	return slices.DeleteFunc(slices.Clone(t.Requests), func(r Requests) bool { return r.Verdict == events.Allow })
+}
+
+// Destination writes a host with its port, which a lookup does not have.
+func Destination(host string, port uint16) string {
+	if port == 0 {
+		return host
+	}
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
 }
 
 func traffic(decisions []events.Decision) Traffic {

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"fmt"
 	"io/fs"
 	"net/http"
 
@@ -17,6 +18,11 @@ func (s *Service) summaryRoutes() []Route {
 			Pattern: "GET /v1/jobs/{id}/summary", Need: Read, Summary: "Get what a reviewer reads of a job: its latest evidence, summed up",
 			Answer: JSON[summary.Summary](), serve: s.summary,
 		},
+		{
+			Pattern: "GET /v1/comparison", Need: Read, Summary: "Say whether jobs are comparable, and set what came of them side by side",
+			Query:  map[string]Parameter{"job": takes[[]string](fmt.Sprintf("A job's id; give from 2 to %d", summary.MaxRuns))},
+			Answer: JSON[summary.Comparison](), serve: s.comparison,
+		},
 	}
 }
 
@@ -26,6 +32,27 @@ func (s *Service) summary(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writeJSON(w, summed)
+}
+
+func (s *Service) comparison(w http.ResponseWriter, r *http.Request) error {
+	ids := r.URL.Query()["job"]
+	if err := summary.CheckRunCount(len(ids)); err != nil {
+		return err
+	}
+	runs := make([]*summary.Summary, len(ids))
+	for i, id := range ids {
+		one := r.Clone(r.Context())
+		one.SetPathValue("id", id)
+		var err error
+		if runs[i], err = s.summarise(one); err != nil {
+			return err
+		}
+	}
+	comparison, err := summary.Compare(runs...)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, comparison)
 }
 
 // summarise reads the log once, so that all of the summary is of the one seal whose digest it gives.

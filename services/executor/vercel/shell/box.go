@@ -40,7 +40,8 @@ type Plan struct {
 	*layout
 }
 
-// NewPlan reads a spec's layers, and fails as [sandbox.Driver.Create] does. The machine's size is the caller's affair.
+// NewPlan reads a spec's layers, and fails as [sandbox.Driver.Create] does. The caller gives the box a machine
+// of the spec's cpu and memory.
 func NewPlan(spec sandbox.Spec, shares []Share) (*Plan, error) {
 	image := rootfs.Image{Paths: slices.Clone(ImagePaths)}
 	for _, share := range shares {
@@ -54,8 +55,16 @@ func NewPlan(spec sandbox.Spec, shares []Share) (*Plan, error) {
 		return nil, err
 	}
 	slices.SortStableFunc(views, func(a, b guest.View) int { return cmp.Compare(a.Path, b.Path) })
-	l, err := layOut(disksOf(int64(spec.Resources.Disk), views), views, spec.Layers)
+	l, err := layOut(disksOf(int64(spec.Resources.Disk), roomIn(spec), views), views, spec.Layers)
 	return &Plan{spec: spec, shares: shares, layout: l}, err
+}
+
+// roomIn is the most that any one disk gets. Files lie in memory, and a machine that they filled would kill its own
+// services, where this way the job's write fails.
+func roomIn(spec sandbox.Spec) int64 {
+	const reserve = 512 << 20
+	memory := int64(spec.Resources.Memory)
+	return max(memory-reserve, memory/2)
 }
 
 // script is the steps by which the first process builds the box.
@@ -81,7 +90,7 @@ func (p *Plan) script() []byte {
 		}
 	}
 	step(writable...)
-	step("kernel", fmt.Sprint(int64(cmp.Or(p.spec.Resources.Memory, p.spec.Resources.Disk))))
+	step("kernel", fmt.Sprint(roomIn(p.spec)))
 	return []byte(strings.Join(steps, "\n"))
 }
 
@@ -110,6 +119,8 @@ type Box struct {
 	purges atomic.Int64
 	live   atomic.Bool
 
+	// still is held to read files that must not move meanwhile, and shared by whatever might move one.
+	still     sync.RWMutex
 	comparing sync.Mutex
 	baseline  []tree
 
@@ -195,7 +206,9 @@ func (b *Box) readEnv(ctx context.Context) error {
 		}
 	}
 	// The provider's own may hold a token.
-	maps.DeleteFunc(b.env, func(name, _ string) bool { return slices.Contains(machineOnly, name) || strings.HasPrefix(name, "VERCEL_") })
+	maps.DeleteFunc(b.env, func(name, _ string) bool {
+		return slices.Contains(machineOnly, name) || strings.HasPrefix(name, "VERCEL_")
+	})
 	b.env["HOME"] = sandbox.Home
 	return nil
 }

@@ -137,7 +137,9 @@ var errHeard = errors.New("heard enough")
 
 // reply returns the words of the one line that a short program prints.
 func (b *Box) reply(ctx context.Context, p Program) ([]string, error) {
-	return firstLine(ctx, nil, func(ctx context.Context, stdout, stderr io.Writer) error { return b.machine.Run(ctx, p, stdout, stderr) })
+	return firstLine(ctx, nil, func(ctx context.Context, stdout, stderr io.Writer) error {
+		return b.machine.Run(ctx, p, stdout, stderr)
+	})
 }
 
 // firstLine returns the words of a program's first line, after which its output's writer fails with then, if that is set.
@@ -250,7 +252,8 @@ var causes = map[string]error{
 	"Permission denied":         fs.ErrPermission, "Operation not permitted": fs.ErrPermission, "Read-only file system": fs.ErrPermission,
 	"Device or resource busy": fs.ErrPermission, "Text file busy": fs.ErrPermission,
 	"No space left on device": sandbox.ErrTooLarge, "File too large": sandbox.ErrTooLarge, "File name too long": sandbox.ErrTooLarge,
-	notAFolder: sandbox.ErrNotRegular, "Is a directory": sandbox.ErrNotRegular, "File exists": sandbox.ErrNotRegular,
+	"Broken pipe": sandbox.ErrTooLarge, // the answer was cut at its limit
+	notAFolder:    sandbox.ErrNotRegular, "Is a directory": sandbox.ErrNotRegular, "File exists": sandbox.ErrNotRegular,
 	"Directory not empty": sandbox.ErrNotRegular, "Too many levels of symbolic links": sandbox.ErrNotRegular,
 }
 

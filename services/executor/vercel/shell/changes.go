@@ -49,7 +49,13 @@ func (b *Box) scan(ctx context.Context, parts []part, live bool) ([]tree, error)
 func (b *Box) Changes(ctx context.Context, w io.Writer, under ...string) error {
 	b.comparing.Lock()
 	defer b.comparing.Unlock()
-	parts, live := b.disks.parts(guest.Changeable(b.views, under, nil)), b.live.Load()
+	live := b.live.Load()
+	if !live {
+		b.still.Lock()
+		defer b.still.Unlock()
+		live = b.live.Load()
+	}
+	parts := b.disks.parts(guest.Changeable(b.views, under, nil))
 	after, err := b.scan(ctx, parts, live)
 	if err != nil {
 		return err
@@ -67,8 +73,7 @@ func (b *Box) Changes(ctx context.Context, w io.Writer, under ...string) error {
 		if c.after.Kind != layer.File {
 			err = out.Add(c.after.Entry, nil)
 		} else {
-			// A command may have started since the scan.
-			err = files.write(out, c, after[c.disk], live || b.live.Load())
+			err = files.write(out, c, after[c.disk], live)
 		}
 		if err != nil {
 			return err

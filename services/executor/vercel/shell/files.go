@@ -120,6 +120,8 @@ func (b *Box) WriteFiles(ctx context.Context, r io.Reader) error {
 	slices.Reverse(folders)
 	c.endPart()
 	c.attach("plan", []byte(strings.Join(slices.Concat(slices.Concat(steps, folders)...), "\x00")+"\x00"))
+	b.still.RLock()
+	defer b.still.RUnlock()
 	return c.ask(io.Discard, 0, "write_files")
 }
 

@@ -26,16 +26,21 @@ type disk struct {
 	mount    string
 	size     int64
 	writable bool
+	// cramped is set if it is smaller than was asked, for lack of memory.
+	cramped bool
 }
 
 type disks []disk
 
-func disksOf(size int64, views []guest.View) disks {
+func disksOf(size, room int64, views []guest.View) disks {
 	all := disks{{size: size, writable: true}}
 	for _, view := range views {
 		if view.Size > 0 {
 			all = append(all, disk{mount: view.Path, size: view.Size, writable: view.Writable})
 		}
+	}
+	for i, d := range all {
+		all[i].size, all[i].cramped = min(d.size, room), d.size > room
 	}
 	return all
 }

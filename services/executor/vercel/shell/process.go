@@ -121,7 +121,8 @@ func (p *process) conclude(out *output, followed error, doomed bool) (sandbox.Re
 		return sandbox.Result{ExitCode: exitKilled, Killed: true}, guest.ErrLeaseEnded
 	case out.started:
 		result.Killed = killed && (doomed || p.box.purges.Load() != p.purges)
-		result.OutOfMemory = result.OutOfMemory && !result.Killed
+		cramped := !slices.ContainsFunc(p.box.disks, func(d disk) bool { return d.writable && !d.cramped })
+		result.OutOfMemory = result.OutOfMemory && !result.Killed || result.OutOfDisk && cramped
 		return result, nil
 	case strings.Contains(out.complaint(), "Resource temporarily unavailable"):
 		result.ExitCode, result.OutOfProcesses = exitCannotRun, true

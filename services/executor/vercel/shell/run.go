@@ -38,6 +38,8 @@ func (b *Box) Start(ctx context.Context, cmd sandbox.Command) (sandbox.Process, 
 	if !b.open {
 		return nil, guest.ErrNotOpen
 	}
+	b.still.RLock()
+	defer b.still.RUnlock()
 	b.crowd.RLock()
 	defer b.crowd.RUnlock()
 	b.live.Store(true)

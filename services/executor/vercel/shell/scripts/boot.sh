@@ -4,8 +4,8 @@
 # boot LEASE starts that process. The call's plan says what to build.
 boot() {
 	local tool missing=()
-	for tool in base64 cat chmod chown chroot date dd du env find grep gzip head ln mkdir mkfifo mount mv nice nsenter \
-		realpath rm setsid sha256sum sleep stat tail tar touch unshare; do
+	for tool in base64 cat chmod chown chroot date dd du env find grep gzip head ln mkdir mkfifo mount mountpoint mv nice \
+		nsenter realpath rm setsid sha256sum sleep stat tail tar touch unshare; do
 		hash "$tool" 2>/dev/null || missing+=("$tool")
 	done
 	((${#missing[@]} == 0)) || {
@@ -112,14 +112,12 @@ seal() {
 	for place; do modes[$root$place]=rw; done
 	for place in "${!modes[@]}"; do
 		# One that a later mount hides may be out of reach, for the guest too.
-		mount -o "remount,bind,nosuid,nodev,${modes[$place]}" "$place" || hidden "$place" || exit
+		mount -o "remount,bind,nosuid,nodev,${modes[$place]}" "$place" || ! mountpoint -q "$place" || exit
 	done
 	# Root reads the disks while commands change them. An older mount program does not know this flag.
 	for place in "$disks"/*; do mount -o remount,bind,nosuid,nodev,nosymfollow "$place" 2>/dev/null; done
 	return 0
 }
-
-hidden() { [[ $(stat -c %m "$1" 2>/dev/null) != "$1" ]]; }
 
 # devices makes the links of /dev, and a place for each device.
 devices() {

@@ -57,9 +57,8 @@ guest_read() {
 	fi
 	cd -- "$real" || return
 	[[ $real != / ]] || archive+=(--anchored --exclude=./proc)
-	"${archive[@]}" --sort=name "$name" 2>&1 >&3 3>&- | grep -v '^tar: Exiting' >&2
-	tolerate "${PIPESTATUS[0]}" live
-} 3>&1
+	"${archive[@]}" --sort=name "$name" || tolerate $? live
+}
 
 # write_files applies the call's plan with a command's rights. The files' content comes on stdin, one after another.
 write_files() {

@@ -5,6 +5,7 @@
 #   holder  the process that holds the box's namespaces
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C
+unset "${!SUDO_@}" BASH_ENV # the first hold the words of the call
 set -o pipefail
 umask 022
 root=$base/root disks=$base/disks

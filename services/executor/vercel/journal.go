@@ -102,7 +102,7 @@ func (d *Driver) sweep(ctx context.Context, name string) error {
 func (d *Driver) remove(ctx context.Context, name string, e entry) error {
 	found, err := d.options.Client.Get(ctx, name)
 	if err == nil && maps.Equal(found.Sandbox.Tags, e.Tags) {
-		err = d.options.Client.Delete(ctx, name)
+		err = d.options.Client.Purge(ctx, found.Sandbox)
 	}
 	if err != nil && !errors.Is(err, vercelapi.ErrNotFound) {
 		return fmt.Errorf("delete the Vercel sandbox %s: %w", name, err)

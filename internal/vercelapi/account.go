@@ -20,7 +20,7 @@ type Account struct {
 	BaseURL              string
 	Token, Team, Project Setting
 	// Renew, if set, reads the token again after it was refused, since a file's may have been replaced.
-	Renew func() string
+	Renew func() string `json:"-"`
 }
 
 // Setting is a value, and where it was found.

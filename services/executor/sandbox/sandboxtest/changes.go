@@ -62,6 +62,13 @@ var changeCases = []testCase{
 		assert.Equal(f, map[string]string{"/workspace/a": gone, "/workspace/ab": "1", "/workspace/l": "-> /tmp"}, b.changed(sandbox.Workspace))
 		assert.Equal(f, map[string]string{"/tmp/e": "1"}, b.changed())
 	}},
+	{"a folder that was only implied can be deleted", func(f *fixture) {
+		b := f.box()
+		b.sh("mkdir -p a/b; printf 1 >a/b/c")
+		assert.Len(f, b.changed("/workspace/a/b"), 1)
+		b.sh("rm -r a")
+		assert.Equal(f, map[string]string{"/workspace/a": gone}, b.changed())
+	}},
 	{"changes that were not stored are still owed", func(f *fixture) {
 		b, broken := f.box(), errors.New("broken")
 		b.sh("printf 1 >a")

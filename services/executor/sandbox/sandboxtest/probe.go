@@ -187,8 +187,11 @@ var forbiddenCalls = []call{
 
 var callsOnAgent = []call{
 	{"trace", unix.EPERM, unix.SYS_PTRACE, [4]uintptr{unix.PTRACE_SEIZE, 1}},
-	{"set limits", unix.EPERM, unix.SYS_PRLIMIT64, [4]uintptr{1, unix.RLIMIT_NOFILE, 1}},
+	{"set limits", unix.EPERM, unix.SYS_PRLIMIT64, [4]uintptr{1, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&noLimit))}},
 }
+
+// noLimit is one that no kernel takes. It lies here, where it cannot move.
+var noLimit = unix.Rlimit{Cur: 2, Max: 1}
 
 var reniceAgent = []call{{"lower priority", unix.EPERM, unix.SYS_SETPRIORITY, [4]uintptr{unix.PRIO_PROCESS, 1, 19}}}
 

@@ -83,12 +83,26 @@ func (b *Box) Changes(ctx context.Context, w io.Writer, under ...string) error {
 		return err
 	}
 	for _, p := range parts {
-		maps.DeleteFunc(b.baseline[p.disk], func(at string, _ item) bool { return layer.Within(at, p.path) })
-	}
-	for disk, found := range after {
-		maps.Copy(b.baseline[disk], found)
+		b.baseline[p.disk].graft(p.path, after[p.disk])
 	}
 	return nil
+}
+
+// graft takes what another tree has at top. A parent that the layer only implied gets an entry with no attributes, so
+// that it shows as changed, or as deleted, once Changes covers it.
+func (t tree) graft(top string, from tree) {
+	maps.DeleteFunc(t, func(p string, _ item) bool { return layer.Within(p, top) })
+	for p, found := range from {
+		if layer.Within(p, top) {
+			t[p] = found
+		}
+	}
+	if _, exists := t[top]; !exists {
+		return
+	}
+	for p := path.Dir(top); p != "/" && t[p].Kind != layer.Dir; p = path.Dir(p) {
+		t[p] = item{Entry: layer.Entry{Path: p, Kind: layer.Dir}}
+	}
 }
 
 // change is a path that differs, or a file that may.

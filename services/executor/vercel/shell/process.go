@@ -151,7 +151,9 @@ func (p *process) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (p *process) takesInput() bool { return p.cmd.Input && !p.closed && p.life.Err() == nil }
+func (p *process) over() bool { return p.life.Err() != nil }
+
+func (p *process) takesInput() bool { return p.cmd.Input && !p.closed && !p.over() }
 
 func (p *process) feed(data []byte) error {
 	if !p.takesInput() {
@@ -187,14 +189,14 @@ func (p *process) Signal(ctx context.Context, name string) error {
 	if !slices.Contains(signals, short) {
 		return fmt.Errorf("%q: %w", name, sandbox.ErrNoSignal)
 	}
-	if p.life.Err() != nil {
+	if p.over() {
 		return nil
 	}
 	return p.box.do(ctx, "signal", short, strconv.Itoa(p.leader.pid))
 }
 
 func (p *process) Resize(ctx context.Context, w sandbox.Window) error {
-	if p.life.Err() != nil || p.leader.terminal == "" {
+	if p.over() || p.leader.terminal == "" {
 		return nil
 	}
 	return p.box.do(ctx, append([]string{"resize", p.leader.terminal}, size(w)...)...)

@@ -54,7 +54,7 @@ disk() {
 
 # unpack trusts the archive: the executor has laid out the layers, and no entry lies behind a link.
 unpack() {
-	received | tar -C "$disks" -xPp --numeric-owner --same-owner --warning=no-timestamp || exit
+	received | tar -C "$disks" -xPpf - --numeric-owner --same-owner --warning=no-timestamp || exit
 	rm "$call".part-*
 }
 

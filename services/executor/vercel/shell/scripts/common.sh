@@ -19,7 +19,7 @@ once() {
 
 # fail MESSAGE answers a call. The executor tells causes apart by the C library's words for them.
 fail() {
-	echo "fail $(printf %s "${1: -2000}" | base64 -w0)"
+	echo "fail $(printf %s "$1" | tail -c 2000 | base64 -w0)"
 	exit 1
 }
 

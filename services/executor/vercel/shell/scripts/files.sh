@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Moving files in and out. Each function runs under answer, and outside the box's processes.
 
-archive=(tar --create --format=pax '--pax-option=delete=atime,delete=ctime' --numeric-owner --hard-dereference --no-unquote)
+archive=(tar --create --file=- --format=pax '--pax-option=delete=atime,delete=ctime' --numeric-owner --hard-dereference --no-unquote)
 
 # scan ROOM LIVE PATH... lists what lies at paths of the disks: the time, then two fields for each entry, then an empty
 # one. Unless commands are LIVE, or the files are over ROOM, each file's digest follows, since a write through a

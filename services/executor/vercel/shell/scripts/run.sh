@@ -92,7 +92,9 @@ start() (
 	echo 1000 >/proc/self/oom_score_adj
 	launch="$(declare -f launch cannot); launch"
 	ulimit -c 0
-	ulimit -u "$processes" 2>/dev/null # it fails only where the machine's own limit is lower
+	# The first fails only where the machine's own limit is lower. The second holds until launch, because the kernel
+	# does not count a process against the user that it is about to become.
+	ulimit -u "$processes" 2>/dev/null && ulimit -Su $((processes - 1))
 	session=(setsid)
 	if [[ ! $window ]]; then
 		as_guest bash -c "$launch"
@@ -105,6 +107,7 @@ launch() {
 	local words dir places count program place file start terminal=
 	mapfile -d '' -u 5 words
 	exec 5<&-
+	ulimit -Su hard
 	[[ ! -t 0 ]] || terminal=$(tty)
 	echo "started $$ $terminal"
 	dir=${words[0]} places=${words[1]}: count=${words[2]}

@@ -78,5 +78,5 @@ await operation("warm start", () =>
   Sandbox.create({ ...explicit, name: "b", region: "fra1", source: { type: "snapshot", snapshotId }, mounts: { "/in": drive.snapshot() } }),
 );
 await operation("delete snapshot", () => snapshot.delete());
-await operation("delete", () => box.delete({ deleteOrphanSnapshots: true }));
+await operation("delete", () => box.delete());
 await operation("delete drive", () => drive.delete());

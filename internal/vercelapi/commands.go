@@ -157,12 +157,21 @@ func (v *VM) WriteStdin(ctx context.Context, id string, offset int64, data []byt
 			return err
 		}
 		offset += int64(len(piece))
+		v.mu.Lock()
+		v.fed[id] = offset
+		v.mu.Unlock()
 	}
 	return nil
 }
 
 // CloseStdin ends a command's input. It succeeds if that has ended already.
 func (v *VM) CloseStdin(ctx context.Context, id string) error {
-	_, err := call[struct{}](ctx, v.client, post(v.command(id, "/stdin"), stdinRequest{Close: true}))
+	end := stdinRequest{Close: true}
+	v.mu.Lock()
+	if offset, fed := v.fed[id]; fed || v.started[id] {
+		end.Offset = &offset
+	}
+	v.mu.Unlock()
+	_, err := call[struct{}](ctx, v.client, post(v.command(id, "/stdin"), end))
 	return unless(err, ErrNoStdin, ErrNotFound)
 }

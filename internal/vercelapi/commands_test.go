@@ -96,7 +96,7 @@ func TestInputIsSentInPiecesByOffset(t *testing.T) {
 	const stdin = "POST S/cmd/1/stdin…"
 	vm := script(t,
 		exchange{stdin + `"offset":5}`, fails(504, "")}, exchange{stdin + `"offset":5}`, says("{}")}, exchange{stdin + `{"data":"AA==","offset":524293}`, says("{}")},
-		exchange{stdin + `{"close":true}`, fails(400, "command_stdin_unavailable")}, exchange{stdin, fails(400, "command_stdin_unavailable")},
+		exchange{stdin + `{"offset":524294,"close":true}`, fails(400, "command_stdin_unavailable")}, exchange{stdin, fails(400, "command_stdin_unavailable")},
 	).VM("vm")
 	require.NoError(t, vm.WriteStdin(t.Context(), "1", 5, make([]byte, stdinPiece+1)))
 	require.NoError(t, vm.CloseStdin(t.Context(), "1"))

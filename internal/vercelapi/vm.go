@@ -23,13 +23,18 @@ type VM struct {
 
 	mu      sync.Mutex
 	started map[string]bool
+	// fed has the length of each command's input so far.
+	fed map[string]int64
 	// starting has, by argv, what is closed once the start that is under way has its answer.
 	starting map[string]chan struct{}
 }
 
 // VM takes the id of a Session, and makes no request.
 func (c *Client) VM(id string) *VM {
-	return &VM{ID: id, client: c, path: "/v2/sandboxes/sessions/" + url.PathEscape(id), started: map[string]bool{}, starting: map[string]chan struct{}{}}
+	return &VM{
+		ID: id, client: c, path: "/v2/sandboxes/sessions/" + url.PathEscape(id),
+		started: map[string]bool{}, fed: map[string]int64{}, starting: map[string]chan struct{}{},
+	}
 }
 
 // Session returns the VM's state, also after it has stopped.

@@ -19,7 +19,7 @@ SLOWEST := ./services/executor/microvm/ ./e2e/drivers/ ./e2e/network/ ./e2e/open
 # `make lint` runs vet, which would otherwise read every dependency again for each set of flags.
 TEST := go test -vet=off
 
-.PHONY: build demo test test-tools test-compose test-cgroup2 test-vercel-live lint bench chaos simulate generate help
+.PHONY: build demo test test-tools test-compose test-cgroup2 test-vercel test-vercel-live lint bench chaos simulate generate help
 
 build: ## Build bin/triplane
 	GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
@@ -40,6 +40,9 @@ test-compose: ## Run the Compose deployment, scale it and kill a NATS node; need
 
 test-cgroup2: ## Run the native driver's tests in an emulated machine that has only cgroup v2; needs `.ci/run install`
 	$(TEST) -tags tools -run '^TestCgroupV2' -count=1 -v -timeout 1h ./services/executor/local/cgroup
+
+test-vercel: ## Run the vercel driver's tests on the stand-in, with those that CI has no time for; needs root
+	$(TEST) -tags tools -run '^Test(Tool|Full)' -count=1 -timeout 30m ./e2e/vercel/conformance
 
 test-vercel-live: ## Run the drivers' suite on Vercel itself, which bills for it; needs a token and TRIPLANE_VERCEL_LIVE=yes
 	@test "$$TRIPLANE_VERCEL_LIVE" = yes || { echo "This makes about 100 sandboxes at Vercel, which are billed. Set TRIPLANE_VERCEL_LIVE=yes to allow that." >&2; exit 2; }

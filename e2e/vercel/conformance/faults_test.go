@@ -157,13 +157,20 @@ func TestToolACreateThatIsCancelledOnItsWayLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestToolFilesThatFillTheMemorySpareTheVM(t *testing.T) {
+// It fills gibibytes, so only `make test-vercel` runs it.
+func TestFullMemorySparesTheVM(t *testing.T) {
 	w := newWorld(t, standin.Options{})
 	spec := w.spec()
 	spec.Resources.Disk = 4 * spec.Resources.Memory
 	box := w.create(spec)
-	result, err := box.Run(t.Context(), script("head -c 2G /dev/zero >/tmp/big", io.Discard))
-	require.NoError(t, err)
-	assert.Equal(t, sandbox.Result{ExitCode: 1, OutOfMemory: true, OutOfDisk: true, CPU: result.CPU}, result)
-	w.sh(box, "rm /tmp/big")
+	for text, want := range map[string]sandbox.Result{
+		"head -c 2G /dev/zero >/tmp/big":                     {ExitCode: 1, OutOfMemory: true, OutOfDisk: true},
+		"head -c 2500M /dev/zero | tail -c 2500M >/dev/null": {ExitCode: 137, OutOfMemory: true},
+	} {
+		result, err := box.Run(t.Context(), script(text, io.Discard))
+		require.NoError(t, err)
+		want.CPU = result.CPU
+		assert.Equal(t, want, result, text)
+		w.sh(box, "rm -f /tmp/big")
+	}
 }

@@ -49,7 +49,8 @@ func runSuite(t *testing.T, faults ...standin.Fault) {
 	}
 }
 
-func TestSuiteWithoutFaults(t *testing.T) { runSuite(t) }
+// The suite with faults covers all that this does, so only `make test-vercel` runs it.
+func TestFullSuiteWithoutFaults(t *testing.T) { runSuite(t) }
 
 // About one request in five goes wrong. The periods share no factor, so each fault meets each kind of request.
 func TestToolSuiteWithFaults(t *testing.T) {

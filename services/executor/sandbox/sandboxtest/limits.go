@@ -76,7 +76,7 @@ var limitCases = []testCase{
 		}
 		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed(sandbox.Workspace))
 	}},
-	{"part of a machine is refused, and a whole one's memory kills", func(f *fixture) {
+	{"part of a machine is refused", func(f *fixture) {
 		if !f.wholeMachines() {
 			f.Skip("the profile declares no sizes of machines")
 		}
@@ -86,12 +86,6 @@ var limitCases = []testCase{
 			spec.Resources.CPU, spec.Resources.Memory = part.CPU, part.Memory
 			require.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable)
 		}
-		b := f.create(whole)
-		// It grows bit by bit, since a kernel may refuse outright what could never fit.
-		out := b.try(fmt.Sprintf("head -c %[1]d /dev/zero | tail -c %[1]d >/dev/null", int64(whole.Resources.Memory)/4*5))
-		assert.Equal(f, 137, out.ExitCode)
-		assert.True(f, out.OutOfMemory, out.stderr)
-		assert.False(f, b.try(hold(16)).OutOfMemory)
 	}},
 	{"processes", func(f *fixture) {
 		f.needs("processes")

@@ -130,6 +130,7 @@ devices() {
 # kernel BYTES mounts the devices, so much shared memory, and a /proc that has only the box's processes.
 kernel() {
 	local name
+	{ echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start; } 2>/dev/null # without this, only ports under 1024 are lost
 	for name in null zero full random urandom tty; do mount --bind "/dev/$name" "$root/dev/$name" || exit; done
 	mount -t devpts -o nosuid,noexec,newinstance,ptmxmode=666,mode=620,max=256 devpts "$root/dev/pts" &&
 		mount -t tmpfs -o "nosuid,nodev,mode=1777,size=$1" tmpfs "$root/dev/shm" &&

@@ -87,6 +87,10 @@ orphans_time() {
 # start runs in a shell that is outside the box, and whose children are inside.
 start() (
 	exec 2>&4 4>&- 5<"$call.words" <"$source"
+	for fd in /proc/self/fd/*; do # whatever the machine's own services have leaked
+		fd=${fd##*/}
+		((fd <= 2 || fd == 5)) || exec {fd}>&-
+	done
 	# The lease's watcher marks its end before it kills, so a command either sees that or is killed.
 	[[ -e $root/proc/1 && ! -e $base/expired ]] || exit
 	echo 1000 >/proc/self/oom_score_adj

@@ -38,7 +38,7 @@ func TestToolAReplacedVMIsAFault(t *testing.T) {
 func TestToolACommandRunsOnce(t *testing.T) {
 	w := newWorld(t, standin.Options{})
 	box := w.create(w.spec())
-	counts := func(r standin.Request) bool { return bytes.Contains(r.Body, []byte(">>count")) }
+	counts := func(r standin.Request) bool { return bytes.Contains(r.Body, []byte("printf x")) }
 	for _, kind := range []standin.Kind{standin.FailAfter, standin.DropAnswer, standin.DropBefore, standin.CutStream} {
 		fault := w.Inject(standin.Fault{Kind: kind, Op: standin.OpRun, If: counts})
 		w.sh(box, "printf x >>count")

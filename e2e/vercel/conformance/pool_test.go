@@ -54,7 +54,9 @@ func TestToolFailoverStaysWithinTheContractsRegions(t *testing.T) {
 	w.Options.Image, w.Options.FailoverRegions = "acme/tools", []string{"fra1", "cle1"}
 	spec := w.spec()
 	spec.Regions = []string{"iad1", "cle1"}
-	origin := w.create(spec).Origin()
+	box := w.create(spec)
+	origin := box.Origin()
+	require.NoError(t, box.Destroy(t.Context()))
 	assert.Equal(t, "cle1", origin.Region)
 	assert.Contains(t, origin.Image, "acme/tools@sha256:")
 

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -83,7 +84,7 @@ func unpack(t *testing.T, body []byte) (text string) {
 	require.NoError(t, err)
 	for files := tar.NewReader(plain); ; {
 		header, err := files.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return text
 		}
 		require.NoError(t, err)

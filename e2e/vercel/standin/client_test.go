@@ -89,9 +89,9 @@ func (c client) try(call, body string, headers ...string) answer {
 	return a
 }
 
-func (c client) ok(call, body string, headers ...string) answer {
+func (c client) ok(call, body string) answer {
 	c.Helper()
-	a := c.try(call, body, headers...)
+	a := c.try(call, body)
 	require.Equal(c, http.StatusOK, a.status, "%s: %s", call, a.body)
 	require.False(c, a.broken, call)
 	return a

@@ -47,7 +47,7 @@ func TestToolLogsAreLiveReplayedAndLostAtTheStop(t *testing.T) {
 	b := start(t, standin.Options{}).create("a")
 	command := b.detach("echo one; read; echo two >&2; read", attached)
 	follow := func() *bufio.Reader {
-		response, err := b.open("GET "+command+"/logs", "") //nolint:bodyclose // at the test's end
+		response, err := b.open("GET "+command+"/logs", "")
 		require.NoError(t, err)
 		t.Cleanup(func() { response.Body.Close() })
 		require.Equal(t, "application/x-ndjson", response.Header.Get("Content-Type"))

@@ -39,6 +39,9 @@ const (
 	LoseSnapshot Kind = "lose-snapshot"
 )
 
+// Kinds lists them all.
+var Kinds = []Kind{RateLimited, FailBefore, FailAfter, DropBefore, DropAnswer, CutStream, EndStream, StreamClosed, Stopping, Snapshotting, ReplaceVM, LoseSnapshot}
+
 // Fault says what goes wrong with which requests. One request meets at most one, the first injected.
 type Fault struct {
 	Kind Kind

@@ -150,11 +150,11 @@ func (s *Server) pin(image string) (string, error) {
 	if i := strings.IndexAny(image, ":@"); i >= 0 {
 		repo, version = image[:i], image[i:]
 	}
-	switch {
+	switch _, digest, pinned := strings.Cut(version, "@"); {
 	case !strings.HasPrefix(repo, "vercel/sandbox/") && !slices.Contains(s.options.Images, repo):
 		return "", notFound("image", image)
-	case strings.Contains(version, "@"):
-		return repo + version[strings.Index(version, "@"):], nil
+	case pinned:
+		return repo + "@" + digest, nil
 	}
 	return fmt.Sprintf("%s@sha256:%x", repo, sha256.Sum256([]byte(repo+version))), nil
 }

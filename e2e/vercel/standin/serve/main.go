@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -31,10 +32,17 @@ func main() {
 		return fmt.Errorf("there is no plan %s", name)
 	})
 	flag.Func("fault", "a fault as `JSON`, such as {\"kind\":\"cut-stream\",\"op\":\"logs\",\"every\":3}; may be repeated", func(text string) error {
-		faults = append(faults, standin.Fault{})
+		var fault standin.Fault
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.DisallowUnknownFields()
-		return decoder.Decode(&faults[len(faults)-1])
+		if err := decoder.Decode(&fault); err != nil {
+			return err
+		}
+		if !slices.Contains(standin.Kinds, fault.Kind) {
+			return fmt.Errorf("its kind must be one of %v", standin.Kinds)
+		}
+		faults = append(faults, fault)
+		return nil
 	})
 	flag.Parse()
 	if err := serve(options, faults); err != nil {

@@ -138,7 +138,7 @@ type stream struct {
 }
 
 func (v *VM) open(ctx context.Context, r request) (*stream, error) {
-	resp, err := v.client.send(ctx, r) //nolint:bodyclose // the stream's Close does
+	resp, err := v.client.send(ctx, r)
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,7 @@ type cloud struct {
 }
 
 func newCloud(t *testing.T, options standin.Options, settings string) cloud {
+	t.Parallel()
 	c := cloud{harness.New(t), standin.Start(t, options)}
 	c.Setenv("VERCEL_TOKEN", standin.Token)
 	c.Setenv("VERCEL_SCOPE", standin.TeamSlug)

@@ -3,6 +3,7 @@
 package pool
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -31,6 +32,23 @@ func TestWhatVercelCannotEnforceIsRefusedWithTheReason(t *testing.T) {
 		assert.Contains(t, c.Run("submit", c.Write("job.yaml", terms+quickJob)).Exits(2).Stderr, want)
 	}
 	assert.Empty(t, c.requests(standin.OpCreate))
+}
+
+func TestAPoolsSettingsReachVercelAsFarAsTheContractAllows(t *testing.T) {
+	c := newCloud(t, standin.Options{}, "plan: pro, snapshot: snap_warm, vcpus: 4, failover_regions: [fra1], drives: [{name: cache, path: /cache}]")
+	c.vercel.Inject(standin.Fault{Kind: standin.FailBefore, Op: standin.OpCreate, Status: http.StatusPaymentRequired, Every: 1})
+	for i, job := range []struct{ terms, want string }{
+		{"", `"resources":{"vcpus":4}.*"failoverRegions":\["fra1"\]`},
+		{"region: iad1, resources: {memory: 2GiB}", `"resources":{"vcpus":1}.*"failoverRegions":\[\]`},
+	} {
+		status := c.RunJob("agent_compute_contract: {control_plane: {max_attempts: 1}, execution_plane: {" + job.terms + "}}\n" + quickJob)
+		assert.Contains(t, status.Message, "Check the team's plan and billing")
+		sent := string(c.requests(standin.OpCreate)[i].Body)
+		assert.Regexp(t, job.want, sent)
+		assert.Contains(t, sent, `"source":{"type":"snapshot","snapshotId":"snap_warm"}`)
+		assert.Contains(t, sent, `"persistent":false,"networkPolicy":{"mode":"deny-all"}`)
+		assert.Contains(t, sent, `"mounts":{"/cache":{"drive":"cache","mode":"snapshot"}}`)
+	}
 }
 
 func TestARefusedTokenIsTracedToItsSource(t *testing.T) {

@@ -106,9 +106,6 @@ checks:
 	assert.NotEqual(t, agent.VM, check.VM)
 	assert.Empty(t, check.Credentials)
 	assert.Empty(t, c.vercel.Remains())
-
-	pinned := c.RunJob("agent_compute_contract: {control_plane: {max_attempts: 1}, execution_plane: {region: iad1}}\n" + quickJob)
-	assert.Equal(t, events.Failed, pinned.State, "a contract's region outranks the pool's failover")
 }
 
 func TestToolAnOpenSandboxIsNarrowedStoppedAndResumed(t *testing.T) {

@@ -21,6 +21,7 @@ func (c *cli) list() *cobra.Command {
 	flags.StringVar((*string)(&filter.WaitingFor), "waiting-for", "", "only jobs that wait for `this`: approval, resolution, signal, sleep or command")
 	flags.StringVar(&filter.Name, "name", "", "only jobs of this `name`")
 	flags.StringVar(&filter.Submitter, "submitter", "", "only jobs that this `caller` submitted")
+	flags.StringVar(&filter.Search, "search", "", "only jobs with each of these `words` in their id, name, submitter or labels")
 	labels := flags.StringArray("label", nil, "only jobs with this label, as `key=value`; may be repeated")
 	flags.Var((*moment)(&filter.Since), "since", "only jobs that last changed since then: 2h for two hours ago, 2026-01-31, or an RFC 3339 time")
 	flags.Var((*moment)(&filter.Until), "until", "only jobs that last changed before then")

@@ -47,7 +47,7 @@ func (c *cli) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	group("Run jobs:", c.run(), c.submit(), c.status(), c.wait(), c.list(), c.logs(), c.history(), c.cancel(), c.signal(), c.retry())
 	group("Work interactively:", c.sandbox(), c.mcp())
-	group("Review them:", c.diff(), c.apply(), c.artifact(), c.compare(), c.approve(), c.reject(), c.rerun(), c.resolve())
+	group("Review them:", c.dashboard(), c.diff(), c.apply(), c.artifact(), c.compare(), c.approve(), c.reject(), c.rerun(), c.resolve())
 	group("Check evidence and files:", c.evidence(), c.verify(), c.key(), c.validate(), c.explain(), c.contracts())
 	group("Operate:", c.up(), c.serve(), c.init(), c.provision(), c.token(), c.whoami(), c.executors(), c.image(), c.snapshot(), c.drive(), c.backup(), c.restore(), c.deadLetters(), c.microvm(), c.doctor(), c.health(), c.version())
 	c.noteStart(root)

@@ -20,12 +20,14 @@ func (c *cli) up() *cobra.Command {
 		Use:   "up",
 		Short: "Run all five services, and NATS, in this process",
 		Long: `Run everything in one process, until SIGINT or SIGTERM drains it.
-Commands on the same data directory find it by its socket.`,
+Commands on the same data directory find it by its socket.
+It prints a link that signs you in to the dashboard.`,
 		Args: cobra.NoArgs,
 	}
 	h := hostFlags(command)
 	command.Flags().BoolVar(&h.Background, "background", false, "exit once there is no client and no work")
 	command.Flags().Lookup("background").Hidden = true
+	noDashboard := command.Flags().Bool("no-dashboard", false, "print no link to the dashboard, and open no port for it")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		tell := func(error) {}
 		if h.Background {
@@ -34,7 +36,13 @@ Commands on the same data directory find it by its socket.`,
 		err := c.settle(h, command)
 		if err == nil {
 			announce := h.Ready
-			h.Ready = func() { announce(); tell(nil) }
+			h.Ready = func() {
+				if !h.Background && !*noDashboard {
+					c.announceDashboard(command.Context(), h)
+				}
+				announce()
+				tell(nil)
+			}
 			err = h.Watched(onInterrupt(command.Context()), h.Up)
 		}
 		if errors.Is(err, host.ErrNotNeeded) {

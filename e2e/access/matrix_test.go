@@ -43,6 +43,14 @@ var rows = map[string]row{
 	"GET /readyz":          {who: everybody},
 	"GET /v1/openapi.json": {who: everybody},
 
+	"GET /v1/issuers":             {who: everybody},
+	"POST /v1/sessions":           {who: everybody, target: (*stage).link, body: `{"link": "{id}"}`},
+	"POST /v1/links":              {who: readers},
+	"DELETE /v1/sessions/current": {who: readers},
+	"GET /v1/changes":             {who: readers, query: "?after=0"},
+	"GET /v1/overview":            {who: readers},
+	"GET /v1/reviews":             {who: reviewers},
+
 	"GET /v1/whoami":                         {who: readers},
 	"GET /v1/key":                            {who: readers},
 	"GET /v1/contracts":                      {who: readers},

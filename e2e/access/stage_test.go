@@ -34,7 +34,7 @@ func unheardAction(t *testing.T) string {
 }
 
 func trusting(i *ssotest.Issuer) string {
-	return fmt.Sprintf("oidc: [{name: corp, issuer: %q, audience: %s, ca_file: %q, tenant_claim: team, roles_claim: roles}]\n", i.URL, ssotest.Audience, i.CAFile)
+	return fmt.Sprintf("oidc: [{name: corp, issuer: %q, audience: %s, ca_file: %q, sign_in: {}, tenant_claim: team, roles_claim: roles}]\n", i.URL, ssotest.Audience, i.CAFile)
 }
 
 // stage is a deployment with something for each route to act on, all of it submitted by ci.
@@ -112,6 +112,12 @@ func waiting(job string) func(*stage, *testing.T) target {
 
 func (s *stage) token(t *testing.T) target {
 	return target{id: s.holder(t, "payments", "spare", events.RoleRead).identity(t).Token}
+}
+
+func (s *stage) link(t *testing.T) target {
+	link, err := s.ci.SignInLink(t.Context())
+	require.NoError(t, err)
+	return target{id: link.Code}
 }
 
 func (s *stage) deadLetter(t *testing.T) target {

@@ -79,6 +79,7 @@ func (c *checker) access() {
 		c.report("operator.credential", "has authority, so a job could be granted it", "give the operator a credential of its own")
 	}
 
+	c.dashboard()
 	c.anchor(&c.TLS.CertFile)
 	c.anchor(&c.TLS.KeyFile)
 	if (c.TLS.CertFile == "") != (c.TLS.KeyFile == "") {

@@ -41,6 +41,10 @@ func TestAMistakeInAccessIsNamed(t *testing.T) {
 
 		"operator: {credential: k}\ncredentials: {k: {from_env: K, host: a.test, authority: {m: read}}}": "a job could be granted it",
 
+		`dashboard: {hosts: ["https://triplane.test"]}`:                                                                      "is not a host's name",
+		issuer(sound + ", sign_in: {credential: own}"):                                                                       "sign_in.credential: no credential is named",
+		issuer(sound+", sign_in: {credential: k}") + "\ncredentials: {k: {from_env: K, host: a.test, authority: {m: read}}}": "a job could be granted it",
+
 		issuer(`name: "a:b"`):                      "cannot be a name",
 		issuer(`issuer: "http://login.corp.test"`): "must be an https URL",
 		issuer(`name: corp`):                       "audience: is missing",

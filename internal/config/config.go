@@ -28,12 +28,13 @@ type Config struct {
 	NATS   NATS      `json:"nats"`
 
 	// Tenants are the teams that share the deployment. With none there is one, and its caller is the operator.
-	Tenants  map[string]Tenant `json:"tenants"`
-	OIDC     []Issuer          `json:"oidc"`
-	Operator Operator          `json:"operator"`
-	TLS      TLS               `json:"tls"`
-	Policy   Policy            `json:"policy"`
-	Pools    map[string]Pool   `json:"pools"`
+	Tenants   map[string]Tenant `json:"tenants"`
+	OIDC      []Issuer          `json:"oidc"`
+	Operator  Operator          `json:"operator"`
+	TLS       TLS               `json:"tls"`
+	Dashboard Dashboard         `json:"dashboard"`
+	Policy    Policy            `json:"policy"`
+	Pools     map[string]Pool   `json:"pools"`
 	// Dependencies gives the region of each thing that a contract may ask to run near.
 	Dependencies map[string]string `json:"dependencies"`
 	Stores       Stores            `json:"stores"`

@@ -28,6 +28,8 @@ type Issuer struct {
 	TenantClaim string `json:"tenant_claim"`
 	// Grants give roles for claims that were not made with Triplane in mind, such as groups.
 	Grants []Grant `json:"grants"`
+	// SignIn is set if its members can sign in to the dashboard.
+	SignIn *SignIn `json:"sign_in"`
 }
 
 // Grant gives roles in a tenant to each token that has all of these claims. A claim that is a list need only
@@ -66,6 +68,7 @@ func (c *checker) issuer(n int) {
 	field, i := strictyaml.Index("oidc", n), &c.OIDC[n]
 	c.anchor(&i.CAFile)
 	c.plainName(field+".name", i.Name)
+	c.signIn(field+".sign_in", i)
 	if slices.ContainsFunc(c.OIDC[:n], func(other Issuer) bool { return other.Name == i.Name || other.URL == i.URL }) {
 		c.report(field, "has the name or the issuer of an earlier entry", "give each issuer one entry, and a name of its own")
 	}

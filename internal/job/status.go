@@ -3,6 +3,7 @@ package job
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -36,7 +37,7 @@ func (j Job) Status() events.Status {
 	if j.Attempt != nil {
 		s.Pool, s.Region, s.Driver = j.Attempt.Pool, j.Attempt.Region, j.Attempt.Driver
 		s.Isolation, s.Runtime = j.Attempt.Isolation, j.Attempt.Runtime
-		s.Attempt = j.attempts()
+		s.Attempt, s.QueuedMS = j.attempts(), new(j.queueing().Milliseconds())
 	}
 	if j.Result != nil && j.Result == j.Collected() && j.Result.Patch.Digest != "" {
 		s.Diff = &j.Result.Diff
@@ -63,6 +64,16 @@ func (j Job) state() events.State {
 	default:
 		return events.Running
 	}
+}
+
+// queueing is how long the job needed an executor before it had its first.
+func (j Job) queueing() time.Duration {
+	taken := slices.IndexFunc(j.Log, func(e *events.Entry) bool { return e.Attempt != nil })
+	since := taken
+	for since > 0 && j.Log[since-1].Position.Phase == events.PhaseExecute {
+		since--
+	}
+	return max(j.Log[taken].Time.Sub(j.Log[since].Time), 0)
 }
 
 // attempts counts the first assignment and each that followed a fault. Resuming after a wait or a

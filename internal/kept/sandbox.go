@@ -103,8 +103,12 @@ func (s Sandbox) Describe(holder string, now time.Time) events.Sandbox {
 		Owner: s.Owner, CreatedAt: s.Created.UTC(), UpdatedAt: s.Updated.UTC(), EndsAt: s.EndsAt.UTC(),
 	}
 	head, problem := s.Resumable(now)
+	d.ExpiresAt = d.EndsAt
 	if head != nil {
 		d.Size, d.Region = head.Size, head.Region
+		if d.EndsAt.IsZero() || head.ExpiresAt.Before(d.EndsAt) {
+			d.ExpiresAt = head.ExpiresAt.UTC()
+		}
 	}
 	switch {
 	case holder != "":

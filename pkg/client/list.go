@@ -28,6 +28,8 @@ type Filter struct {
 	Labels    Labels
 	// A job's last change must be at or after Since, and before Until.
 	Since, Until time.Time
+	// Search has words that must each be part of the id, the name, the submitter or a label, in any case.
+	Search string
 }
 
 // Labels are those that a job must all have. They are no slice, so that filters can be compared.
@@ -44,7 +46,7 @@ func (f Filter) query(cursor string) string {
 	query, _ := url.ParseQuery(f.Labels.query) // Labelled wrote it
 	query.Set("limit", strconv.Itoa(cmp.Or(f.Limit, defaultLimit)))
 	for name, value := range map[string]string{
-		"state": string(f.State), "waiting_for": string(f.WaitingFor), "name": f.Name, "submitter": f.Submitter, "cursor": cursor,
+		"state": string(f.State), "waiting_for": string(f.WaitingFor), "name": f.Name, "submitter": f.Submitter, "search": f.Search, "cursor": cursor,
 	} {
 		if value != "" {
 			query.Set(name, value)

@@ -24,6 +24,8 @@ type Sandbox struct {
 	UpdatedAt time.Time `json:"updated_at"`
 	// EndsAt is when its max_lifetime is up.
 	EndsAt time.Time `json:"ends_at,omitzero"`
+	// ExpiresAt is that or, if it comes sooner, the expiry of its snapshot.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
 // SandboxState says whether a persistent sandbox can be resumed.

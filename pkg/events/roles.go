@@ -37,6 +37,8 @@ type Identity struct {
 	Name   string `json:"name"`
 	Tenant string `json:"tenant"`
 	Roles  []Role `json:"roles"`
+	// Tenants are all that they can choose from, if there are several.
+	Tenants []string `json:"tenants,omitempty"`
 	// Operator is set for whoever runs the deployment, and may act in every tenant.
 	Operator bool `json:"operator"`
 	// Token is the id of the API token that they presented.

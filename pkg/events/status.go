@@ -56,6 +56,8 @@ type Status struct {
 	Isolation contract.Isolation `json:"isolation,omitempty"`
 	Runtime   string             `json:"runtime,omitempty"`
 	Failover  *Failover          `json:"failover,omitempty"`
+	// QueuedMS is how long the job waited for its first executor. It is absent until it has had one.
+	QueuedMS *int64 `json:"queued_ms,omitempty"`
 	// Cost is absent until the job has run in a pool that has rates.
 	Cost *Cost `json:"cost,omitempty"`
 

@@ -19,11 +19,18 @@ func (s *Service) accessRoutes() []Route {
 
 func whoami(w http.ResponseWriter, r *http.Request) error {
 	c := callerOf(r)
-	return writeJSON(w, events.Identity{Name: c.Name, Tenant: c.Tenant, Roles: c.Roles, Operator: c.Operator, Token: c.token, ExpiresAt: c.expires})
+	me := events.Identity{Name: c.Name, Tenant: c.Tenant, Roles: c.Roles, Operator: c.Operator, Token: c.token, ExpiresAt: c.expires}
+	if len(c.tenants) > 1 {
+		me.Tenants = c.tenants
+	}
+	return writeJSON(w, me)
 }
 
 func (s *Service) createToken(w http.ResponseWriter, r *http.Request) error {
 	c := callerOf(r)
+	if c.session {
+		return errSessionMints
+	}
 	request, err := readJSON[events.TokenRequest](w, r, maxRequest)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/tokens"
 )
 
 // Caller is who made a request.
@@ -24,6 +25,11 @@ type Caller struct {
 	token   string
 	makers  []string
 	expires time.Time
+	// tenants are those that they can choose from.
+	tenants []string
+	// principal is what a pass of theirs would stand for, and session says that they presented one.
+	principal tokens.Principal
+	session   bool
 }
 
 // producer is whoever NATS lets publish on a tenant's submit subject.

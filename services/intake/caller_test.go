@@ -14,7 +14,7 @@ import (
 
 func TestAZeroValueLetsNobodyIn(t *testing.T) {
 	s := &Service{Options: Options{Config: &config.Config{}, OperatorTokens: []string{""}}}
-	operator, err := s.operator(events.DefaultTenant)
+	operator, err := s.operator(events.DefaultTenant, "")
 	require.NoError(t, err)
 	require.NoError(t, s.permit(operator, Admin))
 	require.Error(t, s.permit(operator, ""))

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/job"
@@ -16,6 +18,7 @@ import (
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/board"
 	"github.com/triplane-run/triplane/services/intake/dashboard"
 	"github.com/triplane-run/triplane/services/intake/finder"
 	"github.com/triplane-run/triplane/services/intake/rates"
@@ -42,9 +45,13 @@ type Service struct {
 	logs    *joblog.Log
 	mux     *http.ServeMux
 	tokens  tokens.Store
+	passes  tokens.Passes
 	issuers sso.Issuers
 	rates   *rates.Limiter
 	finder  *finder.Finder
+	// boards has one for each tenant.
+	boards map[string]*board.Board
+	barred *lru.Cache[barring, struct{}]
 }
 
 // A handler's error is the answer. If it has begun another, the connection is cut instead, so that the
@@ -56,13 +63,17 @@ func New(b *bus.Bus, o Options) *Service {
 	s := &Service{
 		Options: o, bus: b, logs: joblog.New(b, o.Stores), mux: http.NewServeMux(),
 		tokens: tokens.Store{Bus: b}, issuers: sso.New(o.Config, b.Log), rates: rates.New(b, allowances(o.Config)),
-		finder: finder.New(b, o.Config, o.Stores),
+		finder: finder.New(b, o.Config, o.Stores), passes: tokens.Passes{Bus: b, OperatorTokens: o.OperatorTokens}, boards: map[string]*board.Board{},
+	}
+	s.barred, _ = lru.New[barring, struct{}](50_000) // fails only for a size below one
+	for _, tenant := range o.Config.TenantNames() {
+		s.boards[tenant] = board.New(b, s.logs.Archive(), tenant)
 	}
 	for _, route := range append(s.routes(), Route{Pattern: "/", Need: Read, serve: s.noRoute}) {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
-	s.mux.HandleFunc("GET "+dashboard.Path, dashboard.Serve)
-	s.mux.Handle("GET /{$}", http.RedirectHandler(dashboard.Path, http.StatusFound))
+	s.mux.HandleFunc("GET "+dashboard.Path, s.servePages)
+	s.mux.HandleFunc("GET /{$}", s.servePages)
 	return s
 }
 
@@ -70,6 +81,8 @@ func New(b *bus.Bus, o Options) *Service {
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
 
 type vouchedKey struct{}
+
+func vouched(r *http.Request) bool { return r.Context().Value(vouchedKey{}) != nil }
 
 // AsOperator takes every caller for the operator. It is for a socket that nobody else can reach.
 func (s *Service) AsOperator() http.Handler {
@@ -80,7 +93,7 @@ func (s *Service) AsOperator() http.Handler {
 
 // serve is the only way to a route's handler.
 func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	confine(w.Header())
 	ctx, end := context.WithCancelCause(r.Context())
 	defer end(nil)
 	answer, r := newExchange(w, r.WithContext(ctx))

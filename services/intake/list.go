@@ -55,7 +55,7 @@ func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
 func readFilter(query url.Values) (listing.Filter, error) {
 	f := listing.Filter{
 		State: events.State(query.Get("state")), WaitingFor: events.WaitKind(query.Get("waiting_for")),
-		Name: query.Get("name"), Submitter: query.Get("submitter"), Labels: map[string]string{},
+		Name: query.Get("name"), Submitter: query.Get("submitter"), Labels: map[string]string{}, Search: strings.Fields(query.Get("search")),
 	}
 	if f.State != "" && !slices.Contains(events.States, f.State) {
 		return f, events.Refuse(events.Invalid, "no state is named %q: the states are %v", f.State, events.States)

@@ -87,6 +87,6 @@ func (s *Service) routes() []Route {
 		[]Route{{Pattern: "GET /v1/openapi.json", Need: Anyone, Summary: "Get this description of the API", Answer: Content{Media: "application/json"}, serve: describeAPI}},
 		s.healthRoutes(), s.accessRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
 		s.imageRoutes(), s.pullingRoutes(), s.driveRoutes(), s.sandboxRoutes(),
-		s.openRoutes(), s.commandRoutes(), s.inputRoutes(), s.fileRoutes(),
+		s.openRoutes(), s.commandRoutes(), s.inputRoutes(), s.fileRoutes(), s.sessionRoutes(), s.overviewRoutes(),
 	)
 }

@@ -26,6 +26,7 @@ func (s *Service) statusRoutes() []Route {
 				"name":        takes[string]("Only jobs of this name"),
 				"submitter":   takes[string]("Only jobs that this caller submitted"),
 				"label":       takes[[]string]("Only jobs with this label, as key=value; repeat it to ask for several"),
+				"search":      takes[string]("Only jobs in whose id, name, submitter or labels each of these words occurs, in any case"),
 				"since":       takes[time.Time]("Only jobs that last changed at or after this RFC 3339 time"),
 				"until":       takes[time.Time]("Only jobs that last changed before this RFC 3339 time"),
 			},
@@ -101,21 +102,28 @@ const (
 	atOnce
 )
 
-// follow shows a job to see, again and again.
-func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) (again, error)) error {
-	// A status is only the sign to read the log again. One can be missed while NATS is away.
-	const recheck = 2 * time.Second
+// recheck is how often a follower looks for itself, since the news of a status is missed while NATS is away.
+const recheck = 2 * time.Second
+
+// hear gives a sign when a status is published.
+func (s *Service) hear(subject string) (_ <-chan struct{}, stop func(), _ error) {
 	changed := make(chan struct{}, 1)
-	subscription, err := s.bus.Conn.Subscribe(ref.StatusSubject(), func(*nats.Msg) {
+	subscription, err := s.bus.Conn.Subscribe(subject, func(*nats.Msg) {
 		select {
 		case changed <- struct{}{}:
 		default:
 		}
 	})
+	return changed, func() { _ = subscription.Unsubscribe() }, err
+}
+
+// follow shows a job to see, again and again. A status is only the sign to read the log again.
+func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) (again, error)) error {
+	changed, stop, err := s.hear(ref.StatusSubject())
 	if err != nil {
 		return err
 	}
-	defer func() { _ = subscription.Unsubscribe() }()
+	defer stop()
 	for {
 		head, err := s.logs.Load(ctx, ref)
 		if err != nil {

@@ -2,6 +2,7 @@ package listing
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/joblog/archive"
@@ -15,6 +16,8 @@ type Filter struct {
 	Name       string
 	Submitter  string
 	Labels     map[string]string
+	// Search has words that must each be part of the id, the name, the submitter or a label, in any case.
+	Search []string
 	// A job's last change must be at or after Since, and before Until.
 	Since, Until time.Time
 }
@@ -26,7 +29,19 @@ func (f Filter) admits(s events.Status) bool {
 		}
 	}
 	return unsetOr(f.State, s.State) && unsetOr(f.WaitingFor, s.WaitingFor) && unsetOr(f.Name, s.Name) &&
-		unsetOr(f.Submitter, s.SubmittedBy) && !s.UpdatedAt.Before(f.Since) && f.early(s.UpdatedAt)
+		unsetOr(f.Submitter, s.SubmittedBy) && !s.UpdatedAt.Before(f.Since) && f.early(s.UpdatedAt) && f.finds(s)
+}
+
+func (f Filter) finds(s events.Status) bool {
+	if len(f.Search) == 0 {
+		return true
+	}
+	parts := []string{s.ID, s.Name, s.SubmittedBy}
+	for key, value := range s.Labels {
+		parts = append(parts, key+"="+value)
+	}
+	text := strings.ToLower(strings.Join(parts, " "))
+	return !slices.ContainsFunc(f.Search, func(word string) bool { return !strings.Contains(text, strings.ToLower(word)) })
 }
 
 func unsetOr[T ~string](wanted, is T) bool { return wanted == "" || wanted == is }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -175,5 +176,12 @@ func TestAListReadsOnlyTheFilesItNeedsAndGetsPastALostOne(t *testing.T) {
 		page, _ := f.page(Query{Filter: filter, Limit: 5, Effort: 1000})
 		assert.Len(t, page.Jobs, 1)
 		assert.False(t, page.Incomplete, "%+v has no need of the lost file", filter)
+	}
+}
+
+func TestSearchFindsEachWordAnywhere(t *testing.T) {
+	job := events.Status{ID: "engid3inl335ctdnipzl", Name: "Fix-Rounding", SubmittedBy: "token:ci", Labels: map[string]string{"team": "shop"}}
+	for words, found := range map[string]bool{"": true, "ROUND": true, "engid3": true, "team=sh token:ci fix": true, "fix search": false, "team=ci": false} {
+		assert.Equal(t, found, Filter{Search: strings.Fields(words)}.admits(job), words)
 	}
 }

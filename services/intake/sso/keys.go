@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/rs/zerolog"
+	"golang.org/x/oauth2"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/triplane-run/triplane/internal/config"
@@ -43,7 +46,9 @@ type keyring struct {
 
 type published struct {
 	keys []jose.JSONWebKey
-	at   time.Time
+	// endpoint is where people sign in.
+	endpoint oauth2.Endpoint
+	at       time.Time
 }
 
 // signers returns the key that made a signature, if it is among these.
@@ -86,29 +91,57 @@ func (k *keyring) refresh() <-chan singleflight.Result {
 	return k.fetching.DoChan("", func() (any, error) {
 		time.Sleep(time.Until(k.tried.Add(spacing)))
 		k.tried = time.Now()
-		keys, err := k.fetch()
+		found, err := k.fetch()
 		if err != nil {
 			k.log.Warn().Err(err).Msg("could not fetch an OIDC issuer's keys")
 			return nil, err
 		}
-		k.latest.Store(&published{keys: keys, at: k.tried})
+		k.latest.Store(found)
 		return nil, nil
 	})
 }
 
-func (k *keyring) fetch() ([]jose.JSONWebKey, error) {
+// endpoint returns where people sign in, which comes with the keys.
+func (k *keyring) endpoint(ctx context.Context) (oauth2.Endpoint, error) {
+	if known := k.latest.Load(); known == nil || time.Since(known.at) > fresh {
+		select {
+		case <-ctx.Done():
+			return oauth2.Endpoint{}, ctx.Err()
+		case result := <-k.refresh():
+			if result.Err != nil {
+				return oauth2.Endpoint{}, result.Err
+			}
+		}
+	}
+	endpoint := k.latest.Load().endpoint
+	if address, err := url.Parse(endpoint.AuthURL); err != nil || !config.Protected(address) {
+		k.log.Warn().Str("endpoint", endpoint.AuthURL).Msg("an OIDC issuer names no authorization endpoint on https")
+		return oauth2.Endpoint{}, errors.New("the issuer has no authorization endpoint")
+	}
+	return endpoint, nil
+}
+
+func (k *keyring) client() (_ *http.Client, done func(), _ error) {
 	transport, err := roots.Transport(k.caFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &http.Client{Transport: confidential{transport}, Timeout: fetchPatience}, transport.CloseIdleConnections, nil
+}
+
+func (k *keyring) fetch() (*published, error) {
+	client, done, err := k.client()
 	if err != nil {
 		return nil, err
 	}
-	defer transport.CloseIdleConnections()
-	client := &http.Client{Transport: confidential{transport}, Timeout: fetchPatience}
+	defer done()
 	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), client), k.url)
 	if err != nil {
 		return nil, err
 	}
 	var discovered struct {
-		Keys string `json:"jwks_uri"`
+		Keys    string   `json:"jwks_uri"`
+		Methods []string `json:"token_endpoint_auth_methods_supported"`
 	}
 	if err := provider.Claims(&discovered); err != nil {
 		return nil, err
@@ -121,7 +154,14 @@ func (k *keyring) fetch() ([]jose.JSONWebKey, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answered %s", discovered.Keys, response.Status)
 	}
-	return signingKeys(io.LimitReader(response.Body, 1<<20))
+	found := &published{endpoint: provider.Endpoint(), at: k.tried}
+	// Left to guess, the library would send a code twice.
+	found.endpoint.AuthStyle = oauth2.AuthStyleInHeader
+	if len(discovered.Methods) > 0 && !slices.Contains(discovered.Methods, "client_secret_basic") {
+		found.endpoint.AuthStyle = oauth2.AuthStyleInParams
+	}
+	found.keys, err = signingKeys(io.LimitReader(response.Body, 1<<20))
+	return found, err
 }
 
 // signingKeys reads a key set, and passes over keys of other kinds and for other uses.

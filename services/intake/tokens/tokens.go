@@ -1,8 +1,9 @@
-// Package tokens makes, checks and revokes API tokens. It stores only their hashes, and caches nothing, so every
-// intake sees a revocation as soon as it is stored.
+// Package tokens makes, checks and revokes API tokens and sessions. It stores only their hashes, and caches nothing,
+// so every intake sees a revocation as soon as it is stored.
 package tokens
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -132,27 +133,48 @@ var errRevoked = events.Refuse(events.Unauthorized, "the token was revoked")
 
 // Hold returns the record of a secret that is good. If that stops being so before ctx ends, it calls end.
 func (s Store) Hold(ctx context.Context, secret string, end context.CancelCauseFunc) (Record, error) {
-	record, err := s.verify(ctx, secret)
+	return s.hold(ctx, end, func() (Record, error) { return s.verify(ctx, secret) })
+}
+
+// HoldByID is Hold for the token that a session was made with.
+func (s Store) HoldByID(ctx context.Context, tenant, id string, end context.CancelCauseFunc) (Record, error) {
+	return s.hold(ctx, end, func() (Record, error) {
+		record, sequence, err := s.load(ctx, tenant, id)
+		if err == nil && sequence == 0 {
+			err = errRevoked
+		}
+		return record, cmp.Or(err, record.ended())
+	})
+}
+
+func (s Store) hold(ctx context.Context, end context.CancelCauseFunc, verify func() (Record, error)) (Record, error) {
+	record, err := verify()
 	if err != nil {
 		return Record{}, err
 	}
-	// A record is written again only to revoke it.
-	subscription, err := s.Bus.Conn.Subscribe(subject(record.Tenant, record.ID), func(*nats.Msg) { end(errRevoked) })
+	return record, watch(ctx, s.Bus, subject(record.Tenant, record.ID), errRevoked, end, func() error {
+		_, err := verify()
+		return err
+	})
+}
+
+// watch calls end once a record is written again, which is done only to end it.
+func watch(ctx context.Context, b *bus.Bus, subject string, ended error, end context.CancelCauseFunc, verify func() error) error {
+	subscription, err := b.Conn.Subscribe(subject, func(*nats.Msg) { end(ended) })
 	if err != nil {
-		return Record{}, err
+		return err
 	}
 	go func() {
 		defer func() { _ = subscription.Unsubscribe() }()
 		// That write is missed if it comes just before the subscription, or while NATS is away.
 		const recheck = 5 * time.Second
 		for bus.Pause(ctx, recheck) {
-			_, err := s.verify(ctx, secret)
-			if refusal, ended := errors.AsType[*events.Error](err); ended {
+			if refusal, ended := errors.AsType[*events.Error](verify()); ended {
 				end(refusal)
 			}
 		}
 	}()
-	return record, nil
+	return nil
 }
 
 // verify says more than "wrong" only to somebody who has the secret.
@@ -165,10 +187,17 @@ func (s Store) verify(ctx context.Context, secret string) (record Record, err er
 		return Record{}, err
 	case subtle.ConstantTimeCompare(record.Hash, hash(secret)) != 1:
 		return Record{}, events.Refuse(events.Unauthorized, "the token is wrong: set TRIPLANE_TOKEN to the whole of one that this deployment made")
-	case !record.RevokedAt.IsZero():
-		return Record{}, errRevoked
-	case record.Expired(time.Now()):
-		return Record{}, events.Refuse(events.Unauthorized, "the token expired at %s", record.ExpiresAt.UTC().Format(time.RFC3339))
 	}
-	return record, nil
+	return record, record.ended()
+}
+
+// ended says why a token is no longer good, if it is not.
+func (r Record) ended() error {
+	switch {
+	case !r.RevokedAt.IsZero():
+		return errRevoked
+	case r.Expired(time.Now()):
+		return events.Refuse(events.Unauthorized, "the token expired at %s", r.ExpiresAt.UTC().Format(time.RFC3339))
+	}
+	return nil
 }

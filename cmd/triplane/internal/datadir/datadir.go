@@ -138,9 +138,10 @@ func (d Dir) Token(name string) (string, error) {
 
 // What a server notes for other processes.
 const (
-	APIURL     = "api.url"
-	NATSURL    = "nats.url"
-	LastConfig = "config.path"
+	APIURL       = "api.url"
+	DashboardURL = "dashboard.url"
+	NATSURL      = "nats.url"
+	LastConfig   = "config.path"
 )
 
 // Note leaves a value in one step, so that no reader sees half of it.

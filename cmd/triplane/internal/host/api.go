@@ -30,6 +30,7 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runne
 	}
 	api := intake.New(b, intake.Options{Config: h.Config, Stores: files, Owner: owner(), OperatorTokens: tokens, SharesSecrets: h.borrower != nil})
 	handlers := map[net.Listener]http.Handler{}
+	h.porch = &porch{api: api, opened: make(chan net.Listener, 1)}
 	vacate := func() {}
 	if h.Listen != "" {
 		listener, url, err := h.listenTCP()
@@ -39,7 +40,7 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runne
 		if vacate, err = h.announce(listener.Addr().String(), datadir.APIURL, url); err != nil {
 			return nil, err
 		}
-		handlers[listener] = api
+		handlers[listener], h.porch.url = api, browsable(url)
 	}
 
 	unlock, err := h.lock(ctx, datadir.API)
@@ -63,6 +64,7 @@ func (h *Host) intake(ctx context.Context, b *bus.Bus, files *stores.Set) (runne
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return api.Run(ctx) })
 		group.Go(func() error { return h.serveHTTP(ctx, handlers) })
+		group.Go(func() error { return h.servePorch(ctx) })
 		return group.Wait()
 	}, nil
 }
@@ -85,6 +87,7 @@ func (h *Host) localRoutes(api http.Handler) http.Handler {
 	})
 	mux.HandleFunc("POST "+local.LoansPath, h.borrow)
 	mux.HandleFunc("POST "+local.BackupPath, h.serveBackup)
+	mux.HandleFunc("POST "+local.DashboardPath, h.showPorch)
 	return mux
 }
 

@@ -55,6 +55,7 @@ type Host struct {
 	// stamp is that of the drivers of this process's executor.
 	stamp string
 	idler *idler
+	porch *porch
 	// borrower is this process's executor, for `run --secret` alone.
 	borrower *executor.Executor
 }

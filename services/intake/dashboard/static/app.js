@@ -1,10 +1,12 @@
 // Signs the viewer in, and draws the page that the address names.
 
-import { get } from './lib/api.js';
+import { get, persist, Problem } from './lib/api.js';
 import { fill, h, visible } from './lib/dom.js';
 import { notice } from './lib/parts.js';
 import { redraw, start } from './lib/router.js';
 import * as session from './lib/session.js';
+import { drawBar } from './shell/bar.js';
+import { arrive, signInPage } from './shell/sign-in.js';
 
 const pages = [
   { path: /^\/ui\/$/, load: () => import('./pages/jobs.js') },
@@ -15,28 +17,78 @@ const pages = [
 
 const main = /** @type {HTMLElement} */ (document.getElementById('main'));
 let visit = new AbortController();
+/** @type {session.Identity | undefined} */
+let me;
+/** Why the viewer has to sign in. */
+let reason = '';
+
+/** @param {string} text */
+function title(text) {
+  document.title = `${visible(text)} · Triplane`;
+}
 
 async function draw() {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const root = h('div.stack');
   fill(main, root);
-  const title = (/** @type {string} */ text) => { document.title = `${visible(text)} · Triplane`; };
   try {
-    if (!session.secret()) {
-      const token = h('input', { id: 'token', type: 'password' });
-      return fill(root, h('form', { onsubmit: (e) => { e.preventDefault(); session.keep(token.value); redraw(); } }, token, h('button', 'Sign in')));
+    if (session.secret() && !me) await persist(signal, async (attempt) => { me = await identify(attempt); });
+    if (signal.aborted) return;
+    drawBar(me, () => restart());
+    if (!me) {
+      title('Sign in');
+      return await signInPage(root, signal, reason, () => restart());
     }
-    const me = await get('/v1/whoami', signal);
-    fill(document.getElementById('bar'), h('a.brand', { href: '/ui/' }, h('img', { src: '/ui/icon.svg', alt: '', width: 22 }), 'Triplane'),
-      h('nav', h('a', { href: '/ui/' }, 'Jobs'), h('a', { href: '/ui/fleet' }, 'Fleet')), h('span.muted', { id: 'account-button' }, me.name));
+    // A screen reader starts again from here, as it would after loading a document.
+    main.focus({ preventScroll: true });
     const page = pages.find(({ path }) => path.test(location.pathname));
-    if (!page) throw new Error('There is no such page.');
+    if (!page) {
+      title('Not found');
+      return fill(root, h('h1', 'There is no such page'), h('p', h('a', { href: '/ui/' }, 'Go to the jobs')));
+    }
     const params = { ...page.path.exec(location.pathname)?.groups };
-    await (await page.load()).default({ root, params, query: new URLSearchParams(location.search), signal, me, title });
+    const { default: show } = await page.load();
+    if (!signal.aborted) await show({ root, params, query: new URLSearchParams(location.search), signal, me, title });
   } catch (error) {
-    if (!signal.aborted) root.prepend(notice('bad', error.message));
+    if (signal.aborted) return;
+    root.prepend(notice('bad', /** @type {Error} */ (error).message));
+    if (!(error instanceof Problem)) reportError(error);
   }
 }
 
+/**
+ * Falls back to the session's own tenant if the chosen one is gone, and signs out a session that has none left.
+ * @param {AbortSignal} signal
+ * @returns {Promise<session.Identity | undefined>}
+ */
+async function identify(signal) {
+  try {
+    return await get('/v1/whoami', signal);
+  } catch (error) {
+    if (!(error instanceof Problem) || error.passing || signal.aborted) throw error;
+    if (session.tenant()) {
+      session.chooseTenant('');
+      return identify(signal);
+    }
+    session.forget();
+    reason = error.message;
+  }
+}
+
+/** Starts again with whichever session there is now. */
+function restart(why = '') {
+  [me, reason] = [undefined, why];
+  redraw();
+}
+
+addEventListener('signedout', (event) => {
+  session.forget();
+  restart(/** @type {CustomEvent<string>} */ (event).detail);
+});
+// A link that is pasted into an open tab loads nothing.
+addEventListener('hashchange', async () => location.hash.startsWith('#link=') && restart(await arrive()));
+session.onChange(() => restart());
+
+reason = await arrive();
 start(draw);

@@ -1,5 +1,5 @@
 // Package ssotest gives a test an OpenID Connect issuer on loopback. It stands in for a real one: it publishes
-// keys and signs what it is told to, and nobody logs in to it.
+// keys, signs what it is told to, and has the code flow with PKCE but no passwords.
 package ssotest
 
 import (
@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -33,9 +34,13 @@ type Issuer struct {
 	// Down makes it answer 503, and Fetches counts the times that it gave out its key.
 	Down    atomic.Bool
 	Fetches atomic.Int32
+	// ClientSecret is what a client must present with a code. Set it before any does.
+	ClientSecret string
 
-	t   testing.TB
-	key atomic.Pointer[jose.JSONWebKey]
+	t        testing.TB
+	key      atomic.Pointer[jose.JSONWebKey]
+	admitted atomic.Pointer[Claims]
+	grants   sync.Map
 }
 
 // Start starts an issuer with one key.
@@ -52,11 +57,15 @@ func Start(t testing.TB) *Issuer {
 
 func (i *Issuer) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	switch {
+	switch base := "https://" + r.Host; {
 	case i.Down.Load():
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case r.URL.Path == "/.well-known/openid-configuration":
-		_ = json.NewEncoder(w).Encode(map[string]string{"issuer": "https://" + r.Host, "jwks_uri": "https://" + r.Host + "/keys"})
+		_ = json.NewEncoder(w).Encode(map[string]string{"issuer": base, "jwks_uri": base + "/keys", "authorization_endpoint": base + "/authorize", "token_endpoint": base + "/token"})
+	case r.URL.Path == "/authorize":
+		i.authorize(w, r)
+	case r.URL.Path == "/token":
+		i.redeem(w, r)
 	default:
 		i.Fetches.Add(1)
 		_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{i.key.Load().Public()}})

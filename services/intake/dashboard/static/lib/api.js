@@ -27,6 +27,7 @@ export class Problem extends Error {
  * @property {object | string} [body] Is sent as JSON. A string is JSON already.
  * @property {Record<string, string>} [headers]
  * @property {string} [token] Is presented in place of the session.
+ * @property {boolean} [keepalive] Lets the request outlive its tab.
  */
 
 /**
@@ -34,13 +35,13 @@ export class Problem extends Error {
  * @param {string} path
  * @param {Options} options
  */
-export async function request(path, { signal, method, body, headers, token } = {}) {
+export async function request(path, { signal, method, body, headers, token, keepalive } = {}) {
   const bearer = token ?? session.secret();
   const tenant = token === undefined && session.tenant();
   let response;
   try {
     response = await fetch(path, {
-      method, signal, cache: 'no-store', body: typeof body === 'object' ? JSON.stringify(body) : body,
+      method, signal, keepalive, cache: 'no-store', body: typeof body === 'object' ? JSON.stringify(body) : body,
       headers: { ...bearer && { Authorization: `Bearer ${bearer}` }, ...tenant && { 'Triplane-Tenant': tenant }, ...headers },
     });
   } catch {

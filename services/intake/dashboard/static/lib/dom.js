@@ -1,6 +1,7 @@
 // Builds the page. A string only ever becomes a text node or an attribute's value, never markup.
 
-/** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
+/** @typedef {Node | string | number | false | null | undefined | Children} Child */
+/** @typedef {{[index: number]: Child, length: number, flat: Function}} Children A list, which may hold others. */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: Event) => void) | Record<string, string>>} Attributes */
 /** @typedef {'good' | 'bad' | 'warn' | 'info' | 'neutral'} Tone */
 

@@ -34,7 +34,8 @@ export function duration(ms) {
 export function relative(time) {
   const ago = Date.now() - Date.parse(time);
   if (Math.abs(ago) < 10_000) return 'just now';
-  const [span] = duration(Math.abs(ago)).split(' ');
+  const unit = [86_400_000, 3_600_000, 60_000].find((each) => Math.abs(ago) >= each) ?? 1000;
+  const span = duration(Math.round(Math.abs(ago) / unit) * unit);
   return ago > 0 ? `${span} ago` : `in ${span}`;
 }
 

@@ -119,6 +119,7 @@ checks: [{name: unit, run: "true # CARD-1234"}, {name: lint, run: exit 3, requir
 	waiting := harness.JSON[summary.Summary](w.Run("evidence", "show", id, "--json").Exits(0))
 	assert.Equal(t, status.EvidenceDigest, waiting.Evidence.Digest)
 	assert.False(t, waiting.Evidence.Behind)
+	assert.Equal(t, events.ForApproval, waiting.WaitingFor)
 	unfinished := w.UnfinishedEvidence(id)
 	assert.Contains(t, w.Run("evidence", "report", id, "-o", "-").OK(), "There is no receipt")
 

@@ -37,6 +37,8 @@ const (
 
 var aspects = []Aspect{Inputs, Commit, Image, NetworkPolicy, Timeout, Model, EvidenceSchema, Other}
 
+func (a Aspect) rank() int { return slices.Index(aspects, a) }
+
 // Fact returns a value of the basis, which is empty if it is not set or not known.
 func (s *Summary) Fact(aspect Aspect, name string) string {
 	for _, f := range s.Basis {
@@ -93,6 +95,7 @@ func (r record) basis(schema string) []Fact {
 	f.add(Model, "model", r.run.Identifiers["model"])
 	f.add(EvidenceSchema, "schema", schema)
 	r.otherFacts(&f)
+	slices.SortStableFunc(f, func(a, b Fact) int { return a.Aspect.rank() - b.Aspect.rank() })
 	return f
 }
 
@@ -130,9 +133,9 @@ func (r record) imageFacts(f *facts) {
 
 func (r record) networkFacts(f *facts) {
 	n := r.run.Contract.Execution.Network
-	f.add(NetworkPolicy, "default", string(n.Initial))
-	f.add(NetworkPolicy, "allow", set(rules(n.Allow)))
-	f.add(NetworkPolicy, "deny", set(rules(n.Deny)))
+	f.add(NetworkPolicy, "network default", string(n.Initial))
+	f.add(NetworkPolicy, "allowed hosts", set(rules(n.Allow)))
+	f.add(NetworkPolicy, "denied hosts", set(rules(n.Deny)))
 	f.add(NetworkPolicy, "credentials", set(r.run.Grants))
 	var granted []string
 	for _, e := range r.log {
@@ -177,10 +180,10 @@ func (r record) planFacts(f *facts) {
 	} {
 		for _, step := range list.steps {
 			name := fmt.Sprintf("%s %s", list.stage, step.Name)
-			f.addTimeout(name, step.Timeout)
+			f.addTimeout(name+", timeout", step.Timeout)
 			// Only what departs from the default is a fact, so that one more check is no other policy.
 			if own := step.Network; online && own != nil && (len(own.Allow) > 0 || list.stage != events.StageCheck) {
-				f.add(NetworkPolicy, name, cmp.Or(set(rules(own.Allow)), string(contract.DenyAll)))
+				f.add(NetworkPolicy, name+", network", cmp.Or(set(rules(own.Allow)), string(contract.DenyAll)))
 			}
 			f.addEach(Inputs, name+", variable", step.Env)
 			f.add(Other, name, typed(step.Run.Argv()))

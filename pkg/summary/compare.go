@@ -1,7 +1,6 @@
 package summary
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -69,6 +68,7 @@ type ComparedRun struct {
 	Model string `json:"model,omitempty"`
 	// Outcome is absent if it has not ended.
 	Outcome        *events.Outcome  `json:"outcome,omitempty"`
+	WaitingFor     events.WaitKind  `json:"waiting_for,omitempty"`
 	EvidenceDigest string           `json:"evidence_digest"`
 	Signature      Signature        `json:"signature"`
 	Diff           *events.DiffStat `json:"diff,omitempty"`
@@ -144,7 +144,7 @@ func compared(label string, s *Summary) ComparedRun {
 	run := ComparedRun{
 		Label: label, ID: s.ID, Name: s.Name, Model: s.Fact(Model, "model"), Outcome: s.Outcome, EvidenceDigest: s.Evidence.Digest, Signature: s.Evidence.Signature,
 		Time: s.Time, Usage: s.Usage, Cost: s.Cost, Allowed: s.Network.Allowed, Denied: s.Network.Denied, Risks: len(s.Risks),
-		Unobserved: s.Network.Unobserved,
+		WaitingFor: s.WaitingFor, Unobserved: s.Network.Unobserved,
 	}
 	if s.Diff != nil {
 		run.Diff, run.OutOfScope = &s.Diff.DiffStat, len(s.Diff.Breaches) > 0
@@ -197,9 +197,7 @@ func differences(runs []*Summary) []Difference {
 		all[i].Likeness = likeness(all[i].Values)
 	}
 	all = slices.DeleteFunc(all, func(d Difference) bool { return d.Likeness == Same })
-	slices.SortStableFunc(all, func(a, b Difference) int {
-		return cmp.Compare(slices.Index(aspects, a.Aspect), slices.Index(aspects, b.Aspect))
-	})
+	slices.SortStableFunc(all, func(a, b Difference) int { return a.Aspect.rank() - b.Aspect.rank() })
 	return all
 }
 

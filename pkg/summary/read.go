@@ -244,6 +244,9 @@ func (b *bundle) summary() *Summary {
 	}
 	if submission(b.log) != nil {
 		s.SubmittedBy, s.SubmittedAt = b.log[0].Request.By, b.log[0].Time.UTC()
+		if wait := b.log[len(b.log)-1].Position.Wait; wait != nil {
+			s.WaitingFor = wait.For
+		}
 	}
 	if r := b.receipt; r != nil {
 		s.Outcome, s.SubmittedBy, s.SubmittedAt, s.FinishedAt = &r.Outcome, r.SubmittedBy, r.SubmittedAt, r.FinishedAt

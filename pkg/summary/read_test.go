@@ -155,6 +155,14 @@ func TestAStoreThatIsAwayIsNoForgery(t *testing.T) {
 	}
 }
 
+func TestASealIsBehindOnceTheJobHasRunMore(t *testing.T) {
+	for _, sealed := range []bool{true, false} {
+		s, err := Of(Source{Read: newDraft().seal(t).ReadFile, Log: []*events.Entry{{Position: events.Position{Sealed: sealed}}}})
+		require.NoError(t, err)
+		assert.Equal(t, !sealed, s.Evidence.Behind)
+	}
+}
+
 func TestALogThatNoSchedulerWouldWriteIsStillRead(t *testing.T) {
 	d := ended()
 	d.log = []events.Entry{

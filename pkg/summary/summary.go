@@ -25,6 +25,8 @@ type Summary struct {
 	SubmittedAt time.Time         `json:"submitted_at,omitzero"`
 	FinishedAt  time.Time         `json:"finished_at,omitzero"`
 	Labels      map[string]string `json:"labels,omitempty"`
+	// WaitingFor is set while the job waits, if its log is at hand.
+	WaitingFor events.WaitKind `json:"waiting_for,omitempty"`
 	// Evidence is absent before the first seal.
 	Evidence *Evidence `json:"evidence,omitempty"`
 

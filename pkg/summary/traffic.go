@@ -47,12 +47,16 @@ func (t Traffic) Denials() []Requests {
 	return slices.DeleteFunc(slices.Clone(t.Requests), func(r Requests) bool { return r.Verdict == events.Allow })
 }
 
-// Destination writes a host with its port, which a lookup does not have.
+// Destination writes a host with its port, and a lookup as "DNS host".
 func Destination(host string, port uint16) string {
-	if port == 0 {
-		return host
+	switch {
+	case port != 0:
+		return net.JoinHostPort(host, strconv.Itoa(int(port)))
+	case host == "*":
+		return "other hosts"
+	default:
+		return "DNS " + host
 	}
-	return net.JoinHostPort(host, strconv.Itoa(int(port)))
 }
 
 func traffic(decisions []events.Decision) Traffic {

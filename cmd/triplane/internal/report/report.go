@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"html/template"
 	"io/fs"
@@ -40,7 +41,7 @@ type page struct {
 func HTML(s *summary.Summary, bundle fs.FS) ([]byte, error) {
 	t, err := template.New("report").Funcs(template.FuncMap{
 		"elapsed": view.Elapsed, "timing": view.Timing, "money": view.Money, "ending": view.Ending, "result": view.Result, "size": size,
-		"count": summary.Count, "destination": summary.Destination, "condition": summary.ConditionWords, "tone": tone,
+		"count": summary.Count, "destination": summary.Destination, "condition": summary.ConditionWords, "tone": tone, "json": readable,
 		"moment": func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"line": func(text string) string {
 			return strings.NewReplacer("\n", spelt('\n'), "\t", spelt('\t')).Replace(text)
@@ -90,6 +91,11 @@ func unseen(r rune) bool {
 }
 
 func spelt(r rune) string { return fmt.Sprintf("‹U+%04X›", r) }
+
+// readable takes back the escapes that a statement's encoder put on <, > and &.
+func readable(document json.RawMessage) string {
+	return strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(document))
+}
 
 func size(bytes int64) string {
 	if bytes < 1<<10 {

@@ -113,7 +113,7 @@ func (s *Screen) sideBySide(c *summary.Comparison, sources []string) {
 	row("folder", func(i int, r summary.ComparedRun) string { return unless(sources[i] == r.ID, sources[i]) })
 	row("name", func(_ int, r summary.ComparedRun) string { return r.Name })
 	row("model", func(_ int, r summary.ComparedRun) string { return r.Model })
-	row("outcome", func(_ int, r summary.ComparedRun) string { return Ending(r.Outcome) })
+	row("outcome", func(_ int, r summary.ComparedRun) string { return Ending(r.Outcome, r.WaitingFor) })
 	for _, check := range c.Checks {
 		row("check "+check.Name, func(i int, _ summary.ComparedRun) string { return checkCell(check.Results[i].Result) })
 	}

@@ -19,7 +19,7 @@ func (s *Screen) Evidence(sum *summary.Summary) {
 	if sum.Name != "" {
 		line += " (" + brief(sum.Name, 60) + ")"
 	}
-	line += ": " + Ending(sum.Outcome)
+	line += ": " + Ending(sum.Outcome, sum.WaitingFor)
 	if o := sum.Outcome; o != nil {
 		if colour = Red; o.State == events.Succeeded {
 			colour = Green

@@ -33,9 +33,11 @@ func Timing(t summary.Timing) string {
 // Money writes a cost.
 func Money(c *events.Cost) string { return amount(c.Amount) + " " + c.Currency }
 
-// Ending says how a job ended, without its message.
-func Ending(o *events.Outcome) string {
+// Ending says how a job ended, without its message, or what it waits for.
+func Ending(o *events.Outcome, wait events.WaitKind) string {
 	switch {
+	case o == nil && wait != "":
+		return "waiting for " + string(wait)
 	case o == nil:
 		return "not ended"
 	case o.Reason == "" || string(o.Reason) == string(o.State):

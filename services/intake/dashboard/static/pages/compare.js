@@ -33,6 +33,7 @@ import { go } from '../lib/router.js';
  * @property {string} [name]
  * @property {string} [model]
  * @property {{state: string, reason?: string, message?: string}} [outcome]
+ * @property {string} [waiting_for]
  * @property {string} evidence_digest
  * @property {{state: 'verified' | 'unchecked' | 'broken', problems?: string[]}} signature
  * @property {{files: number, added: number, removed: number}} [diff]
@@ -183,8 +184,8 @@ function measured(amounts, write, alike = true) {
 }
 
 /** @param {Run} run */
-function outcome({ outcome }) {
-  if (!outcome) return badge('neutral', 'not ended');
+function outcome({ outcome, waiting_for }) {
+  if (!outcome) return waiting_for ? [stateBadge('waiting'), h('p.small.muted', `for ${waiting_for}`)] : badge('neutral', 'not ended');
   return [stateBadge(outcome.state), h('p.small.muted', outcome.message)];
 }
 
@@ -235,9 +236,18 @@ function results({ runs, checks, denials }) {
     group('network', runs, [
       row('Allowed', runs.map((run) => run.allowed ? number(run.allowed) : none(run))),
       row('Denied', runs.map((run) => denied(run, run.denied))),
-      denials.map(({ host, port, why, counts }) => row([h('code', port ? `${host}:${port}` : host), h('p.small', why)], counts.map((times, i) => denied(runs[i], times)))),
+      denials.map(({ host, port, why, counts }) => row([h('code', destination(host, port)), h('p.small.wide-only', why)], counts.map((times, i) => denied(runs[i], times)))),
     ]),
   ]);
+}
+
+/**
+ * @param {string} host
+ * @param {number} port It is 0 for a lookup.
+ */
+function destination(host, port) {
+  if (port) return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+  return host === '*' ? 'other hosts' : `DNS ${host}`;
 }
 
 /** @param {Run} run */

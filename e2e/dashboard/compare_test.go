@@ -43,6 +43,7 @@ steps:
       mkdir out; name=$(echo "$MARKUP" | tr / -)
       printf '%%s\342\200\256\033[2J\n' "$MARKUP" | tee "$name" "out/$name" $TRIPLANE_RISKS
       echo "$MARKUP" >&2; echo "\"$MARKUP\"" >$TRIPLANE_OUTPUT
+      echo "{\"tool\": \"$MARKUP\"}" >$TRIPLANE_TRACE
       curl -s "http://denied.test/$(echo "$MARKUP" | tr ' ' /)"
 checks: [{name: unit, run: [echo, %[1]q]}]
 `
@@ -116,7 +117,7 @@ func TestToolComparisonsAndReports(t *testing.T) {
 
 		open(marked)
 		eval[bool](b, "document.querySelectorAll('details').forEach(e => e.open = true), true")
-		for _, place := range []string{"h1", "header dl", "#checks", "#risks", ".patch .add", "#contract", "#basis", "#output > pre", "#output details"} {
+		for _, place := range []string{"h1", "header dl", "#checks table", "#checks details", "#risks", ".patch .add", "#contract", "#basis", "#output > pre", "#output details"} {
 			assert.Contains(t, strings.Join(b.texts(place), "\n"), markup, place)
 		}
 		for _, place := range []string{"#diff summary", "#diff .notice", "#output table", "#network"} {

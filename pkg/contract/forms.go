@@ -79,7 +79,14 @@ func (c Command) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads a string or a list.
 func (c *Command) UnmarshalJSON(data []byte) error {
 	*c = Command{}
-	return unmarshal(data, c)
+	if len(data) <= strictyaml.MaxFileSize {
+		return unmarshal(data, c)
+	}
+	// A command that fitted its job file can be six times as long in JSON's escapes, and what we wrote must still be read.
+	if data[0] == '[' {
+		return json.Unmarshal(data, &c.Args)
+	}
+	return json.Unmarshal(data, &c.Shell)
 }
 
 // Set reads deny_all.

@@ -37,6 +37,19 @@ func send(w io.Writer, bundle fs.FS, file summary.SealedFile) (bool, error) {
 	return events.Digest(sum.Sum(nil)) == file.Digest, err
 }
 
+// read returns nothing of a file that the bundle does not have as it was sealed.
+func read(s *summary.Summary, bundle fs.FS, name string) ([]byte, error) {
+	at := slices.IndexFunc(s.Evidence.Files, func(f summary.SealedFile) bool { return f.Name == name })
+	if at < 0 {
+		return nil, nil
+	}
+	var content bytes.Buffer
+	if intact, err := send(&content, bundle, s.Evidence.Files[at]); !intact || err != nil {
+		return nil, err
+	}
+	return content.Bytes(), nil
+}
+
 func regular(bundle fs.FS, name string) bool {
 	info, err := fs.Lstat(bundle, name)
 	return err == nil && info.Mode().IsRegular()
@@ -62,16 +75,12 @@ func readPatch(s *summary.Summary, bundle fs.FS) ([]patchFile, error) {
 	for i, change := range s.Diff.Changes {
 		files[i].ChangedFile = change
 	}
-	at := slices.IndexFunc(s.Evidence.Files, func(f summary.SealedFile) bool { return f.Name == receipt.PatchFile })
-	if at < 0 {
-		return files, nil
-	}
-	var patch bytes.Buffer
-	if intact, err := send(&patch, bundle, s.Evidence.Files[at]); !intact || err != nil {
-		return files, err
+	patch, err := read(s, bundle, receipt.PatchFile)
+	if err != nil {
+		return nil, err
 	}
 	// Each file has an equal share of what the smaller ones leave, so that no filler can push a change out of the report.
-	sections := split(patch.Bytes())
+	sections := split(patch)
 	order := make([]int, min(len(files), len(sections)))
 	for i := range order {
 		order[i] = i

@@ -34,6 +34,7 @@ type page struct {
 	StyleHash string
 	Bars      []bar
 	Patch     []patchFile
+	Trace     trace
 	Logs      []log
 }
 
@@ -53,6 +54,9 @@ func HTML(s *summary.Summary, bundle fs.FS) ([]byte, error) {
 	sum := sha256.Sum256([]byte(style))
 	p := page{Summary: s, Style: template.CSS(style), StyleHash: base64.StdEncoding.EncodeToString(sum[:]), Bars: bars(s.Timeline)}
 	if p.Patch, err = readPatch(s, bundle); err != nil {
+		return nil, err
+	}
+	if p.Trace, err = readTrace(s, bundle); err != nil {
 		return nil, err
 	}
 	if p.Logs, err = readLogs(s, bundle); err != nil {

@@ -61,6 +61,15 @@ func TestFillerPushesNoChangeOutOfTheReport(t *testing.T) {
 	}
 }
 
+func TestAJobsOwnEventsCrowdOutNoCommand(t *testing.T) {
+	page, err := HTML(sealed(map[string]string{receipt.TraceFile: strings.Repeat(`{"step": "agent", "self_reported": true, "event": {"tool": "<b>"}}`+"\n", traceRows+2) +
+		`{"sent": {"number": 1, "by": "ada", "exec": {"run": "make test"}, "state": "failed", "end": {"exit_code": 2}}}`}))
+	require.NoError(t, err)
+	for _, text := range []string{"1000 events that the job reported", "&lt;b&gt;", "2 more lines of trace.jsonl", "failed, exit 2", "make test", "by ada"} {
+		assert.Contains(t, string(page), text)
+	}
+}
+
 func TestWhatWasNotSealedIsNotShown(t *testing.T) {
 	s, bundle := sealed(map[string]string{receipt.PatchFile: section("a", "+true\n"), "logs/a.stdout": "true", "logs/../../b": "forged"}, "a")
 	bundle[receipt.PatchFile].Data, bundle["logs/a.stdout"].Data = []byte(section("a", "+forged\n")), []byte("forged")

@@ -53,7 +53,7 @@ func (f *Follower) commands(ctx context.Context, s events.Status, live bool) err
 			continue
 		}
 		f.shown[c.Number] = true
-		f.Screen.Say(Bold, "» command %d, %s: %.200s", c.Number, c.State, commandLine(c.Command))
+		f.Screen.Say(Bold, "» command %d, %s: %.200s", c.Number, c.State, CommandLine(c.Command))
 		if _, err := f.Client.Poll(ctx, s.ID, c.Number, streams); err != nil {
 			return err
 		}
@@ -95,12 +95,13 @@ func Commands(w io.Writer, commands []events.CommandStatus) error {
 		if c.End != nil && c.End.ExitCode != nil {
 			exit = strconv.Itoa(*c.End.ExitCode)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%.100s\n", c.Number, state, exit, Text(c.By), c.SentAt.Local().Format(time.DateTime), Text(commandLine(c.Command)))
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%.100s\n", c.Number, state, exit, Text(c.By), c.SentAt.Local().Format(time.DateTime), Text(CommandLine(c.Command)))
 	}
 	return table.Flush()
 }
 
-func commandLine(c events.Command) string {
+// CommandLine says in one line what a command of an open step asked.
+func CommandLine(c events.Command) string {
 	switch {
 	case c.Exec != nil:
 		return strings.ReplaceAll(c.Exec.Run.String(), "\n", `\n`)

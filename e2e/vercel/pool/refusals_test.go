@@ -4,6 +4,7 @@ package pool
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,7 +89,7 @@ func TestCleanupDeletesItsOrphansAndNobodyElses(t *testing.T) {
 
 	// A sweep leaves the sandbox of a job that runs.
 	sweeps := len(c.requests(standin.OpList))
-	services["cleanup"].Restart()
+	services["cleanup"] = services["cleanup"].Restart()
 	c.Eventually("cleanup has looked", func() bool { return len(c.requests(standin.OpList)) > sweeps })
 	assert.Empty(t, c.requests(standin.OpDelete))
 	services["executor"].Kill()
@@ -115,4 +116,10 @@ func TestCleanupDeletesItsOrphansAndNobodyElses(t *testing.T) {
 	assert.Equal(t, others, c.vercel.Remains())
 	assert.Len(t, c.requests(standin.OpDeleteSnapshot), 1)
 	assert.Equal(t, "confirmed", c.Evidence(id).Receipt.Cleanup.Sandboxes)
+
+	// A create that was on its way arrives after the receipt.
+	_, err = api.Create(ctx, vercelapi.CreateRequest{Name: orphan.Name, Tags: orphan.Tags})
+	require.NoError(t, err)
+	services["cleanup"] = services["cleanup"].Restart()
+	c.Eventually("the sweep has deleted it, and no other", func() bool { return slices.Equal(others, c.vercel.Remains()) })
 }

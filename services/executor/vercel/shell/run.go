@@ -73,7 +73,8 @@ func (b *Box) launch(ctx context.Context, cmd sandbox.Command, alone bool) (sand
 	case ctx.Err() != nil:
 		return ended(sandbox.Result{ExitCode: exitKilled, Killed: true}, nil), nil
 	case slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, "\x00") }):
-		return ended(guest.Refuse(fmt.Errorf("%q: %w", cmd.Argv[0], syscall.EINVAL), orDiscard(cmd.Stderr))), nil
+		_, err := fmt.Fprintf(orDiscard(cmd.Stderr), "triplane: %q: %v\n", cmd.Argv[0], syscall.EINVAL)
+		return ended(sandbox.Result{ExitCode: exitCannotRun}, err), nil
 	}
 	// A command that may have started must be followed to its end, so ctx does not cut this short.
 	c, done := b.newCall(context.WithoutCancel(ctx), 0)

@@ -34,7 +34,7 @@ const questions = {
         ['Grants', wait?.hosts && h('strong', wait.hosts.join(', '))],
         ['Changes', diff && [count(diff.files, 'file'), ' ', lineCounts(diff)]],
         ['Checks', checks.length > 0 && `${passed} of ${checks.length} passed`],
-        ['Noted', `${count(network.denied, 'denied request')}, ${count(risks.length, 'risk')}`],
+        ['Noted', `${network.unobserved ? 'Traffic not observed' : count(network.denied, 'denied request')}, ${count(risks.length, 'risk')}`],
         ['Then', !wait?.hosts && terms.find(({ topic }) => topic === 'Promotion')?.text],
         ['Evidence', h('code', digest)],
       ]), comment()],

@@ -94,7 +94,8 @@ function changes({ sealed: { diff }, final }) {
 }
 
 /** @param {Job} job @returns {Answer} */
-function network({ traffic: { allowed, denied }, sealed: { evidence } }) {
+function network({ traffic: { allowed, denied, unobserved }, sealed: { evidence } }) {
+  if (unobserved) return ['warn', 'Not observed', 'the driver sees no traffic'];
   const rest = evidence ? `${number(allowed)} allowed` : 'not sealed yet';
   if (denied) return ['warn', `${number(denied)} denied`, rest];
   return evidence ? ['good', 'None denied', rest] : ['neutral', '–', rest];

@@ -11,7 +11,7 @@ import { split } from './patch.js';
  * @typedef {{for: string, turn: number, step?: string, why: string, hosts?: string[], until?: string}} Wait
  * @typedef {{step: string, name: string, try: number, outcome?: string, detail?: string, intent?: {target: string, branch?: string, commit?: string}}} Action
  * @typedef {{verdict: string, step: string, host: string, port?: number, method?: string, path?: string, reason: string, why: string, credential?: string, count: number}} Requests
- * @typedef {{allowed: number, denied: number, requests: Requests[], unlisted?: number}} Traffic
+ * @typedef {{allowed: number, denied: number, requests: Requests[], unlisted?: number, unobserved?: boolean}} Traffic
  * @typedef {{path: string, from?: string, kind: string, added?: number, removed?: number, binary?: boolean, symlink?: boolean, out_of_scope?: boolean}} Change
  * @typedef {{files: number, added: number, removed: number, size: number, withheld?: boolean, scoped: boolean, breaches?: string[], changes: Change[]}} Diff
  * @typedef {{plane: string, kind: string, name?: string, epoch?: number, try?: number, start: string, end?: string, state: string, detail?: string}} Span

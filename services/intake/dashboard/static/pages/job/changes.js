@@ -147,7 +147,7 @@ function allChanges(job, diff, signal) {
   });
   show();
   return card([count(diff.files, 'file'), lineCounts(diff),
-    h('div.row.job-tools', filter, !diff.withheld && [fold, saver(`Patch (${size(diff.size)})`, job.file('patch.diff'), `${job.id}.diff`)])], faults(diff), list);
+    h('div.row.job-tools', filter, !diff.withheld && [fold, saver(`Download (${size(diff.size)})`, job.file('patch.diff'), `${job.id}.diff`)])], faults(diff), list);
 }
 
 /**

@@ -35,7 +35,7 @@ const questions = {
         ['Changes', diff && [count(diff.files, 'file'), ' ', lineCounts(diff)]],
         ['Checks', checks.length > 0 && `${passed} of ${checks.length} passed`],
         ['Noted', `${network.unobserved ? 'Traffic not observed' : count(network.denied, 'denied request')}, ${count(risks.length, 'risk')}`],
-        ['Then', !wait?.hosts && terms.find(({ topic }) => topic === 'Promotion')?.text],
+        ['Contract', !wait?.hosts && terms.find(({ topic }) => topic === 'Promotion')?.text],
         ['Evidence', h('code', digest)],
       ]), comment()],
       body: (fields) => ({ digest, turn: wait?.turn, ...fields }),

@@ -20,7 +20,7 @@ function title(job, signal) {
   return [
     h('div.job-name',
       h('div.row', h('h1', latest.name || job.id), h('span', { role: 'status' }, stateBadge(status.state))),
-      h('div.row.muted.small', h('code', job.id), latest.submitted_at && h('span.break', `by ${latest.submitted_by}, `, when(latest.submitted_at)),
+      h('div.row.muted.small', latest.name && h('code', job.id), latest.submitted_at && h('span.break', `by ${latest.submitted_by}, `, when(latest.submitted_at)),
         Object.entries(status.labels ?? {}).map(([key, value]) => h('span.tag', `${key}: ${value}`)))),
     h('div.row', choices.map((choice) => label(choice) && chooser(job, choice, signal, label(choice) || ''))),
   ];
@@ -61,12 +61,14 @@ function need(job, signal) {
     .filter(({ verb }) => ({ approve: job.reviewable, reject: job.reviewable, resolve: wait.for === 'resolution', signal: wait.for === 'signal' })[verb])
     .map((choice) => (choice.verb === 'approve' && broken ? { ...choice, barred: broken } : choice));
   const person = ['approval', 'resolution'].includes(wait.for);
-  const promotion = wait.for === 'approval' && !wait.hosts && job.sealed.terms.find(({ topic }) => topic === 'Promotion');
+  // The wait's own words then say why nothing can be approved.
+  const checkFailed = !wait.step && job.checks.some((check) => toneOf(check.state) === 'bad' && !check.optional);
+  const promotion = wait.for === 'approval' && !wait.hosts && !checkFailed && job.sealed.terms.find(({ topic }) => topic === 'Promotion');
   return banner(person ? 'warn' : 'neutral', waits[wait.for] ?? 'Waiting', [
     h('p', wait.step && [h('span.tag', wait.step), ' '], capital(wait.why), !/[.?!]$/.test(wait.why) && '.', promotion && h('span.muted', ` ${promotion.text}`)),
     wait.hosts && h('p', 'An approval grants ', h('strong', wait.hosts.join(', ')), ' to that step alone.'),
     wait.until && h('p.muted', wait.for === 'sleep' ? 'It goes on ' : 'The wait ends ', when(wait.until), '.'),
-    offered.map(({ barred }) => barred && h('p.job-barred', `${capital(barred)}.`)),
+    !checkFailed && offered.map(({ barred }) => barred && h('p.job-barred', `${capital(barred)}.`)),
     person && job.choices.every(({ verb }) => !['reject', 'resolve'].includes(verb)) && h('p.muted', 'That takes the review role.'),
   ], offered.filter(({ barred }) => !barred).map((choice) =>
     chooser(job, choice, signal, `${capital(choice.verb)}${choice.name ? ` ${choice.name}` : ''}…`, choice.verb === 'reject' ? 'button.danger' : 'button.primary')));
@@ -117,7 +119,7 @@ function signature({ sealed: { evidence } }) {
 
 /** @param {Job} job @returns {Answer} */
 function cost({ latest: { cost: paid, time } }) {
-  return paid ? ['neutral', money(paid), `ran for ${duration(time.running_ms)}`] : ['neutral', 'Not priced', `ran for ${duration(time.running_ms)}`];
+  return ['neutral', paid ? money(paid) : 'Not priced', time.running_ms > 0 && `ran for ${duration(time.running_ms)}`];
 }
 
 /** @type {[string, string, (job: Job) => Answer][]} */

@@ -75,7 +75,7 @@ import { split } from './patch.js';
  * @property {{approved: boolean, by: string, time: string, digest: string, step?: string, hosts?: string[], comment?: string}[]} [reviews]
  * @property {Action[]} [actions]
  * @property {{sandboxes: string, grants: string, workspace: string}} [cleanup]
- * @property {{name: string, value: string}[]} basis
+ * @property {{aspect: string, name: string, value: string}[]} basis
  */
 
 export class Job extends EventTarget {

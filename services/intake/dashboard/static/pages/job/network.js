@@ -26,7 +26,7 @@ function tally({ allowed, denied, unobserved }, sealed) {
  */
 export const networkTab = (job, signal) => job.region(slot(), signal, () => ({ traffic: job.traffic, sealed: Boolean(job.digest) }), ({ traffic, sealed }) => card(
   ['Requests', h('span.muted.small', tally(traffic, sealed)),
-    sealed && traffic.requests.length > 0 && h('div.job-tools', saver('Every decision', job.file('network.jsonl'), `${job.id}-network.jsonl`))],
+    sealed && traffic.requests.length > 0 && h('div.job-tools', saver('Download every decision', job.file('network.jsonl'), `${job.id}-network.jsonl`))],
   traffic.requests.length ? table([
     { title: 'Verdict', cell: ({ verdict }) => (verdict === 'allow' ? badge('good', 'allowed') : badge('bad', 'denied')) },
     { title: 'Request', cell: (row) => [destination(row), h('div.muted.small.break', capital(row.why), row.credential && `; credential: ${row.credential}`)] },

@@ -62,7 +62,7 @@ const artifacts = (job) => listing('Artifacts', job.sealed.artifacts, ({ path, s
 const writes = (job) => listing('Writes to other systems', job.status.actions ?? [], ({ name, outcome, intent, detail }) => [
   mark(outcome ?? 'running', { done: 'good', refused: 'bad' }[outcome ?? ''] ?? 'warn'),
   h('div', h('strong', name), ' ', h('small', words(outcome ?? 'begun')), intent && h('div', h('code', intent.target)),
-    intent?.branch && h('div', h('code', `${intent.branch} at ${intent.commit?.slice(0, 12)}`)), h('div.muted.small', detail)),
+    h('div.muted.small', capital(detail ?? intent?.branch ?? ''))),
 ]);
 
 /** @param {Job} job */

@@ -14,7 +14,7 @@ function contract({ sealed: { terms, basis }, latest: { attempts, usage, cost, t
   return h('div.job-overview',
     h('div.job-slot',
       card('The contract, in plain words', h('div.body', facts(terms.map(({ topic, text }) => [topic, text])))),
-      basis.length > 0 && card('What it was given', h('div.body.job-given', facts(basis.map(({ name, value }) => [name, h('code', value)]))))),
+      basis.length > 0 && card('What it was given', h('div.body.job-given', facts(basis.map(({ aspect, name, value }) => [aspect === 'network_policy' ? `network: ${name}` : name, h('code', value)]))))),
     h('div.job-slot', card('What it took', h('div.body', facts([
       ['Cost', cost ? money(cost) : 'Not priced: it has run in no pool that has rates.'],
       ['Running', duration(time.running_ms)],
@@ -39,7 +39,7 @@ function evidence(job) {
   const [tone, meaning] = trust[state] ?? trust.unchecked;
   const verify = [`triplane evidence export ${job.id} bundle`, `triplane verify bundle --key key.pub${job.final ? '' : ' --unfinished'}`];
   return [
-    card(['Seal', h('div.row.job-tools', saver('Bundle', `${job.path}/evidence`, `${job.id}.tar`), saver('Public key', '/v1/key?all=true', 'key.pub'))], h('div.body', facts([
+    card(['Seal', h('div.row.job-tools', saver('Download the bundle', `${job.path}/evidence`, `${job.id}.tar`), saver('Download the key', '/v1/key?all=true', 'key.pub'))], h('div.body', facts([
       ['Signature', [badge(tone, state), ` ${meaning}`, problems.map((problem) => h('div.bad.toned', capital(problem)))]],
       ['Digest', h('code', seal.digest)],
       ['Key', key && h('code', key)],

@@ -62,7 +62,7 @@ function lanes(job, spans) {
     const title = [`${label(span)}: ${words(span.state)}`, span.end && duration(length(span)), span.detail].filter(Boolean).join(', ');
     const href = ran(span) && job.link({ tab: 'logs', step: span.name ?? '', try: String(span.try) });
     return h(`${href ? 'a' : 'span'}.time-span.${span.plane}`, {
-      href, title, 'data-key': `span ${span.start}`, 'data-tone': toneOf(span.state), 'data-open': !span.end, 'data-idle': span.plane === 'control' && span.kind !== 'action',
+      href, title, 'data-key': `span ${span.start}`, 'data-tone': toneOf(span.state), 'data-open': !span.end,
       style: { 'grid-area': `${planes.indexOf(span.plane) + 2} / ${i + 2}` },
     }, prominent(span) && [h('b', toneOf(span.state) === 'bad' && '✕ ', label(span)), lasting(span)]);
   });

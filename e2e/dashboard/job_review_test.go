@@ -173,9 +173,9 @@ checks: [{name: unit, run: "true"}]
 	assert.Equal(t, second.Revision, s.Await(first.ID, events.Status.Settled).Revision, "the job did not move")
 
 	b.confirm("Back")
+	assert.Empty(t, b.offered(), "nothing can be decided from the old evidence")
 	b.goToTab("Changes")
 	b.awaitText("ins", "one")
-	assert.Empty(t, b.offered(), "nothing can be approved from the old evidence")
 	b.click("button", "Show the new evidence")
 	b.awaitText("ins", "two")
 

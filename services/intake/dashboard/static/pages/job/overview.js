@@ -28,7 +28,7 @@ const listing = (title, items, draw) => items.length > 0 && card(title, inBatche
  * @param {AbortSignal} signal
  */
 const checks = (job, signal) => listing('Checks', job.checks, (check) => {
-  const rerun = job.choices.find(({ verb, name }) => verb === 'rerun' && name === check.name);
+  const rerun = !job.outdated && job.choices.find(({ verb, name }) => verb === 'rerun' && name === check.name);
   return [
     mark(check.state, check.optional && toneOf(check.state) === 'bad' ? 'warn' : undefined),
     h('div', check.tries ? h('a', { href: job.link({ tab: 'logs', step: check.name }) }, check.name) : check.name, ' ',
@@ -105,6 +105,6 @@ export function overviewTab(job, signal) {
       job.region(slot(), signal, () => job.patchDigest ?? job.digest, (_, drawing) => firstChanges(job, drawing)),
       part(() => job.digest, data)),
     h('div.job-slot',
-      part(() => job.status.actions, writes), part(() => job.latest.reviews, reviews), part(() => [job.checks, job.choices], checks),
+      part(() => job.status.actions, writes), part(() => job.latest.reviews, reviews), part(() => [job.checks, job.choices, job.outdated], checks),
       part(() => job.traffic, denials), part(() => job.digest, risks), part(() => job.digest, artifacts)));
 }

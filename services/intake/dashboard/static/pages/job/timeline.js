@@ -88,7 +88,7 @@ function list(job, spans) {
   return table([
     { title: 'At', class: 'number', cell: (span) => h('span.muted', { title: moment(span.start) }, `+${duration(Date.parse(span.start) - begun)}`) },
     { title: 'Phase', cell: (span) => [mark(span.state), ' ', label(span), span.detail && h('div.muted.small.break', span.detail)] },
-    { title: 'Plane', cell: (span) => h(`span.time-plane.${span.plane}`, capital(span.plane)) },
+    { title: 'Plane', class: 'wide-only', cell: (span) => h(`span.time-plane.${span.plane}`, capital(span.plane)) },
     { title: 'Attempt', class: 'number wide-only', cell: (span) => attempts.get(span.epoch ?? 0)?.number },
     { title: 'Took', class: 'number', cell: lasting },
   ], spans);

@@ -13,13 +13,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/e2e/vercel/standin"
 )
 
 func TestToolVMHasUsersAndNamespacesOfItsOwn(t *testing.T) {
 	c := start(t, standin.Options{})
+	inherited, err := unix.FcntlInt(os.Stdin.Fd(), unix.F_DUPFD, 100)
+	require.NoError(t, err)
+	defer unix.Close(inherited)
 	b := c.create("a", `"env":{"A":"sandbox","B":"sandbox"}`)
+	assert.Equal(t, "0\n1\n2\n", b.sh("ls /proc/$$/fd; true"))
 	assert.Equal(t, "ubuntu /vercel sandbox command\n", b.sh(`echo $(whoami) $PWD $A $B >/dev/stdout`, `"env":{"B":"command"}`))
 	assert.Equal(t, "root\n", b.sh("whoami", sudo))
 	assert.Equal(t, "root\nnobody\n", b.sh("sudo -n whoami; sudo -u nobody -- whoami"))

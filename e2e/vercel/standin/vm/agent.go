@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -39,7 +40,10 @@ type agent struct {
 }
 
 func serve() error {
-	unix.CloseOnExec(controlFD)
+	// The server may have inherited descriptors, and passed them on.
+	if err := unix.CloseRange(controlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return err
+	}
 	call, trees, err := nextCall()
 	if err != nil {
 		return err

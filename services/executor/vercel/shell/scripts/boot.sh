@@ -8,6 +8,7 @@ boot() {
 		nsenter realpath rm setsid sha256sum sleep stat tail tar touch unshare; do
 		hash "$tool" 2>/dev/null || missing+=("$tool")
 	done
+	sha256sum -z /dev/null &>/dev/null || missing+=(sha256sum-z) # or a change could go unseen
 	((${#missing[@]} == 0)) || {
 		echo "lacks ${missing[*]}"
 		exit 1

@@ -53,12 +53,12 @@ refuse() {
 # as_guest COMMAND... becomes a command with the job's root and rights. No mount there honours a setuid bit, so sudo
 # is of no use to it, even in an image without setpriv.
 as_guest() {
+	cd "$root" || exit # not every chroot does
 	if hash setpriv 2>/dev/null; then
-		exec "${session[@]}" chroot "$root" setpriv --reuid 1000 --regid 1000 --clear-groups --no-new-privs --bounding-set -all --inh-caps -all "$@"
+		exec chroot "$root" setpriv --reuid 1000 --regid 1000 --clear-groups --no-new-privs --bounding-set -all --inh-caps -all "$@"
 	fi
-	exec "${session[@]}" chroot --userspec 1000:1000 --groups 1000 "$root" "$@"
+	exec chroot --userspec 1000:1000 --groups 1000 "$root" "$@"
 }
-session=()
 
 # linkless TOP PATH succeeds if no part of the path under TOP is a link.
 linkless() {

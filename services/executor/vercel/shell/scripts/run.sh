@@ -99,11 +99,10 @@ start() (
 	# The first fails only where the machine's own limit is lower. The second holds until launch, because the kernel
 	# does not count a process against the user that it is about to become.
 	ulimit -u "$processes" 2>/dev/null && ulimit -Su $((processes - 1))
-	session=(setsid)
 	if [[ ! $window ]]; then
-		as_guest bash -c "$launch"
+		as_guest setsid bash -c "$launch"
 	fi
-	SHELL=$BASH as_guest script -qefc "stty $window; $launch" /dev/null
+	SHELL=$BASH as_guest setsid script -qefc "stty $window; $launch" /dev/null
 )
 
 # launch runs as the guest, and becomes the command. What cannot start ends as it would in a shell.

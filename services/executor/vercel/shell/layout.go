@@ -64,10 +64,14 @@ type layout struct {
 
 type node struct {
 	layer.Entry
-	// source numbers the entry that gives a file its content, across all layers.
-	source   int
+	source   source
+	archived bool
 	children map[string]*node
 }
+
+// source tells the entry that gives a file its content from others at that path. A layer that is made as it is read
+// need not give its paths in the same order twice.
+type source struct{ layer, repeat int }
 
 func newFolder(p string) *node {
 	return &node{Entry: layer.Entry{Path: p, Kind: layer.Dir, Mode: 0o755, ModTime: time.Now()}, children: map[string]*node{}}
@@ -78,7 +82,7 @@ func layOut(all disks, views []guest.View, layers []layer.Layer) (*layout, error
 	for range all {
 		l.roots = append(l.roots, newFolder("/"))
 	}
-	err := l.walk(func(n int, e layer.Entry, _ io.Reader) error { return l.roots[all.holder(e.Path)].apply(e, n) })
+	err := l.walk(func(from source, e layer.Entry, _ io.Reader) error { return l.roots[all.holder(e.Path)].apply(e, from) })
 	if err != nil {
 		return nil, err
 	}
@@ -99,12 +103,12 @@ func layOut(all disks, views []guest.View, layers []layer.Layer) (*layout, error
 	return l, nil
 }
 
-func (l *layout) walk(visit func(n int, e layer.Entry, content io.Reader) error) error {
-	n := 0
+func (l *layout) walk(visit func(from source, e layer.Entry, content io.Reader) error) error {
 	for i, next := range l.layers {
+		seen := map[string]int{}
 		err := next.Walk(func(e layer.Entry, content io.Reader) error {
-			n++
-			return visit(n, e, content)
+			seen[e.Path]++
+			return visit(source{i, seen[e.Path]}, e, content)
 		})
 		if err != nil {
 			return fmt.Errorf("apply layer %d: %w", i+1, err)
@@ -125,7 +129,7 @@ func checkEntry(e layer.Entry) error {
 	return nil
 }
 
-func (n *node) apply(e layer.Entry, source int) error {
+func (n *node) apply(e layer.Entry, from source) error {
 	if err := checkEntry(e); err != nil {
 		return err
 	}
@@ -137,7 +141,7 @@ func (n *node) apply(e layer.Entry, source int) error {
 			delete(parent.children, name)
 		}
 	default:
-		n.folder(dir).children[name] = &node{Entry: e, source: source}
+		n.folder(dir).children[name] = &node{Entry: e, source: from}
 	}
 	return nil
 }
@@ -203,11 +207,13 @@ func (n *node) size() int64 {
 // filling it moves its time.
 func (l *layout) archive(w io.Writer) error {
 	out := tar.NewWriter(w)
-	err := l.walk(func(n int, e layer.Entry, content io.Reader) error {
+	err := l.walk(func(from source, e layer.Entry, content io.Reader) error {
 		holder := l.disks.holder(e.Path)
-		if kept := l.roots[holder].find(e.Path); kept == nil || kept.source != n || e.Kind != layer.File {
+		kept := l.roots[holder].find(e.Path)
+		if kept == nil || kept.source != from || e.Kind != layer.File {
 			return nil
 		}
+		kept.archived = true
 		if err := out.WriteHeader(header(holder, e)); err != nil {
 			return err
 		}
@@ -230,6 +236,9 @@ func (n *node) archiveRest(out *tar.Writer, disk int) error {
 		if err := n.children[name].archiveRest(out, disk); err != nil {
 			return err
 		}
+	}
+	if n.Kind == layer.File && !n.archived {
+		return fmt.Errorf("a layer no longer has %.200q", n.Path)
 	}
 	if n.Kind == layer.File || n.Path == "/" {
 		return nil

@@ -36,7 +36,7 @@ export default async function fleet({ root, query, signal, me, title }) {
   const kept = [h('div', { id: 'sandboxes' }), h('div', { id: 'snapshots' }), h('div', { id: 'drives' })];
   const plots = [
     new Plot('Throughput', 'Jobs that ended', 'bars', number, [
-      { name: 'succeeded', colour: 'var(--good)', value: (p) => p.succeeded },
+      { name: 'succeeded', colour: 'light-dark(#6cc68d, #2f7d4d)', value: (p) => p.succeeded },
       { name: 'failed', colour: 'var(--bad)', value: (p) => p.failed },
       { name: 'stopped', colour: 'var(--line-strong)', value: (p) => p.stopped },
     ]),

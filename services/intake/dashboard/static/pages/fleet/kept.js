@@ -32,7 +32,7 @@ const expiry = (time) => (time ? when(time) : h('span.muted', 'never'));
 function inventory(place, title, none, bytes, columns) {
   let limit = 10;
   return function show(rows) {
-    const total = rows.length > 0 && h('span.muted.small', `${number(rows.length)}, with ${size(rows.reduce((n, row) => n + bytes(row), 0))}`);
+    const total = rows.length > 0 && h('span.muted.small', `${number(rows.length)} · ${size(rows.reduce((n, row) => n + bytes(row), 0))} in all`);
     fill(place, card([title, total],
       rows.length ? table(columns, rows.slice(0, limit)) : empty(none),
       rows.length > limit && h('footer.pager', h('button', { 'data-key': 'more', onclick: () => { limit += 100; show(rows); } }, 'Show more'))));

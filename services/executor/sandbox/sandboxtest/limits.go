@@ -19,16 +19,17 @@ func hold(mebibytes int) string {
 	return fmt.Sprintf("dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs=%dM", mebibytes)
 }
 
-// burn is a script that uses one second of processor time.
-const burn = "sh -c 'ulimit -t 1; while :; do :; done' || true\n"
+// burn is a script that uses half a second of processor time. It reads its own clock, which is exact, whereas
+// `ulimit -t` goes by samples, and on a busy machine ends a process early.
+const burn = `sh -c 'while read -r stat </proc/$$/stat; set -- $stat; [ $((${14} + ${15})) -lt 50 ]; do :; done'` + "\n"
 
 var limitCases = []testCase{
 	{"usage is counted for each command", func(f *fixture) {
 		b := f.box()
 		busy := b.try(burn + hold(100))
-		least := 900 * time.Millisecond
+		least := 450 * time.Millisecond
 		if !f.onLinux() {
-			least /= 20 // gVisor's ulimit counts the time that the host gave to others too
+			least /= 20 // gVisor's clock counts the time that the host gave to others too
 		}
 		assert.Greater(f, busy.CPU, least)
 		assert.GreaterOrEqual(f, busy.PeakMemory, int64(100*contract.MiB))

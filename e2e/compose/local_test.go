@@ -3,7 +3,7 @@
 package compose
 
 // suite is the packages whose tests also run on the deployment.
-var suite = []string{"./e2e", "./e2e/review", "./e2e/network", "./e2e/recovery"}
+var suite = []string{"./e2e", "./e2e/review", "./e2e/network", "./e2e/recovery", "./e2e/open", "./e2e/keep", "./e2e/drives"}
 
 // local lists, under the reason, the tests of those packages that cannot. One that is missing here fails, since
 // a world in a deployment refuses to take a config or to start a service.
@@ -20,7 +20,9 @@ var local = map[string]string{
 		TestNoIncludeBringsADataDirectoryIntoASource TestAToolFolderDoesNotShowTheDataDirectoryInIt
 		TestADamagedFileIsRefusedByName TestVerifyFailsOnAnyChange TestAJobCanBeRetriedAfterAWaitLongerThanItsUploadsLast
 		TestTheReconcilerReplacesLostWork TestGarbageBecomesADeadLetterAndHarmsNoJob TestAnUnreadableReportFailsItsJobVisibly
-		TestAReplayedLetterTakesEffect TestAWorkspaceIsKeptOnlyIfTheContractSaysSo`,
+		TestAReplayedLetterTakesEffect TestAWorkspaceIsKeptOnlyIfTheContractSaysSo
+		TestSnapshotsAreBoundedAndAMissingOneIsNoEmptyDisk TestWhatSetupIsGivenIsInItsKey TestADriveOutlivesItsJobs
+		TestADriveThatIsDamagedIsNeverAnEmptyOne TestABackupHasTheDrives TestADriveAndASnapshotKeepApart`,
 
 	"they start, stop, freeze or kill services, or count on an executor's one slot": `
 		TestEachServiceInItsOwnProcess TestPromiseAcceptedMeansKept TestPromiseEvidenceComesFirstAndOutlivesEverything
@@ -31,7 +33,13 @@ var local = map[string]string{
 		TestDrainHandsBackALongCommandAtNoCost TestAnExecutorThatDiesOnEveryAttemptFailsTheJob
 		TestAnotherExecutorResumesAtTheFirstUnfinishedStep TestAFrozenExecutorLosesItsGuestAndItsSay
 		TestTheDenialsOfALostTryAreEvidence TestUpKilledInEachPhase TestCancelInAnyStateEndsTheJobAndFreesItsSlot
-		TestCancelEndsAJobWhoseExecutorIsDead TestAStepFarLongerThanTheAckWaitRunsOnce`,
+		TestCancelEndsAJobWhoseExecutorIsDead TestAStepFarLongerThanTheAckWaitRunsOnce
+		TestAnOpenJobOutlivesItsSchedulerAndItsExecutor TestWorkOutlivesItsExecutorAndItsIntake
+		TestASandboxOutlivesItsProcessesAndABackup TestWhatWasSavedOutlivesALostExecutorAndACancel TestRacingWritersLoseNoUpdate
+		TestAWriterKeepsItsDriveAcrossCrashes TestAnOpenJobKeepsItsDriveWhileItIsStopped
+		TestASetupIsRunOnceAndSeesOnlyWhatItsKeyCovers TestRacersOpenOneSandboxWhichStopsAndResumes`,
+
+	"they count on one host, since a setup on the host image is cached for its host alone": `TestOneCommandTakesDrivesAndACachedSetup`,
 
 	"they run a server in a network namespace of their own, with a name server that watches it": `
 		TestDenialsAreEvidenceUnderDenyAll TestOnlyAnAllowedConnectionCausesALookup TestANameThatLeadsToAPrivateAddressNeedsAVoucher
@@ -53,5 +61,9 @@ var local = map[string]string{
 		TestACancelThatComesSecondWaitsForTheTruth TestAnEmptyAllowListDeniesEverything TestAStepNarrowsTheContract
 		TestSecretsAreRedactedFromLiveLogsAndAllEvidence TestAFileWithASecretIsWithheldAndBlocksPromotion
 		TestGitFetchesWithABrokeredPasswordAndCannotPush TestStatedAuthorityRefusesAPushWithTheGuestsOwnPassword
-		TestRetriesAndChecksShareOneRate`,
+		TestRetriesAndChecksShareOneRate TestAnOpenJobShowsNoSecret TestAnOpenJobsNetworkIsNarrowedLiveAndWidenedByApproval
+		TestAFixFromOpenToPromotion TestTheNetworkNarrowsAtOnceAndWidensByApproval TestAnAgentCannotApprove
+		TestAResumedJobsChecksSeeSetupAndTheDiffAlone TestASnapshotKeepsNothingOfItsJobsGrants
+		TestASnapshotStaysInItsRegionUnlessThatIsDown TestAPoolStartsItsJobsFromASnapshot TestThePolicyBoundsWhatIsKept
+		TestWhichSetupsAreKept TestDrivesAreHeldToThePolicy TestAJobRunsInItsDrivesRegion`,
 }

@@ -108,6 +108,8 @@ policy:
       authority: {model: write}
       max_attempts: 100
       keep_workspace: true
+      drives: {write: ["*"]}
+      setup_cache: 7d
       retain_days: {min: 0, max: 3650}
 drivers: {microvm: {kernel: kernel}}
 gateway: {extra_ca_file: outside-ca.pem, hosts: {model.test: %s}}

@@ -84,6 +84,9 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		method, path, _ := strings.Cut(request, " ")
 		r, err := http.NewRequestWithContext(t.Context(), method, api.Server+"/v1/jobs/"+b.id+"/"+path, strings.NewReader(body))
 		require.NoError(t, err)
+		if api.Token != "" {
+			r.Header.Set("Authorization", "Bearer "+api.Token)
+		}
 		response, err := api.HTTP.Do(r)
 		require.NoError(t, err)
 		defer response.Body.Close()

@@ -23,7 +23,7 @@ func BenchmarkSecondSnapshot(b *testing.B) {
 	run := func(script string) (stored int64, took time.Duration) {
 		job := contract.Job{
 			Contract: &contract.Contract{Execution: contract.ExecutionPlane{Persistent: true}},
-			Sandbox: &contract.Sandbox{Key: "large", OnCreate: []contract.Step{{Run: contract.Command{
+			Sandbox: &contract.Sandbox{Key: "large", OnCreate: &contract.Hooks{{Run: contract.Command{
 				Shell: "head -c 1073750000 /dev/urandom | split -b 21475 -a 5 -d - file",
 			}}}},
 			Steps: []contract.Step{{Run: contract.Command{Shell: script}}},

@@ -104,7 +104,7 @@ func (j Job) Contract() *contract.Contract { return j.Submission.Job.Contract }
 func (j Job) StepAt(i int) (contract.Step, events.Stage, bool) {
 	prelude, steps := j.Prelude(), j.Spec().Steps
 	switch {
-	case i < len(prelude)-len(j.Spec().SandboxTerms().OnResume):
+	case i < len(prelude)-len(j.Spec().SandboxTerms().OnResume.Steps()):
 		return prelude[i], events.StageSetup, true
 	case i < len(prelude):
 		return prelude[i], events.StageStep, true

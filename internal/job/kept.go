@@ -52,12 +52,12 @@ func (j Job) Prelude() []contract.Step {
 	if spec.Sandbox == nil {
 		return spec.Setup
 	}
-	return slices.Concat(spec.Sandbox.OnCreate, spec.Setup, spec.Sandbox.OnResume)
+	return slices.Concat(spec.Sandbox.OnCreate.Steps(), spec.Setup, spec.Sandbox.OnResume.Steps())
 }
 
 // Skips reports whether the step at a place is a hook that does not run there.
 func (j Job) Skips(i int) bool {
-	created, resumed := len(j.Spec().SandboxTerms().OnCreate), j.Started().Resumed
+	created, resumed := len(j.Spec().SandboxTerms().OnCreate.Steps()), j.Started().Resumed
 	if i < created {
 		return resumed
 	}
@@ -70,7 +70,7 @@ func (j Job) ResumesOpen() bool { return j.Started().Resumed && j.Spec().Steps[0
 
 // SandboxCreated reports whether on_create has finished, in this job or an earlier one.
 func (j Job) SandboxCreated() bool {
-	return j.Started().Resumed || j.Step >= len(j.Spec().SandboxTerms().OnCreate)
+	return j.Started().Resumed || j.Step >= len(j.Spec().SandboxTerms().OnCreate.Steps())
 }
 
 // Lineage is nil for a job that neither starts from a snapshot nor keeps its sandbox.

@@ -131,10 +131,7 @@ func (s scrubber) job(j *contract.Job) {
 	for _, values := range []*map[string]string{&j.Input, &j.Env, &j.Labels, &j.Identifiers} {
 		*values = editValues(*values, s.text)
 	}
-	j.Sandbox = edit(j.Sandbox, func(*contract.Sandbox) {}) // its lists are replaced below
-	for _, steps := range j.Lists() {
-		*steps = editEach(*steps, s.step)
-	}
+	j.ReplaceLists(func(steps []contract.Step) []contract.Step { return editEach(steps, s.step) })
 	j.Source = edit(j.Source, func(source *contract.Source) { s.text(&source.Git) })
 	j.Contract = edit(j.Contract, func(c *contract.Contract) {
 		c.Input = editValues(c.Input, func(rule *contract.InputRule) {

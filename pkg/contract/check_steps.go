@@ -31,7 +31,10 @@ func allSteps(j Job) iter.Seq[placedStep] {
 		for _, list := range []struct {
 			name  string
 			steps []Step
-		}{{onCreateField, j.SandboxTerms().OnCreate}, {onResumeField, j.SandboxTerms().OnResume}, {"setup", j.Setup}, {"steps", j.Steps}, {"checks", j.Checks}} {
+		}{
+			{onCreateField, j.SandboxTerms().OnCreate.Steps()}, {onResumeField, j.SandboxTerms().OnResume.Steps()},
+			{"setup", j.Setup}, {"steps", j.Steps}, {"checks", j.Checks},
+		} {
 			for i := range list.steps {
 				if !yield(placedStep{&list.steps[i], list.name, i}) {
 					return
@@ -46,11 +49,12 @@ func (c *checker) steps(j *Job) {
 		c.report("steps", fmt.Sprintf("setup, steps and checks number %d", n), fmt.Sprintf("give at most %d", maxSteps))
 		return
 	}
-	for _, list := range j.Lists() {
-		if len(*list) == 0 {
-			*list = nil
+	j.ReplaceLists(func(list []Step) []Step {
+		if len(list) == 0 {
+			return nil
 		}
-	}
+		return list
+	})
 	// Names become file names, on systems that ignore case too.
 	taken := map[string]string{}
 	for step := range allSteps(*j) {

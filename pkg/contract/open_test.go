@@ -27,3 +27,8 @@ func TestWhereAStepMayBeOpen(t *testing.T) {
 		}
 	}
 }
+
+func TestASandboxCanBeCompared(t *testing.T) {
+	seen := map[contract.Sandbox]bool{{Key: "shop"}: true}
+	assert.True(t, seen[contract.Job{Sandbox: &contract.Sandbox{Key: "shop"}}.SandboxTerms()])
+}

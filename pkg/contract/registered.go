@@ -59,12 +59,12 @@ func (c *checker) merge(job, registered Job) Job {
 	refuse("checks", len(job.Checks) > 0, hasSteps, closed)
 	refuse("promote", job.Promote != nil, hasSteps, closed)
 	sandbox := job.SandboxTerms()
-	refuse(onCreateField, len(sandbox.OnCreate) > 0, hasSteps, closed)
-	refuse(onResumeField, len(sandbox.OnResume) > 0, hasSteps, closed)
+	refuse(onCreateField, len(sandbox.OnCreate.Steps()) > 0, hasSteps, closed)
+	refuse(onResumeField, len(sandbox.OnResume.Steps()) > 0, hasSteps, closed)
 
 	// Setup could rewrite the tests without showing in the diff. PATH or an image could swap a tool.
 	refuse("setup", len(job.Setup) > 0, hasChecks, "has its own checks, whose result a job's setup could change unseen")
-	refuse(onCreateField, len(sandbox.OnCreate) > 0, hasChecks, "has its own checks, whose result on_create could change unseen")
+	refuse(onCreateField, len(sandbox.OnCreate.Steps()) > 0, hasChecks, "has its own checks, whose result on_create could change unseen")
 	refuse("sandbox.snapshot", sandbox.Snapshot != "", hasCommands, "has its own commands, and a job cannot choose the files that they start from")
 	refuse("setup_cache", job.SetupCache != nil, len(registered.Setup) > 0, "has its own setup, and alone says whether that may be skipped")
 	refuse("setup_cache", job.SetupCache != nil, registered.SetupCache != nil, own)

@@ -11,9 +11,9 @@ type Sandbox struct {
 	// Key is shared by the jobs that use one filesystem. The default is the job's namespace.
 	Key string `json:"key,omitempty"`
 	// OnCreate runs before setup, once in the sandbox's life. It runs again only if it did not finish.
-	OnCreate []Step `json:"on_create,omitempty"`
+	OnCreate *Hooks `json:"on_create,omitempty"`
 	// OnResume runs when a stopped sandbox is started again. What it changes counts as a step's work.
-	OnResume []Step `json:"on_resume,omitempty"`
+	OnResume *Hooks `json:"on_resume,omitempty"`
 	// IdleTimeout stops the sandbox of an open step, counted from its last activity.
 	IdleTimeout Duration `json:"idle_timeout,omitempty"`
 	// MaxLifetime bounds an open step and, across all its jobs, a persistent sandbox.
@@ -22,6 +22,24 @@ type Sandbox struct {
 	Snapshot string `json:"snapshot,omitempty"`
 	// Snapshots says how long those of a persistent sandbox are kept.
 	Snapshots Retention `json:"snapshots,omitzero"`
+}
+
+// Hooks are the commands for one moment in a sandbox's life. A Sandbox points to them, so that == works on it.
+type Hooks []Step
+
+// Steps returns the commands, of which nil has none.
+func (h *Hooks) Steps() []Step {
+	if h == nil {
+		return nil
+	}
+	return *h
+}
+
+func hooksOf(steps []Step) *Hooks {
+	if len(steps) == 0 {
+		return nil
+	}
+	return new(Hooks(steps))
 }
 
 // Retention bounds the snapshots of one sandbox.
@@ -46,13 +64,14 @@ func (j Job) SandboxKey() string {
 	return cmp.Or(j.SandboxTerms().Key, j.Namespace)
 }
 
-// Lists returns each of the job's lists of steps, to be changed.
-func (j *Job) Lists() []*[]Step {
-	lists := []*[]Step{&j.Setup, &j.Steps, &j.Checks}
+// ReplaceLists replaces each of the job's lists of steps with what edit makes of it. No copy of the job is changed.
+func (j *Job) ReplaceLists(edit func([]Step) []Step) {
+	j.Setup, j.Steps, j.Checks = edit(j.Setup), edit(j.Steps), edit(j.Checks)
 	if j.Sandbox != nil {
-		lists = append(lists, &j.Sandbox.OnCreate, &j.Sandbox.OnResume)
+		s := *j.Sandbox
+		s.OnCreate, s.OnResume = hooksOf(edit(s.OnCreate.Steps())), hooksOf(edit(s.OnResume.Steps()))
+		j.Sandbox = &s
 	}
-	return lists
 }
 
 // Commands returns the entries of every list: the sandbox's hooks, setup, steps and checks.
@@ -117,7 +136,7 @@ func (c *checker) sandboxAgreement(j Job) {
 		}
 	}
 	refuse("sandbox", s.Key != "")
-	refuse(onCreateField, len(s.OnCreate) > 0)
+	refuse(onCreateField, len(s.OnCreate.Steps()) > 0)
 	refuse("sandbox.snapshots", s.Snapshots != Retention{})
 }
 
@@ -135,7 +154,7 @@ func (c *checker) sandboxCompleteness(j Job) {
 			c.report(field, "has no effect, since no step is open and the contract keeps no filesystem", "remove it")
 		}
 	}
-	refuse(onResumeField, len(s.OnResume) > 0)
+	refuse(onResumeField, len(s.OnResume.Steps()) > 0)
 	refuse("sandbox.idle_timeout", s.IdleTimeout != 0)
 	refuse("sandbox.max_lifetime", s.MaxLifetime != 0)
 }

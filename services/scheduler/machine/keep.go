@@ -120,7 +120,7 @@ func inherit(j job.Job, o *work.Order) {
 		o.Base = j.Start.Base
 	}
 	o.Setup, o.Shared = j.Layers(events.StageSetup), len(j.Start.Setup)
-	for _, hook := range j.Spec().SandboxTerms().OnCreate {
+	for _, hook := range j.Spec().SandboxTerms().OnCreate.Steps() {
 		if run := j.LastRun(hook.Name); run != nil && run.Checkpoint.Size > 0 {
 			o.Shared++
 		}

@@ -20,10 +20,10 @@ func mayKeep(d dice, j *contract.Job) {
 	s := j.SandboxTerms()
 	s.Key, s.MaxLifetime = "shop", d.sometimes(0.2, time.Minute)
 	for i := range d.IntN(3) {
-		s.OnCreate = append(s.OnCreate, contract.Step{Name: fmt.Sprint("create", i), Run: contract.Command{Shell: "true"}})
+		s.OnCreate = new(contract.Hooks(append(s.OnCreate.Steps(), contract.Step{Name: fmt.Sprint("create", i), Run: contract.Command{Shell: "true"}})))
 	}
 	if d.chance(0.6) {
-		s.OnResume = []contract.Step{{Name: "resume", Run: contract.Command{Shell: "true"}}}
+		s.OnResume = &contract.Hooks{{Name: "resume", Run: contract.Command{Shell: "true"}}}
 	}
 	j.Sandbox, j.Contract.Execution.Persistent = &s, true
 }
@@ -100,7 +100,7 @@ func auditKeeping(before job.Job, e *events.Entry) string {
 	case j.Start == nil:
 	case task.Kind == events.TaskRun && task.Stage != events.StageCheck && left >= 0:
 		return "a step runs after the sandbox was let go"
-	case in(hooks.OnCreate) && j.Start.Resumed, in(hooks.OnResume) && !j.Start.Resumed:
+	case in(hooks.OnCreate.Steps()) && j.Start.Resumed, in(hooks.OnResume.Steps()) && !j.Start.Resumed:
 		return "a hook runs that the start does not call for"
 	case e.Saved != nil && left >= 0 && left < before.Revision():
 		return "a sandbox is saved after it was let go"
@@ -125,9 +125,9 @@ func savedSinceItRan(j job.Job) bool {
 
 // auditHooks says why a job's result cannot be accepted for the sake of its hooks.
 func auditHooks(j job.Job) string {
-	due := j.Spec().SandboxTerms().OnCreate
+	due := j.Spec().SandboxTerms().OnCreate.Steps()
 	if j.Started().Resumed {
-		due = j.Spec().SandboxTerms().OnResume
+		due = j.Spec().SandboxTerms().OnResume.Steps()
 	}
 	for _, hook := range due {
 		if run := j.LastRun(hook.Name); (run == nil || run.Failure != nil) && !j.ResumesOpen() {

@@ -135,7 +135,7 @@ func (d *decision) heard(a *work.Activity) {
 }
 
 func (d *decision) resumes(run *events.Run) bool {
-	return run.Stage == events.StageResume && slices.ContainsFunc(d.Spec().SandboxTerms().OnResume, func(s contract.Step) bool { return s.Name == run.Name })
+	return run.Stage == events.StageResume && slices.ContainsFunc(d.Spec().SandboxTerms().OnResume.Steps(), func(s contract.Step) bool { return s.Name == run.Name })
 }
 
 // onResume is what the present try of the open step starts with: nothing, unless it goes on from an earlier sandbox.
@@ -143,7 +143,7 @@ func onResume(j job.Job) (hooks []work.Hook) {
 	if !j.ResumesOpen() && j.OwnLayers() == 0 && !slices.ContainsFunc(j.Runs, func(r *events.Run) bool { return r.Stopped != "" }) {
 		return nil
 	}
-	for _, step := range j.Spec().SandboxTerms().OnResume {
+	for _, step := range j.Spec().SandboxTerms().OnResume.Steps() {
 		hooks = append(hooks, work.Hook{Step: step, Try: cmp.Or(j.LastRun(step.Name), &events.Run{}).Try + 1})
 	}
 	return hooks

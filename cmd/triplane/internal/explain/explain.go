@@ -59,13 +59,13 @@ func (s subject) parts() []Part {
 	if s.Contract.Execution.Persistent || sandbox.Snapshot != "" {
 		parts = append(parts, Part{"start", "control", "the scheduler finds the snapshot to start from, once no other job has the sandbox"})
 	}
-	for _, step := range sandbox.OnCreate {
+	for _, step := range sandbox.OnCreate.Steps() {
 		parts = append(parts, Part{"on_create " + step.Name, "execution", "in a new sandbox only, outside the diff: " + step.Run.String()})
 	}
 	for _, step := range s.Setup {
 		parts = append(parts, Part{"setup " + step.Name, "execution", "in the sandbox, outside the diff: " + step.Run.String()})
 	}
-	for _, step := range sandbox.OnResume {
+	for _, step := range sandbox.OnResume.Steps() {
 		parts = append(parts, Part{"on_resume " + step.Name, "execution", "in a resumed sandbox only: " + step.Run.String()})
 	}
 	for _, step := range s.Steps {

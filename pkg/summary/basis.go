@@ -176,7 +176,9 @@ func (r record) planFacts(f *facts) {
 		stage events.Stage
 		steps []contract.Step
 	}{
-		{events.StageSetup, slices.Concat(sandbox.OnCreate, r.plan.Setup)}, {events.StageStep, slices.Concat(sandbox.OnResume, r.plan.Steps)}, {events.StageCheck, r.plan.Checks},
+		{events.StageSetup, slices.Concat(sandbox.OnCreate.Steps(), r.plan.Setup)},
+		{events.StageStep, slices.Concat(sandbox.OnResume.Steps(), r.plan.Steps)},
+		{events.StageCheck, r.plan.Checks},
 	} {
 		for _, step := range list.steps {
 			name := fmt.Sprintf("%s %s", list.stage, step.Name)

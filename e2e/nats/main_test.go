@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -136,6 +137,14 @@ func (s *site) tour() {
 	token := harness.JSON[struct{ ID string }](s.Run("token", "create", "ci", "--role", "submit", "--json").Exits(0))
 	s.Run("token", "list").OK()
 	s.Run("token", "revoke", token.ID).OK()
+
+	api := s.Client()
+	link, err := api.SignInLink(ctx)
+	require.NoError(t, err)
+	_, err = api.SignIn(ctx, events.SignIn{Link: link.Code})
+	require.NoError(t, err)
+	_, err = api.Overview(ctx, time.Hour)
+	require.NoError(t, err)
 
 	reviewed := s.RunJob(`
 agent_compute_contract: {evidence_plane: {promote_if: [reviewer_approves]}}

@@ -164,3 +164,19 @@ func TestToolALongLogIsShownAWindowAtATime(t *testing.T) {
 	_, content := b.download(func() { b.click(".stdout button", "Download") })
 	assert.Equal(t, last+100_000, strings.Count(content, "\n"))
 }
+
+func TestToolAJobsPageOutlivesItsLog(t *testing.T) {
+	t.Parallel()
+	s := up(t, "history: {expire_after: 1s}")
+	job := s.RunJob("steps: [{name: write, run: echo kept >file}]")
+	s.Eventually("the log has expired", func() bool {
+		_, err := s.operator.Status(t.Context(), job.ID)
+		return err != nil
+	})
+	b := s.signIn(t, s.operator.Token, jobPage(job.ID))
+	b.awaitText(".notice", "drawn from its evidence")
+	b.awaitText(".job-title", "succeeded")
+	b.awaitText("ins", "kept")
+	b.goToTab("Logs")
+	b.awaitText(".job-logs", "can be downloaded with the evidence")
+}

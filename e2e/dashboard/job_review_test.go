@@ -127,6 +127,16 @@ actions: {shop-branch: {git: {url: "` + remote.URL + `/shop.git", branch: "tripl
 	b.awaitText(".facts", job.EvidenceDigest)
 	b.look("job-evidence")
 
+	// Evidence that is not as it was signed is not offered for approval.
+	digest := eval[string](b, saying(".job-list li", "network.jsonl")+".querySelector('code').title")
+	copies := "find . -type f -name '*" + digest[len(digest)-40:] + "*' -exec "
+	s.Sh(s.Data, copies+"sed -i s/deny/DENY/ {} +")
+	b.open(s.url + jobPage(job.ID))
+	b.awaitText("[role=alert]", "The evidence does not verify")
+	assert.NotContains(t, b.offered(), "Approve…")
+	s.Sh(s.Data, copies+"sed -i s/DENY/deny/ {} +")
+	b.open(s.url + jobPage(job.ID))
+
 	b.click(".job-banner button", "Approve")
 	b.awaitText("dialog", job.EvidenceDigest)
 	b.look("job-approve")
@@ -141,7 +151,6 @@ actions: {shop-branch: {git: {url: "` + remote.URL + `/shop.git", branch: "tripl
 	require.Len(t, reviews, 1)
 	assert.Equal(t, []string{"token:reviewer", job.EvidenceDigest, "Matches the invoice."}, []string{reviews[0].By, reviews[0].Digest, reviews[0].Comment})
 	assert.Contains(t, s.Sh("shop.git", "git show triplane/"+job.ID+":src/price.js"), "Math.round")
-	b.goToTab("Overview")
 	b.awaitText(".job-list", "Approved by token:reviewer")
 	b.awaitText(".job-list", "triplane/"+job.ID)
 	assert.Empty(t, b.offered())

@@ -34,6 +34,30 @@ func TestASecretInTheJobsOwnTextStaysOutOfTheEvidence(t *testing.T) {
 	}))
 }
 
+func TestASealBeforeAnyExecutorHoldsNoSecretOfALaterCommand(t *testing.T) {
+	t.Parallel()
+	const secret = "tangerine-40417-velvet"
+	w := harness.New(t)
+	w.Setenv("KEY", secret)
+	w.Configure(`credentials: {key: {from_env: KEY, authority: {model: write}, host: api.test}}`)
+	status := w.RunJob(`
+agent_compute_contract:
+  execution_plane: {network: {allow: [api.test], credential_mode: host_brokered}, authority: {model: write}}
+steps: [{approval: go}, {run: mkdir ` + secret + `}, {run: "true", cwd: ` + secret + `}]
+`)
+	require.Equal(t, events.ForApproval, status.WaitingFor, status.Message)
+	first, err := json.Marshal(w.UnfinishedEvidence(status.ID).Run)
+	require.NoError(t, err)
+	assert.NotContains(t, string(first), secret)
+
+	w.Run("approve", status.ID).Exits(0)
+	w.Await(status.ID, harness.Final)
+	last, err := json.Marshal(w.Evidence(status.ID).Run)
+	require.NoError(t, err)
+	assert.Contains(t, string(last), `"run":"mkdir [redacted:key]"`)
+	assert.NotContains(t, string(last), secret)
+}
+
 func TestATokenInABinaryFileOfThePatchIsARisk(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)

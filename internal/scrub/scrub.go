@@ -143,6 +143,7 @@ func (s scrubber) job(j *contract.Job) {
 func (s scrubber) step(step *contract.Step) {
 	s.text(&step.Run.Shell)
 	s.text(&step.Approval)
+	s.text(&step.Cwd)
 	step.Run.Args, step.Env = editEach(step.Run.Args, s.text), editValues(step.Env, s.text)
 }
 

@@ -94,7 +94,8 @@ type Run struct {
 	// Grants names the credentials that the gateway could use for the job.
 	Grants []string `json:"grants,omitempty"`
 
-	// Plan is absent from the evidence of early releases, which have it only in events.jsonl.
+	// Plan is absent if the job has grants and no executor has taken it yet, and from the evidence of early releases. It is
+	// then only in events.jsonl.
 	Plan *Plan `json:"plan,omitempty"`
 	// Actions says where each action that the job may call writes.
 	Actions map[string]events.ActionTerms `json:"actions,omitempty"`

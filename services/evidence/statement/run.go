@@ -34,7 +34,7 @@ func Run(j job.Job, found Found) receipt.Run {
 		Labels: status.Labels, Identifiers: spec.Identifiers, Grants: j.Submission.Grants, Actions: j.Submission.Actions,
 		Open: open(j), Attempts: []receipt.Attempt{}, Commands: []receipt.Command{},
 		Artifacts: found.Manifest.Artifacts, Withheld: found.Manifest.Withheld, Output: j.Output(), Replies: j.Replies(),
-		Sandbox: j.Lineage(), Plan: receipt.PlanOf(*spec),
+		Sandbox: j.Lineage(), Plan: plan(j),
 		Blocked: append([]events.Blocked{}, status.Blocked...), Unobserved: unobservable(j),
 		Conditions: conditions(j), Risks: risks(j, found), Missing: missing(j, found),
 	}
@@ -57,6 +57,14 @@ func Run(j job.Job, found Found) receipt.Run {
 		}
 	}
 	return run
+}
+
+// plan is nil while its commands could hold a granted secret, which only an executor can take out.
+func plan(j job.Job) *receipt.Plan {
+	if len(j.Submission.Grants) > 0 && len(j.Tenures()) == 0 {
+		return nil
+	}
+	return receipt.PlanOf(*j.Spec())
 }
 
 // Inputs is the manifest of what went into a job.

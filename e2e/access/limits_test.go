@@ -38,6 +38,8 @@ tenants:
 	curious := d.holder(t, "curious", "dashboard", events.RoleRead)
 	curious.identity(t)
 	assert.Equal(t, http.StatusTooManyRequests, curious.call(t, http.MethodGet, "/v1/jobs", "").status)
+	_, err = curious.with("").SignIn(t.Context(), events.SignIn{Token: curious.Token})
+	requireRefused(t, err, events.RateLimited, "over its rate of 1/d")
 
 	// An upload is refused before any of it is sent, so that the client can send it later.
 	file := strings.NewReader("the ledger")

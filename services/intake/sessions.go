@@ -78,6 +78,12 @@ func (s *Service) signIn(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// A session is stored among every tenant's settings. A link was counted when it was made, and is used up by now.
+	if request.Link == "" {
+		if err := s.spend(c, Read); err != nil {
+			return err
+		}
+	}
 	session, err := s.passes.Issue(ctx, tokens.Session, c.principal, s.Config.Dashboard.SessionLifetime())
 	if err != nil {
 		return err

@@ -20,6 +20,9 @@ func (c *cli) show() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if summed.Lost != nil {
+			return summed.Lost
+		}
 		if summed.Evidence == nil {
 			return events.Refuse(events.Conflict, "the job has no sealed evidence yet; see triplane status %s", summed.ID)
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -256,4 +258,15 @@ checks: [{name: unit, run: "echo 'expected 2, got 1' >&2; exit 1"}]
 	b.awaitText(".log.stderr", "expected 2, got 1")
 	assert.Equal(t, []string{"Reject…", "Rerun"}, b.offered())
 	b.look("job-check-failed")
+
+	// A job whose evidence is gone is still listed, so it still has a page.
+	require.NoError(t, os.RemoveAll(filepath.Join(s.Data, "evidence", events.DefaultTenant, job.ID)))
+	b.open(s.url + jobPage(job.ID))
+	b.awaitText(".notice", "is gone, or no longer matches its digest. This page is drawn from the job’s log.")
+	b.awaitText(".job-title", "succeeded")
+	b.await(".time-span[title^='import #2']")
+	assert.NotContains(t, eval[string](b, "document.body.innerText"), "not sealed yet")
+	b.look("job-evidence-gone")
+	assert.Contains(t, s.Run("evidence", "show", job.ID).Stderr, "is gone")
+	assert.Contains(t, s.Run("compare", failing.ID, job.ID).Stderr, job.ID+" cannot be compared: the stored file")
 }

@@ -119,6 +119,9 @@ func Compare(runs ...*Summary) (*Comparison, error) {
 	}
 	c := &Comparison{}
 	for i, s := range runs {
+		if s.Lost != nil {
+			return nil, events.Refuse(s.Lost.Code, "the job %s cannot be compared: %s", s.ID, s.Lost.Message)
+		}
 		if s.Evidence == nil {
 			return nil, events.Refuse(events.Conflict, "the job %s has no sealed evidence yet, so it cannot be compared", s.ID)
 		}

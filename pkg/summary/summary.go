@@ -27,8 +27,10 @@ type Summary struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	// WaitingFor is set while the job waits, if its log is at hand.
 	WaitingFor events.WaitKind `json:"waiting_for,omitempty"`
-	// Evidence is absent before the first seal.
-	Evidence *Evidence `json:"evidence,omitempty"`
+	// Evidence is absent before the first seal, and once it has expired or cannot be read. Lost then says which, and the
+	// summary again has only what the log gives.
+	Evidence *Evidence     `json:"evidence,omitempty"`
+	Lost     *events.Error `json:"lost,omitempty"`
 
 	// Terms is the contract in plain words.
 	Terms    []Term            `json:"terms"`

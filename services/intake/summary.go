@@ -1,13 +1,16 @@
 package intake
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 
 	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/scrub"
+	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
 	"github.com/triplane-run/triplane/pkg/summary"
 )
@@ -63,13 +66,19 @@ func (s *Service) summarise(r *http.Request) (*summary.Summary, error) {
 	}
 	source := summary.Source{Job: j.Ref}
 	if j.Exists() && j.Receipt == nil {
-		// The log is redacted as the receipt will have it, or a job would differ from its own bundle.
-		source.Log, source.Cost = scrub.Log(j, redact.New(nil, s.Config.Patterns())).Log, j.Status().Cost
-		if j.Seal == nil {
+		if source = s.logOf(j); j.Seal == nil {
 			return summary.Of(source)
 		}
 	}
 	b, err := s.sealedIn(d, j, r)
+	if lost, ok := errors.AsType[*events.Error](err); ok && j.Exists() && (lost.Code == events.NotFound || lost.Code == events.Damaged) {
+		// A log may outlive its evidence, and the job is then still listed.
+		summed, err := summary.Of(s.logOf(j))
+		if err == nil {
+			summed.Lost = lost
+		}
+		return summed, err
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +87,11 @@ func (s *Service) summarise(r *http.Request) (*summary.Summary, error) {
 	}
 	source.Read = b.read
 	return summary.Of(source)
+}
+
+// logOf redacts a log as the receipt has it, or a job would differ from its own bundle.
+func (s *Service) logOf(j job.Job) summary.Source {
+	return summary.Source{Job: j.Ref, Log: scrub.Log(j, redact.New(nil, s.Config.Patterns())).Log, Cost: j.Status().Cost}
 }
 
 // read takes a damaged file for a missing one.

@@ -155,7 +155,8 @@ function allChanges(job, diff, signal) {
  * @param {AbortSignal} signal
  */
 export const changesTab = (job, signal) => job.region(slot(), signal, () => job.patchDigest ?? [job.digest, job.final], (_, drawing) => {
-  const { diff } = job.sealed;
+  const { diff, lost } = job.sealed;
+  if (lost) return card('Changes', empty('The diff went with the evidence.'));
   if (diff?.files) return allChanges(job, diff, drawing);
   if (diff) return card('Changes', empty('The job changed no file.'));
   return card('Changes', empty(job.final ? 'The job ended before its diff could be taken.' : 'The diff is shown once it is sealed.'));

@@ -86,8 +86,8 @@ function checks({ checks: all }) {
 }
 
 /** @param {Job} job @returns {Answer} */
-function changes({ sealed: { diff }, final }) {
-  if (!diff) return ['neutral', '–', final ? 'no diff was taken' : 'not sealed yet'];
+function changes({ sealed: { diff, lost }, final, absence }) {
+  if (!diff) return ['neutral', '–', final && !lost ? 'no diff was taken' : absence];
   if (!diff.files) return ['neutral', 'None', 'no file changed'];
   const files = count(diff.files, 'file');
   if (diff.breaches) return ['bad', files, 'out of scope'];
@@ -96,23 +96,23 @@ function changes({ sealed: { diff }, final }) {
 }
 
 /** @param {Job} job @returns {Answer} */
-function network({ traffic: { allowed, denied, unobserved }, sealed: { evidence } }) {
+function network({ traffic: { allowed, denied, unobserved }, sealed: { evidence }, absence }) {
   if (unobserved) return ['warn', 'Not observed', 'the driver sees no traffic'];
-  const rest = evidence ? `${number(allowed)} allowed` : 'not sealed yet';
+  const rest = evidence ? `${number(allowed)} allowed` : absence;
   if (denied) return ['warn', `${number(denied)} denied`, rest];
   return evidence ? ['good', 'None denied', rest] : ['neutral', '–', rest];
 }
 
 /** @param {Job} job @returns {Answer} */
-function risks({ sealed: { risks: all, evidence } }) {
-  if (!evidence) return ['neutral', '–', 'not sealed yet'];
+function risks({ sealed: { risks: all, evidence }, absence }) {
+  if (!evidence) return ['neutral', '–', absence];
   const own = all.filter((risk) => risk.self_reported).length;
   return all.length ? ['warn', `${number(all.length)} noted`, own ? `${number(own)} by the job itself` : 'by the platform'] : ['good', 'None', 'noted'];
 }
 
 /** @param {Job} job @returns {Answer} */
-function signature({ sealed: { evidence } }) {
-  if (!evidence) return ['neutral', '–', 'not sealed yet'];
+function signature({ sealed: { evidence }, absence }) {
+  if (!evidence) return ['neutral', '–', absence];
   const { state } = evidence.signature;
   return [state === 'verified' ? 'good' : state === 'broken' ? 'bad' : 'warn', capital(state), h('code', shortDigest(evidence.digest))];
 }
@@ -129,7 +129,8 @@ const tiles = [
 ];
 
 /** @param {Job} job */
-const warnings = ({ status, sealed: { evidence }, outdated, expired }) => [
+const warnings = ({ status, sealed: { evidence, lost }, outdated, expired }) => [
+  lost && [lost.code === 'damaged' ? 'bad' : 'neutral', `${capital(lost.message)}. This page is drawn from the job’s log.`],
   evidence?.signature.state === 'broken' && ['bad', `The evidence does not verify: ${evidence.signature.problems?.join('; ')}.`],
   evidence?.missing && ['bad', `The evidence lacks ${evidence.missing.join('; ')}.`],
   evidence?.behind && !outdated && ['neutral', 'The job has done more since its last seal. The changes, the network and the risks are those of that seal.'],

@@ -58,6 +58,7 @@ import { split } from './patch.js';
  * @property {string} [submitted_at]
  * @property {Record<string, string>} [labels]
  * @property {Evidence} [evidence]
+ * @property {{code: string, message: string}} [lost]
  * @property {{topic: string, text: string}[]} terms
  * @property {Span[]} timeline
  * @property {Attempt[]} attempts
@@ -115,7 +116,7 @@ export class Job extends EventTarget {
     [this.latest, this.#latestText, this.choices] = [JSON.parse(text), text, choices];
     const { outcome, steps, checks, labels, actions } = this.latest;
     if (this.expired) this.status = { revision: 0, state: '', ...outcome, steps, checks, labels, actions };
-    if (!this.#underReview || this.final || this.latest.evidence?.digest === this.#underReview) this.catchUp();
+    if (!this.#underReview || this.final || this.latest.lost || this.latest.evidence?.digest === this.#underReview) this.catchUp();
   }
 
   /** Takes the newest evidence as that which is shown. */
@@ -154,6 +155,9 @@ export class Job extends EventTarget {
 
   /** Whether the job has done things that no seal covers yet, so that only its status tells of them. */
   get unsealed() { return !this.outdated && (!this.sealed.evidence || Boolean(this.sealed.evidence.behind)); }
+
+  /** Why there is no evidence to show, in a few words. */
+  get absence() { return this.sealed.lost ? 'the evidence is gone' : 'not sealed yet'; }
 
   get checks() { return this.unsealed ? this.status.checks : this.sealed.checks; }
 

@@ -16,7 +16,7 @@ export const destination = ({ method, host, port, path }) =>
  * @param {boolean} sealed
  */
 function tally({ allowed, denied, unobserved }, sealed) {
-  if (!sealed) return 'Until the seal, only the denials of finished commands';
+  if (!sealed) return 'Without a seal, only the denials of finished commands';
   return !unobserved && `${number(denied)} denied, ${number(allowed)} allowed`;
 }
 
@@ -33,7 +33,7 @@ export const networkTab = (job, signal) => job.region(slot(), signal, () => ({ t
     { title: 'Step', class: 'wide-only', cell: ({ step }) => step },
     { title: 'Reason', class: 'wide-only', cell: ({ reason }) => h('code.muted', reason) },
     { title: 'Times', class: 'number', cell: (row) => number(row.count) },
-  ], traffic.requests) : !traffic.unobserved && empty(sealed ? 'The job made no request.' : 'None so far.'),
+  ], traffic.requests) : !traffic.unobserved && empty(sealed ? 'The job made no request.' : job.sealed.lost ? 'The job’s log has none.' : 'None so far.'),
   traffic.unobserved && empty('Not observed: the job ran on a driver that sees no traffic.'),
   traffic.unlisted ? empty(`The list leaves out ${count(traffic.unlisted, 'more decision')}.`) : null,
 ));

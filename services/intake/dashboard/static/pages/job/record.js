@@ -33,7 +33,8 @@ const trust = {
 
 /** @param {Job} job */
 function evidence(job) {
-  const { evidence: seal, cleanup } = job.sealed;
+  const { evidence: seal, cleanup, lost } = job.sealed;
+  if (lost) return card('Evidence', empty(`${capital(lost.message)}.`));
   if (!seal) return card('Evidence', empty('Nothing is sealed yet. That comes before any review, and at the end.'));
   const { state, key_id: key, problems = [] } = seal.signature;
   const [tone, meaning] = trust[state] ?? trust.unchecked;

@@ -22,6 +22,8 @@ import (
 
 const (
 	mostTries = 8
+	// mostTriesOfVM lasts a minute and a half or more. To give up on a VM is to run its command again.
+	mostTriesOfVM = 27
 	// longestPause is the longest Retry-After that is waited out. Vercel counts requests by the minute.
 	longestPause = 90 * time.Second
 	// answerTime bounds a call that is no stream. A boot or a snapshot is the slowest.
@@ -37,14 +39,15 @@ type Client struct {
 	account Account
 	http    *http.Client
 	// renewed is the token, once the account's first has been replaced.
-	renewed atomic.Pointer[string]
+	renewed *atomic.Pointer[string]
+	tries   int
 }
 
 // New makes no request.
 func New(account Account) *Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 32
-	return &Client{Pause: 250 * time.Millisecond, account: account, http: &http.Client{
+	return &Client{Pause: 250 * time.Millisecond, account: account, renewed: new(atomic.Pointer[string]), tries: mostTries, http: &http.Client{
 		Transport: transport,
 		// A body may hold brokered secrets, which are for the configured address alone.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -160,7 +163,7 @@ func (c *Client) backOff(ctx context.Context, failures int, cause error) error {
 		return cause
 	case pause > longestPause:
 		return spent{fmt.Errorf("%w; it asks for a wait of %s", cause, pause.Round(time.Second))}
-	case failures >= mostTries:
+	case failures >= c.tries:
 		return spent{fmt.Errorf("%w (tried %d times)", cause, failures)}
 	}
 	if err := sleep(ctx, pause); err != nil {

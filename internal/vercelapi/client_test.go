@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -127,6 +128,22 @@ func TestTriesAreBounded(t *testing.T) {
 	c := script(t, append([]exchange{{create, drops}}, times(mostTries, exchange{lookup, fails(502, "")})...)...)
 	_, err := c.Create(t.Context(), CreateRequest{Name: "box"})
 	assert.ErrorContains(t, err, "502: no, not [redacted] nor Bearer brokered (tried 8 times)")
+}
+
+func TestAVMIsGivenUpOnlyAfterALongOutage(t *testing.T) {
+	const outage = 26 // at the usual Pause, these take over 90 seconds
+	policy := exchange{"POST S/network-policy", fails(503, "")}
+	c := script(t, slices.Concat(times(outage, policy), []exchange{{policy.want, says("{}")}}, times(outage+1, policy))...)
+	c.Pause = time.Microsecond
+	require.NoError(t, c.VM("vm").SetPolicy(t.Context(), Policy{}))
+	assert.ErrorContains(t, c.VM("vm").SetPolicy(t.Context(), Policy{}), "tried 27 times")
+}
+
+func TestAListThatIsNotFoundSparesNoSandbox(t *testing.T) {
+	c := script(t,
+		exchange{"GET /v2/sandboxes/sessions?", fails(404, "not_found")}, exchange{"GET /v2/sandboxes/snapshots?", fails(404, "not_found")},
+		exchange{"DELETE /v2/sandboxes/box?", says("{}")})
+	assert.NoError(t, c.Purge(t.Context(), Sandbox{Name: "box"}))
 }
 
 func TestRetryAfterIsWaitedOutUnlessItIsTooLong(t *testing.T) {

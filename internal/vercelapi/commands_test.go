@@ -34,7 +34,7 @@ func TestRunGivesEachByteOnce(t *testing.T) {
 	whole := exchange{logs, lines(oops, both)}
 	ending := []exchange{whole, {state, says(exited)}, whole}
 	var silence []exchange
-	for range 2 * mostTries {
+	for range mostTriesOfVM + 1 {
 		silence = append(silence, exchange{logs, cutAfter(one)}, exchange{state, says(running)})
 	}
 	for name, exchanges := range map[string][]exchange{

@@ -105,8 +105,8 @@ func (c *Client) Delete(ctx context.Context, name string) error {
 // shows whose those are.
 func (c *Client) Purge(ctx context.Context, sandbox Sandbox) error {
 	sessions, err := c.Sessions(ctx, sandbox.Name)
-	if err != nil {
-		return unless(err, ErrNotFound)
+	if unless(err, ErrNotFound) != nil { // only the delete's own 404 shows that the sandbox is gone
+		return err
 	}
 	for _, session := range sessions {
 		if sandbox.Persistent && !session.Status.Ended() { // its stop takes one more
@@ -116,8 +116,8 @@ func (c *Client) Purge(ctx context.Context, sandbox Sandbox) error {
 		}
 	}
 	snapshots, err := c.Snapshots(ctx, sandbox.Name)
-	if err != nil {
-		return unless(err, ErrNotFound)
+	if unless(err, ErrNotFound) != nil {
+		return err
 	}
 	for _, snapshot := range snapshots {
 		if snapshot.Usable() && slices.ContainsFunc(sessions, func(s Session) bool { return s.ID == snapshot.SourceSessionID }) {

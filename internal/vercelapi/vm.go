@@ -31,8 +31,10 @@ type VM struct {
 
 // VM takes the id of a Session, and makes no request.
 func (c *Client) VM(id string) *VM {
+	patient := *c
+	patient.tries = mostTriesOfVM
 	return &VM{
-		ID: id, client: c, path: "/v2/sandboxes/sessions/" + url.PathEscape(id),
+		ID: id, client: &patient, path: "/v2/sandboxes/sessions/" + url.PathEscape(id),
 		started: map[string]bool{}, fed: map[string]int64{}, starting: map[string]chan struct{}{},
 	}
 }

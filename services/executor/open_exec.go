@@ -121,7 +121,7 @@ func (s *sitting) count(r sandbox.Result) events.Usage {
 func (s *sitting) resume() error {
 	for _, hook := range s.order.OnResume {
 		var failed *events.Failure
-		for try := range hook.Step.Retries + 1 {
+		for try, last := 0, hook.Step.Retries; try <= last; try++ {
 			run, err := s.runHook(hook.Step, hook.Try+try)
 			if err == nil {
 				err = s.tell(work.Activity{Resumed: run})
@@ -131,6 +131,9 @@ func (s *sitting) resume() error {
 			}
 			if failed = run.Failure; failed == nil {
 				break
+			}
+			if failed.Reason == events.ReasonStopped {
+				last++ // a remote box's network was narrowed under it, which is no fault of its own
 			}
 		}
 		if failed != nil {

@@ -64,13 +64,15 @@ func TestToolACommandOutlivesAnOutage(t *testing.T) {
 	box := w.create(spec)
 	var output strings.Builder
 	var outage *standin.Injected
+	const failures = 24 // a try asks for the logs, and then for the command's state
+	ofCommand := func(r standin.Request) bool { return r.Op == standin.OpLogs || r.Op == standin.OpGetCommand }
 	result, err := box.Run(t.Context(), script("echo 1; sleep 1.5; echo 2", writerFunc(func(p []byte) {
 		if output.Write(p); outage == nil {
-			outage = w.Inject(standin.Fault{Kind: standin.RateLimited, RetryAfter: 2 * time.Second})
+			outage = w.Inject(standin.Fault{Kind: standin.FailBefore, If: ofCommand, Times: failures})
 		}
 	})))
 	require.NoError(t, err)
-	assert.Equal(t, 1, outage.Fired())
+	assert.Equal(t, failures, outage.Fired())
 	assert.Zero(t, result.ExitCode)
 	assert.Equal(t, "1\n2\n", output.String())
 }

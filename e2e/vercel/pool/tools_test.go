@@ -101,6 +101,7 @@ checks:
 	assert.Equal(t, "Vercel was given the secrets of these credentials, to add to requests: model-key", risk(e, "secrets_at_provider"))
 	assert.Equal(t, "Vercel ran a sandbox in fra1, and not in iad1", risk(e, "provider_failover"))
 	assert.Contains(t, e.Risks(), "denials_unobserved")
+	assert.Contains(t, risk(e, "driver_caveat"), "not told to refuse private addresses")
 	agent, check := e.Run.Commands[0].Remote, e.Run.Commands[2].Remote
 	assert.Contains(t, agent.Image, "@sha256:")
 	assert.NotEqual(t, agent.VM, check.VM)
@@ -139,6 +140,25 @@ steps: [{name: work, open: true}]
 	assert.Len(t, hosts.take(), 3)
 	assert.Contains(t, c.Evidence(id).File("events.jsonl"), "the network was narrowed, which on Vercel ends every process")
 	assert.Empty(t, c.vercel.Remains())
+}
+
+func TestToolNarrowingDuringAHookRunsItAgain(t *testing.T) {
+	c := newCloud(t, standin.Options{}, "")
+	hosts := c.addCDN()
+	c.Up()
+	id := strings.TrimSpace(c.Run("sandbox", "open", c.Write("open.yaml", plane("network: {allow: [docs.test]}")+`
+sandbox:
+  on_resume: [{run: "if curl -s https://docs.test/; then sleep 900; fi; echo resumed >log"}]
+steps: [{name: work, open: true}]
+`)).OK())
+	c.Run("sandbox", "exec", id, "--", "true").OK()
+	c.Run("sandbox", "stop", id).OK()
+	c.Run("sandbox", "exec", id, "-d", "--", "true").OK()
+	c.Eventually("the hook runs", func() bool { return len(hosts.take()) > 0 })
+	c.Run("sandbox", "network", id, "--deny-all").OK()
+	assert.Equal(t, "resumed\n", c.Run("sandbox", "exec", id, "--", "cat", "log").OK())
+	c.Run("sandbox", "close", id).OK()
+	assert.Equal(t, events.Succeeded, c.Await(id, harness.Final).State)
 }
 
 func TestToolAJobOutlivesAReplacedVM(t *testing.T) {

@@ -29,6 +29,7 @@ var Lacks = map[events.RuleKind]string{
 // Caveats are the ways in which a policy that Translate accepts is weaker than the gateway's.
 var Caveats = []string{
 	"Vercel's firewall does not see ports: an allowed name takes TLS on any port, and an allowed range takes anything",
+	"Vercel's firewall is not told to refuse private addresses: allow_all, a name or a range reaches any that Vercel routes, unless a range denies it",
 	"Vercel does not check responses, so a server that echoes a brokered secret shows it to the guest",
 	"a connection that an on_resume command leaves open may outlast that command's network",
 }

@@ -63,14 +63,11 @@ func TestToolACommandOutlivesAnOutage(t *testing.T) {
 	spec.HeldUntil = func() time.Time { return time.Now().Add(time.Second) }
 	box := w.create(spec)
 	var output strings.Builder
-	var outage *standin.Injected
 	const failures = 24 // a try asks for the logs, and then for the command's state
-	ofCommand := func(r standin.Request) bool { return r.Op == standin.OpLogs || r.Op == standin.OpGetCommand }
-	result, err := box.Run(t.Context(), script("echo 1; sleep 1.5; echo 2", writerFunc(func(p []byte) {
-		if output.Write(p); outage == nil {
-			outage = w.Inject(standin.Fault{Kind: standin.FailBefore, If: ofCommand, Times: failures})
-		}
-	})))
+	outage := w.Inject(standin.Fault{Kind: standin.FailBefore, Times: failures, If: func(r standin.Request) bool {
+		return r.Op == standin.OpLogs || r.Op == standin.OpGetCommand
+	}})
+	result, err := box.Run(t.Context(), script("echo 1; sleep 1.5; echo 2", &output))
 	require.NoError(t, err)
 	assert.Equal(t, failures, outage.Fired())
 	assert.Zero(t, result.ExitCode)

@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/rsa"
 	"crypto/sha256"
@@ -48,6 +49,14 @@ func (f *Firewall) open(g *guest, name string, port uint16, rules []Rule) error 
 }
 
 func (f *Firewall) apply(w http.ResponseWriter, r *http.Request, rule Rule, name, port string) {
+	// An answer that overtakes an HTTP/2 request's body resets the stream, which curl takes for a failure.
+	if r.ContentLength > 0 {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return // the guest has gone
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+	}
 	if answer := rule.Response; answer != nil {
 		answer.write(w)
 		return

@@ -19,7 +19,9 @@ func archiveOf(t *testing.T, readings ...[]string) (string, error) {
 		out, names := layer.NewWriter(w), readings[0]
 		readings = readings[1:]
 		for _, name := range names {
-			assert.NoError(t, out.Add(layer.Entry{Path: "/w/" + name, Kind: layer.File, Size: 4}, strings.NewReader("in "+name)))
+			if err := out.Add(layer.Entry{Path: "/w/" + name, Kind: layer.File, Size: 4}, strings.NewReader("in "+name)); err != nil {
+				return err
+			}
 		}
 		return out.Close()
 	})

@@ -242,6 +242,13 @@ func TestTheTimelineFollowsALostAttemptAndAReview(t *testing.T) {
 	assert.Nil(t, s.Evidence)
 }
 
+func TestAPromotionThatWaitsIsNamedAfterNoStep(t *testing.T) {
+	wait := &events.Wait{For: events.ForResolution, Step: events.Promotion}
+	s, err := Of(Source{Log: []*events.Entry{{Position: events.Position{Phase: events.PhaseWait, Wait: wait}}}})
+	require.NoError(t, err)
+	assert.Equal(t, []Span{{Plane: ControlPlane, Kind: "resolution", State: events.Waiting}}, s.Timeline)
+}
+
 func TestTheContractInWords(t *testing.T) {
 	d := newDraft()
 	c := &d.Contract

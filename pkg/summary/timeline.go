@@ -85,6 +85,9 @@ func spanAt(p events.Position) (Span, bool) {
 		return s, false
 	case p.Wait != nil:
 		s.Kind, s.Name, s.State, s.Detail = string(p.Wait.For), p.Wait.Step, events.Waiting, p.Wait.Why
+		if s.Name == events.Promotion {
+			s.Name = "" // it is no step's
+		}
 	case p.Phase == events.PhaseExecute && p.Assignment != nil:
 		task := p.Assignment.Task
 		s.Plane, s.Kind, s.Name, s.Epoch, s.Try = ExecutionPlane, cmp.Or(string(task.Stage), string(task.Kind)), task.Name, p.Assignment.Epoch, task.Try

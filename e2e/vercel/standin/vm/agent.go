@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -39,9 +40,28 @@ type agent struct {
 	running map[int]*os.File
 }
 
+// stopIgnoring restores the signals that whoever started the server left ignored, as make does with one of libc's own.
+func stopIgnoring() error {
+	const ignored, maskSize = 1, 8
+	for sig := uintptr(1); sig <= 64; sig++ {
+		var action [4]uint64 // the handler comes first, and zeros are the default action
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, 0, uintptr(unsafe.Pointer(&action)), maskSize, 0, 0)
+		if errno == 0 && action[0] == ignored {
+			_, _, errno = unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&[4]uint64{})), 0, maskSize, 0, 0)
+		}
+		if errno != 0 {
+			return fmt.Errorf("restore signal %d: %w", sig, errno)
+		}
+	}
+	return nil
+}
+
 func serve() error {
 	// The server may have inherited descriptors, and passed them on.
 	if err := unix.CloseRange(controlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return err
+	}
+	if err := stopIgnoring(); err != nil {
 		return err
 	}
 	call, trees, err := nextCall()

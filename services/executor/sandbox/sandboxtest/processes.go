@@ -225,7 +225,8 @@ var terminalCases = []sharedCase{
 	{"Ctrl-C stops a shell's job, and not the shell", func(b testBox) {
 		s := b.start(onTerminal(sandbox.Command{Argv: []string{"bash", "--norc", "-i"}, Env: map[string]string{"PS1": "[$?]"}}))
 		s.await("[0]")
-		s.send("sh -c 'echo u$0; exec sleep 600' p\n")
+		// The job itself says that it is up, so that the key does not race with an exec.
+		s.send("echo u''p >/tmp/ready; cat /tmp/ready -\n")
 		s.await("up")
 		s.send("\x03")
 		s.await("[130]")

@@ -28,14 +28,20 @@ func (b *Bus) Suspend(ctx context.Context, queue Queue, d time.Duration) error {
 	return nil
 }
 
-// Resume ends what Suspend began.
+// Resume ends what Suspend began. It waits for the consumer, since a cluster answers for a restored stream before
+// it has brought back that stream's consumers.
 func (b *Bus) Resume(ctx context.Context, queue Queue) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if _, err := b.js.ResumeConsumer(ctx, string(queue.Stream), queue.Name); err != nil {
-		return fmt.Errorf("resume the consumer %s: %w", queue.Name, err)
+	for {
+		_, err := b.js.ResumeConsumer(ctx, string(queue.Stream), queue.Name)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, jetstream.ErrConsumerNotFound) || !Pause(ctx, 50*time.Millisecond) {
+			return fmt.Errorf("resume the consumer %s: %w", queue.Name, err)
+		}
 	}
-	return nil
 }
 
 // Suspended reports whether a queue is so.

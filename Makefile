@@ -15,7 +15,8 @@ export GOLANGCI_LINT_CACHE := $(FETCHED)/lint$(CURDIR)
 with_binary = GOWORK=off go build $(1) -buildvcs=false -ldflags=-w -o bin/triplane-e2e ./cmd/triplane && TRIPLANE_E2E_BINARY="$(CURDIR)/bin/triplane-e2e"
 TOOL_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestTool' .)))
 # Packages start in the order given, and a slow one that starts last runs alone.
-SLOWEST := ./services/executor/microvm/ ./e2e/drivers/ ./e2e/network/ ./e2e/open/ ./e2e/chaos/ ./services/executor/gvisor/
+SLOWEST := ./services/executor/microvm/ ./services/executor/gvisor/ ./e2e/vercel/conformance/ ./e2e/dashboard/ ./e2e/network/ \
+	./e2e/open/ ./e2e/drivers/ ./e2e/drives/ ./e2e/chaos/ ./e2e/nats/
 # `make lint` runs vet, which would otherwise read every dependency again for each set of flags.
 TEST := go test -vet=off
 
@@ -33,7 +34,7 @@ test: ## Run the tests that need only Go, git and make
 	$(call with_binary,$(RACE)) $(TEST) $(RACE) -count=1 -p 3 -parallel $(WORLDS) -timeout 30m ./e2e ./e2e/recovery ./e2e/review ./e2e/...
 
 test-tools: ## Run the tests that need other programs; .ci/run lists them
-	$(with_binary) $(TEST) -tags tools -run '^TestTool' -count=1 -p 3 -timeout 30m $(filter $(TOOL_PACKAGES),$(SLOWEST)) $(filter-out $(SLOWEST),$(TOOL_PACKAGES))
+	$(with_binary) $(TEST) -tags tools -run '^TestTool' -count=1 -p $(WORLDS) -timeout 30m $(filter $(TOOL_PACKAGES),$(SLOWEST)) $(filter-out $(SLOWEST),$(TOOL_PACKAGES))
 
 test-compose: ## Run the Compose deployment, scale it and kill a NATS node; needs root and `.ci/run install`
 	$(TEST) -tags tools -run '^TestCompose' -count=1 -v -timeout 30m ./e2e/compose

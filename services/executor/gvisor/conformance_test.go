@@ -10,7 +10,8 @@ import (
 
 func TestToolConformance(t *testing.T) {
 	sandboxtest.Run(t, subject)
-	sandboxtest.Unprivileged(t, "^TestToolConformance$")
+	// The native driver, which shares the jail, repeats every group as an ordinary user.
+	sandboxtest.Unprivileged(t, "^TestToolConformance$/^(isolation|images|limits|rules|crashes)$")
 }
 
 func BenchmarkBox(b *testing.B) { sandboxtest.Benchmark(b, subject) }

@@ -41,8 +41,18 @@ func (b *Bus) Unread(ctx context.Context, queues ...Queue) (uint64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if info := consumer.CachedInfo(); info.NumPending > 0 || info.NumAckPending > 0 {
+		info := consumer.CachedInfo()
+		if info.NumPending > 0 || info.NumAckPending > 0 {
 			first = min(first, info.AckFloor.Stream+1)
+			continue
+		}
+		// The server counts a message as pending only some time after it has stored it.
+		next, err := b.Next(ctx, queue.Stream, queue.Filter, info.Delivered.Stream)
+		if err != nil {
+			return 0, err
+		}
+		if next != nil {
+			first = min(first, next.Sequence)
 		}
 	}
 	return first, nil

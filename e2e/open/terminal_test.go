@@ -71,7 +71,7 @@ func TestAShellHasARealTerminal(t *testing.T) {
 	d.says("test -t 0 -a -t 1 && echo $TERM $(stty size)", "vt100 31 97\r\n")
 	d.resize(40, 120)
 	d.says(`until [ "$(stty size)" != '31 97' ]; do sleep 0.05; done; stty size`, "40 120")
-	d.says("echo asleep $((6*7)) >/tmp/ready; cat /tmp/ready -", "asleep 42")
+	d.says("sh -c 'echo asleep $((6*7)); exec sleep 800'", "asleep 42")
 	write(t, d.keyboard, "\x03")
 	d.says("echo woken by $?; kept=yes", "woken by 130")
 

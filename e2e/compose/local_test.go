@@ -65,5 +65,6 @@ var local = map[string]string{
 		TestAFixFromOpenToPromotion TestTheNetworkNarrowsAtOnceAndWidensByApproval TestAnAgentCannotApprove
 		TestAResumedJobsChecksSeeSetupAndTheDiffAlone TestASnapshotKeepsNothingOfItsJobsGrants
 		TestASnapshotStaysInItsRegionUnlessThatIsDown TestAPoolStartsItsJobsFromASnapshot TestThePolicyBoundsWhatIsKept
-		TestWhichSetupsAreKept TestDrivesAreHeldToThePolicy TestAJobRunsInItsDrivesRegion`,
+		TestWhichSetupsAreKept TestDrivesAreHeldToThePolicy TestAJobRunsInItsDrivesRegion
+		TestASealBeforeAnyExecutorHoldsNoSecretOfALaterCommand`,
 }

@@ -7,13 +7,15 @@ export CGO_ENABLED := 0
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 # What `.ci/run install` fetched comes first.
 FETCHED := $(or $(XDG_CACHE_HOME),$(or $(HOME),/var/tmp)/.cache)/triplane-ci
-export PATH := $(FETCHED)/tools/bin:$(FETCHED)/go/bin:$(FETCHED)/docker/usr/bin:$(FETCHED)/docker/usr/sbin:$(PATH):/usr/sbin:/sbin
+export PATH := $(FETCHED)/tools/bin:$(FETCHED)/go/bin:$(FETCHED)/bench/bin:$(FETCHED)/docker/usr/bin:$(FETCHED)/docker/usr/sbin:$(PATH):/usr/sbin:/sbin
 # The linter's cache holds paths but is keyed by content, so in a shared one a checkout gets another's findings.
 export GOLANGCI_LINT_CACHE := $(FETCHED)/lint$(CURDIR)
 
 # Each package of e2e/ would link its own copy of the program, so they are given one.
 with_binary = GOWORK=off go build $(1) -buildvcs=false -ldflags=-w -o bin/triplane-e2e ./cmd/triplane && TRIPLANE_E2E_BINARY="$(CURDIR)/bin/triplane-e2e"
 TOOL_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestTool' .)))
+BENCH ?= .
+BENCH_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' ./e2e)))
 # Packages start in the order given, and a slow one that starts last runs alone.
 SLOWEST := ./services/executor/microvm/ ./services/executor/gvisor/ ./e2e/vercel/conformance/ ./e2e/dashboard/ ./e2e/network/ \
 	./e2e/open/ ./e2e/drivers/ ./e2e/drives/ ./e2e/chaos/ ./e2e/nats/
@@ -54,8 +56,8 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	GOWORK=off GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' -ldflags=-s ./...
 
-bench: ## Measure beside the peers; needs root, runc and Squid
-	go test -tags tools -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/...
+bench: ## Measure beside the peers, all or those that match BENCH; needs root and `.ci/run install-bench`
+	$(with_binary) $(TEST) -tags tools -run '^$$' -bench '$(BENCH)' -benchtime 1x -v -timeout 3h $(BENCH_PACKAGES)
 
 chaos: ## Run 1,000 jobs while processes are killed and paused, and the disk fills; then 180 in three regions, with partitions and a loss
 	go test -tags tools -run TestToolChaos -count=1 -v -timeout 2h ./e2e/chaos -jobs 1000

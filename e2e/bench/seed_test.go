@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,8 +24,6 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/pkg/events"
 )
-
-var shrink = flag.Int("shrink", 1, "divide the jobs and the rounds of FinishedJobs by this, up to 100, to try it out")
 
 // recent is how many finished jobs cleanup leaves in NATS: the default, unless the benchmark is shrunk.
 func recent() int { return max(1000 / *shrink, 20) }

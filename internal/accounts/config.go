@@ -75,7 +75,9 @@ func (a *account) imports(kind string, from *account, subject, as string) {
 //go:embed accounts.conf.tmpl
 var configText string
 
-var configTemplate = template.Must(template.New("").Funcs(template.FuncMap{"list": list}).Parse(configText))
+func configTemplate() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{"list": list}).Parse(configText))
+}
 
 func list(items []string, separator string) string {
 	quoted := make([]string, len(items))
@@ -111,7 +113,7 @@ func Config(tenants []string, keys map[string]string) ([]byte, error) {
 		all = append(all, tenantAccount(audience, keys[audience.Account()], trusted))
 	}
 	var text bytes.Buffer
-	err := configTemplate.Execute(&text, all)
+	err := configTemplate().Execute(&text, all)
 	return text.Bytes(), err
 }
 

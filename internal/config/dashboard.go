@@ -2,10 +2,10 @@ package config
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
@@ -34,11 +34,11 @@ type SignIn struct {
 	Scopes []string `json:"scopes"`
 }
 
-var hostForm = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+var hostForm = lazy.Regexp(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 
 func (c *checker) dashboard() {
 	for i, host := range c.Dashboard.Hosts {
-		if !hostForm.MatchString(host) {
+		if !hostForm().MatchString(host) {
 			c.report(strictyaml.Index("dashboard.hosts", i), strictyaml.Quote(host)+" is not a host's name", "write it in lower case, with no scheme, port or wildcard")
 		}
 	}

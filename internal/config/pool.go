@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -103,9 +103,9 @@ func (c *Config) PoolName(asked string) (string, error) {
 
 // A name or a tag of another form could not be written in a contract.
 var (
-	placeForm    = regexp.MustCompile(`^\w[\w.-]{0,62}$`)
-	tagForm      = regexp.MustCompile(`^\w[\w.:/=+-]{0,62}$`)
-	currencyForm = regexp.MustCompile(`^\w{1,16}$`)
+	placeForm    = lazy.Regexp(`^\w[\w.-]{0,62}$`)
+	tagForm      = lazy.Regexp(`^\w[\w.:/=+-]{0,62}$`)
+	currencyForm = lazy.Regexp(`^\w{1,16}$`)
 )
 
 func (c *checker) pools() {
@@ -138,7 +138,7 @@ func (c *checker) pools() {
 }
 
 func (c *checker) placeName(field, name string) {
-	if !placeForm.MatchString(name) {
+	if !placeForm().MatchString(name) {
 		c.report(field, strictyaml.Quote(name)+" is not a valid name", "use up to 63 letters, digits and - _ . and start with a letter or a digit")
 	}
 }
@@ -153,7 +153,7 @@ func (c *checker) pool(field string, pool Pool) {
 		c.placeName(field+".region", pool.Region)
 	}
 	for i, tag := range pool.Tags {
-		if !tagForm.MatchString(tag) {
+		if !tagForm().MatchString(tag) {
 			c.report(fmt.Sprintf("%s.tags[%d]", field, i), strictyaml.Quote(tag)+" is not a valid tag", "use up to 63 letters, digits and - _ . : / = + and start with a letter or a digit")
 		}
 	}
@@ -167,7 +167,7 @@ func (c *checker) pool(field string, pool Pool) {
 
 func (c *checker) poolRates(field string, rates events.Rates, currency string) {
 	switch {
-	case !currencyForm.MatchString(rates.Currency):
+	case !currencyForm().MatchString(rates.Currency):
 		c.report(field+".currency", "must be one short word", "write it like EUR")
 	case rates.Currency != currency:
 		c.report(field+".currency", "another pool's is "+currency+", and a job's cost adds up its time in all pools", "use one currency")

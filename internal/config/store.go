@@ -6,11 +6,11 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -156,13 +156,13 @@ func (c *checker) stores() {
 }
 
 var (
-	storeNameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
-	bucketForm    = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
+	storeNameForm = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
+	bucketForm    = lazy.Regexp(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
 )
 
 func (c *checker) storeName(section, name string) (field string) {
 	field = strictyaml.Key(section, name)
-	if !storeNameForm.MatchString(name) {
+	if !storeNameForm().MatchString(name) {
 		c.report(field, strictyaml.Quote(name)+" cannot be the name of a store", "use letters, digits, dots, hyphens and underscores")
 	}
 	return field
@@ -218,7 +218,7 @@ func (c *checker) s3(field string, s *S3) (place string) {
 	if s.CAFile != "" && u.Scheme != "https" {
 		c.report(field+".ca_file", "is of no use without TLS", "give an https endpoint, or remove the field")
 	}
-	if !bucketForm.MatchString(s.Bucket) {
+	if !bucketForm().MatchString(s.Bucket) {
 		c.report(field+".bucket", strictyaml.Quote(s.Bucket)+" is not the name of a bucket", "give the bare name; a path within it is the prefix")
 	}
 	if inner := strings.TrimSuffix(s.Prefix, "/"); s.Prefix != "" && path.Clean("/"+inner) != "/"+inner || s.Prefix == "/" {

@@ -10,10 +10,10 @@ import (
 	"path"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/vercelapi"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -76,7 +76,7 @@ func (c *Config) VercelAccount(pool string) (vercelapi.Account, error) {
 	return account.Complete(os.Getenv, filepath.Dir(c.Path))
 }
 
-var vercelNameForm = regexp.MustCompile(`^[\w-]{1,128}$`)
+var vercelNameForm = lazy.Regexp(`^[\w-]{1,128}$`)
 
 func (c *checker) vercel(poolField string, pool Pool) {
 	v, field := pool.Vercel, poolField+".vercel"
@@ -142,7 +142,7 @@ func (c *checker) vercelDrives(field string, drives []VercelDrive) {
 	taken := []string{contract.Workspace, "/tmp", "/triplane"}
 	for i, d := range drives {
 		at := strictyaml.Index(field, i)
-		if !vercelNameForm.MatchString(d.Name) || slices.ContainsFunc(drives[:i], func(other VercelDrive) bool { return other.Name == d.Name }) {
+		if !vercelNameForm().MatchString(d.Name) || slices.ContainsFunc(drives[:i], func(other VercelDrive) bool { return other.Name == d.Name }) {
 			c.report(at+".name", strictyaml.Quote(d.Name)+" is not a valid name, or is listed twice", "use letters, digits, - and _")
 		}
 		overlaps := func(other string) bool {

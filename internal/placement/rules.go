@@ -1,10 +1,10 @@
 package placement
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -57,11 +57,11 @@ func secureWeb(ports []uint16) bool {
 }
 
 // plainGlob has stars and the characters that no client escapes.
-var plainGlob = regexp.MustCompile(`^(/[\w.~@$+:=,*-]*)+$`)
+var plainGlob = lazy.Regexp(`^(/[\w.~@$+:=,*-]*)+$`)
 
 func intricate(glob string) bool {
 	dots := func(segment string) bool { return strings.Contains(segment, ".") && strings.Trim(segment, ".*") == "" }
-	return !plainGlob.MatchString(glob) || strings.Contains(glob, "//") || slices.ContainsFunc(strings.Split(glob, "/"), dots)
+	return !plainGlob().MatchString(glob) || strings.Contains(glob, "//") || slices.ContainsFunc(strings.Split(glob, "/"), dots)
 }
 
 // Carves reports whether a deny rule takes only a part out of something allowed: some of a wildcard's names, or

@@ -8,11 +8,11 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -116,7 +116,7 @@ type Page struct {
 	Incomplete bool
 }
 
-var nextCursor = regexp.MustCompile(`<[^>]*[?&]cursor=(\w+)[^>]*>; *rel="?next`)
+var nextCursor = lazy.Regexp(`<[^>]*[?&]cursor=(\w+)[^>]*>; *rel="?next`)
 
 // Page returns the page at a cursor, or with none the first.
 func (c *Client) Page(ctx context.Context, filter Filter, cursor string) (page Page, err error) {
@@ -128,7 +128,7 @@ func (c *Client) Page(ctx context.Context, filter Filter, cursor string) (page P
 		defer response.Body.Close()
 		page = Page{Incomplete: response.Header.Get(events.IncompleteHeader) != ""}
 		for _, link := range response.Header.Values("Link") {
-			if found := nextCursor.FindStringSubmatch(link); found != nil {
+			if found := nextCursor().FindStringSubmatch(link); found != nil {
 				page.Next = found[1]
 			}
 		}

@@ -3,7 +3,8 @@ package events
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"regexp"
+
+	"github.com/triplane-run/triplane/internal/lazy"
 )
 
 // Blob names stored bytes. Events carry blobs, never logs or files.
@@ -22,10 +23,10 @@ func BlobOf(data []byte) Blob {
 // Digest writes a SHA-256 sum as a digest.
 func Digest(sum []byte) string { return "sha256:" + hex.EncodeToString(sum) }
 
-var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+var digestForm = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
 
 // ValidDigest reports whether s has the form of a digest.
-func ValidDigest(s string) bool { return digestForm.MatchString(s) }
+func ValidDigest(s string) bool { return digestForm().MatchString(s) }
 
 // Change is one file of a diff.
 type Change struct {

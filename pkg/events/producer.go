@@ -2,8 +2,8 @@ package events
 
 import (
 	"encoding/json"
-	"regexp"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -56,7 +56,7 @@ func ConflictSubject(tenant, requestID string) string {
 // StatusSubjects matches the status subject of each of a tenant's jobs.
 func StatusSubjects(tenant string) string { return Ref{Tenant: tenant, ID: "*"}.StatusSubject() }
 
-var requestIDForm = regexp.MustCompile(`^[A-Za-z0-9_:=@+/-]{1,128}$`)
+var requestIDForm = lazy.Regexp(`^[A-Za-z0-9_:=@+/-]{1,128}$`)
 
 // ValidRequestID reports whether s has the form of a producer's request id, and so is one token of a subject.
-func ValidRequestID(s string) bool { return requestIDForm.MatchString(s) }
+func ValidRequestID(s string) bool { return requestIDForm().MatchString(s) }

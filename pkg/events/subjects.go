@@ -5,18 +5,19 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/triplane-run/triplane/internal/lazy"
 )
 
 // DefaultTenant is the tenant of a deployment that names none.
 const DefaultTenant = "default"
 
 // A tenant is in lower case because some filesystems take two names that differ in case for one folder.
-var tenantForm = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,39}$`)
+var tenantForm = lazy.Regexp(`^[a-z0-9][a-z0-9_-]{0,39}$`)
 
 // ValidTenant reports whether s can name a tenant, and so is safe in a subject or a path.
-func ValidTenant(s string) bool { return tenantForm.MatchString(s) }
+func ValidTenant(s string) bool { return tenantForm().MatchString(s) }
 
 // Ref names a job. Every subject and every stored key has both parts in it.
 type Ref struct {
@@ -35,7 +36,7 @@ func (r Ref) LogSubject() string { return "triplane.log." + r.String() }
 
 const idLength = 20
 
-var idForm = regexp.MustCompile(`^[a-z2-7]{20}$`)
+var idForm = lazy.Regexp(`^[a-z2-7]{20}$`)
 
 // NewID returns a random id, for a request or a job without a key.
 func NewID() string { return strings.ToLower(rand.Text()[:idLength]) }
@@ -48,4 +49,4 @@ func KeyedID(tenant, key string, generation int) string {
 }
 
 // ValidID reports whether s has the form of a job id, and so is safe in a subject or a path.
-func ValidID(s string) bool { return idForm.MatchString(s) }
+func ValidID(s string) bool { return idForm().MatchString(s) }

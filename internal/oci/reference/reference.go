@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -30,7 +31,7 @@ var (
 		const part = `[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*`
 		return regexp.MustCompile(`^` + part + `(/` + part + `)*$`)
 	})
-	tagForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,127}$`) })
+	tagForm = lazy.Regexp(`^\w[\w.-]{0,127}$`)
 )
 
 // Parse reads a name as Docker does. Its error is a contract.Problem.

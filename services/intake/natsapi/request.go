@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/safepack"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -51,7 +51,7 @@ func toJSON(data []byte) ([]byte, error) {
 
 // literal is the end of a subject that can be published to, although it may be no valid request id. U+FFFD
 // matches what is not UTF-8: a message on such a subject cannot be read back, since JetStream is asked in JSON.
-var literal = regexp.MustCompile(`^[^\x00-\x20\x7f\x{fffd}.*>]+(\.[^\x00-\x20\x7f\x{fffd}.*>]+){0,7}$`)
+var literal = lazy.Regexp(`^[^\x00-\x20\x7f\x{fffd}.*>]+(\.[^\x00-\x20\x7f\x{fffd}.*>]+){0,7}$`)
 
 // addressOf finds where the answer to a message goes, however wrong the rest of it is.
 func addressOf(data []byte) (id string, ok bool) {
@@ -61,7 +61,7 @@ func addressOf(data []byte) (id string, ok bool) {
 	} else {
 		id = jsonField(bytes.TrimPrefix(data, byteOrderMark), "request_id")
 	}
-	return id, len(id) <= longest && literal.MatchString(id)
+	return id, len(id) <= longest && literal().MatchString(id)
 }
 
 // jsonField is safepack.Field for JSON.

@@ -10,16 +10,15 @@ import (
 	"crypto/subtle"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -29,8 +28,8 @@ const Prefix = "tpl_"
 var (
 	// A secret names its tenant and its id, which find the record, and ends in 130 random bits. Those cannot be
 	// guessed, so a fast hash is enough.
-	secretForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + Prefix + `(.+)_([a-z2-7]{20})_[a-z2-7]{26,}$`) })
-	holderForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9_.@+-]{0,99}$`) })
+	secretForm = lazy.Regexp(`^` + Prefix + `(.+)_([a-z2-7]{20})_[a-z2-7]{26,}$`)
+	holderForm = lazy.Regexp(`^[a-z0-9][a-z0-9_.@+-]{0,99}$`)
 )
 
 // Store is the tokens of every tenant.

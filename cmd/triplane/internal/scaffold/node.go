@@ -3,11 +3,11 @@ package scaffold
 import (
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/natsd"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -25,13 +25,13 @@ const (
 )
 
 var (
-	nodeForm = regexp.MustCompile(`^(\[[^\]]+\]|[^:]+)(?::(\d{1,5}))?(?::(\d{1,5}))?$`)
-	nameForm = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,251}[a-zA-Z0-9])?$`)
+	nodeForm = lazy.Regexp(`^(\[[^\]]+\]|[^:]+)(?::(\d{1,5}))?(?::(\d{1,5}))?$`)
+	nameForm = lazy.Regexp(`^[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,251}[a-zA-Z0-9])?$`)
 )
 
 // ParseNode reads HOST[:PORT[:ROUTE_PORT]].
 func ParseNode(text string) (Node, error) {
-	parts := nodeForm.FindStringSubmatch(text)
+	parts := nodeForm().FindStringSubmatch(text)
 	if parts == nil || !validHost(strings.Trim(parts[1], "[]")) {
 		return Node{}, events.Refuse(events.Invalid, "--node %q is not HOST[:PORT[:ROUTE_PORT]], where HOST is what other machines call it", text)
 	}
@@ -50,7 +50,7 @@ func validHost(host string) bool {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return !ip.IsUnspecified() && ip.Zone() == ""
 	}
-	return nameForm.MatchString(host)
+	return nameForm().MatchString(host)
 }
 
 func checkNodes(nodes []Node) error {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"text/template"
 
 	"github.com/nats-io/nkeys"
@@ -50,7 +51,7 @@ const ConfigFile = "triplane.yaml"
 //go:embed *.tmpl
 var templateFiles embed.FS
 
-var templates = template.Must(template.ParseFS(templateFiles, "*.tmpl"))
+var templates = sync.OnceValue(func() *template.Template { return template.Must(template.ParseFS(templateFiles, "*.tmpl")) })
 
 // Write makes what dir lacks of a deployment. It replaces no key, and no config file that was edited.
 func Write(dir string, asked Plan) (Result, error) {
@@ -198,7 +199,7 @@ func (w writer) nodes() error {
 			w.put(path.Join(home, caFile), w.authority.pem, public),
 			w.put(path.Join(home, "accounts.conf"), rights, private),
 			w.offer(path.Join(home, "server.conf"), private, func(text *bytes.Buffer) error {
-				return templates.ExecuteTemplate(text, "server.conf.tmpl", view)
+				return templates().ExecuteTemplate(text, "server.conf.tmpl", view)
 			}))
 		if err != nil {
 			return err
@@ -209,6 +210,6 @@ func (w writer) nodes() error {
 
 func (w writer) config() error {
 	return w.offer(ConfigFile, public, func(text *bytes.Buffer) error {
-		return templates.ExecuteTemplate(text, "triplane.yaml.tmpl", w.Plan)
+		return templates().ExecuteTemplate(text, "triplane.yaml.tmpl", w.Plan)
 	})
 }

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
@@ -69,7 +69,7 @@ type leader struct {
 	terminal string
 }
 
-var startLine = regexp.MustCompile(`^started ([1-9][0-9]{0,8}) (/dev/pts/[0-9]+)?\r?\n`)
+var startLine = lazy.Regexp(`^started ([1-9][0-9]{0,8}) (/dev/pts/[0-9]+)?\r?\n`)
 
 // newOutput calls began before it writes anything.
 func newOutput(mark string, stdout, stderr func([]byte), began func(leader)) *output {
@@ -77,7 +77,7 @@ func newOutput(mark string, stdout, stderr func([]byte), began func(leader)) *ou
 	o.stdout = stream{mark: []byte(mark), noise: &o.noise, to: func(p []byte) {
 		if !o.started {
 			o.first = append(o.first, p...)
-			match := startLine.FindSubmatch(o.first)
+			match := startLine().FindSubmatch(o.first)
 			if match == nil {
 				o.first = o.first[:min(len(o.first), longestStatus)]
 				return

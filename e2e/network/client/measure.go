@@ -11,13 +11,14 @@ import (
 	"time"
 )
 
-// measure takes the URL of a small body, that of a large one, and perhaps that of a proxy. It prints its
-// figures by their units. It speaks HTTP/1.1 over TLS.
+// measure takes h1 or h2, the URL of a small body, that of a large one, and perhaps that of a proxy. It prints
+// its figures by their units.
 func measure(args []string) (err error) {
 	transport := &http.Transport{Protocols: new(http.Protocols), DisableCompression: true}
-	transport.Protocols.SetHTTP1(true)
-	if len(args) > 2 {
-		transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(args[2]) }
+	transport.Protocols.SetHTTP1(args[0] == "h1")
+	transport.Protocols.SetHTTP2(args[0] == "h2")
+	if len(args) > 3 {
+		transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(args[3]) }
 	}
 	client, buffer := &http.Client{Transport: transport}, make([]byte, 256<<10)
 	fetch := func(address string) (size int, took time.Duration, err error) {
@@ -37,7 +38,7 @@ func measure(args []string) (err error) {
 		times := make([]time.Duration, rounds)
 		for i := range times {
 			before()
-			if _, times[i], err = fetch(args[0]); err != nil {
+			if _, times[i], err = fetch(args[1]); err != nil {
 				return 0, err
 			}
 		}
@@ -46,13 +47,13 @@ func measure(args []string) (err error) {
 	}
 
 	figures := map[string]float64{}
-	if figures["µs/request"], err = median(2000, func() {}); err != nil {
+	if figures["µs/request"], err = median(200, func() {}); err != nil {
 		return err
 	}
-	if figures["µs/connection"], err = median(300, transport.CloseIdleConnections); err != nil {
+	if figures["µs/connection"], err = median(30, transport.CloseIdleConnections); err != nil {
 		return err
 	}
-	size, took, err := fetch(args[1])
+	size, took, err := fetch(args[2])
 	if err != nil {
 		return err
 	}

@@ -52,29 +52,7 @@ var changeCases = []testCase{
 		b.sh(probePath + " map a")
 		assert.Equal(f, map[string]string{"/workspace/a": "2"}, b.changed())
 	}},
-	{"changes outside the given folders are still owed", func(f *fixture) {
-		b := f.box()
-		b.sh("mkdir -p a/b; printf 1 | tee a/b/c a/d ab /tmp/e; ln -s /tmp l")
-		assert.Empty(f, b.changed("/workspace/absent", "/usr", "/workspace/l/e"))
-		assert.Equal(f, map[string]string{"/workspace/a/b/c": "1"}, b.changed("/workspace/a/b"))
-		assert.Equal(f, map[string]string{"/workspace/a/d": "1"}, b.changed("/workspace/a", "/workspace/a/b"))
-		b.sh("rm -r a")
-		assert.Equal(f, map[string]string{"/workspace/a": gone, "/workspace/ab": "1", "/workspace/l": "-> /tmp"}, b.changed(sandbox.Workspace))
-		assert.Equal(f, map[string]string{"/tmp/e": "1"}, b.changed())
-	}},
-	{"a folder that was only implied can be deleted", func(f *fixture) {
-		b := f.box()
-		b.sh("mkdir -p a/b; printf 1 >a/b/c")
-		assert.Len(f, b.changed("/workspace/a/b"), 1)
-		b.sh("rm -r a")
-		assert.Equal(f, map[string]string{"/workspace/a": gone}, b.changed())
-	}},
-	{"changes that were not stored are still owed", func(f *fixture) {
-		b, broken := f.box(), errors.New("broken")
-		b.sh("printf 1 >a")
-		require.ErrorIs(f, b.Changes(f.ctx, writerFunc(func([]byte) error { return broken })), broken)
-		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed())
-	}},
+	{"with no layers", func(f *fixture) { f.box().share(owedCases) }},
 	{"the base and the changes give the same tree", func(f *fixture) {
 		layers := []layer.Layer{layerOf(file("/workspace/a/b/c", "1"), file("/workspace/d/e", "2"), file("/workspace/f", "3"),
 			link("/workspace/l", "a"), folder("/workspace/still"), file("/workspace/still/g", "4"))}
@@ -91,19 +69,42 @@ var changeCases = []testCase{
 		require.Contains(f, want, "shut/in/h")
 		assert.Equal(f, want, f.box(layers...).sh(listTree))
 	}},
-	{"apparent size counts", func(f *fixture) {
-		b := f.box()
-		b.sh("printf 1 >a")
+}
+
+// owedCases each write under names of their own, and all but the last leave no change owed.
+var owedCases = []sharedCase{
+	{"changes outside the given folders are still owed", func(b testBox) {
+		b.sh("mkdir -p a/b; printf 1 | tee a/b/c a/d ab /tmp/e; ln -s /tmp l")
+		assert.Empty(b, b.changed("/workspace/absent", "/usr", "/workspace/l/e"))
+		assert.Equal(b, map[string]string{"/workspace/a/b/c": "1"}, b.changed("/workspace/a/b"))
+		assert.Equal(b, map[string]string{"/workspace/a/d": "1"}, b.changed("/workspace/a", "/workspace/a/b"))
+		b.sh("rm -r a")
+		assert.Equal(b, map[string]string{"/workspace/a": gone, "/workspace/ab": "1", "/workspace/l": "-> /tmp"}, b.changed(sandbox.Workspace))
+		assert.Equal(b, map[string]string{"/tmp/e": "1"}, b.changed())
+	}},
+	{"a folder that was only implied can be deleted", func(b testBox) {
+		b.sh("mkdir -p implied/b; printf 1 >implied/b/c")
+		assert.Len(b, b.changed("/workspace/implied/b"), 1)
+		b.sh("rm -r implied")
+		assert.Equal(b, map[string]string{"/workspace/implied": gone}, b.changed())
+	}},
+	{"changes that were not stored are still owed", func(b testBox) {
+		broken := errors.New("broken")
+		b.sh("printf 1 >owed")
+		require.ErrorIs(b, b.Changes(b.ctx, writerFunc(func([]byte) error { return broken })), broken)
+		assert.Equal(b, map[string]string{"/workspace/owed": "1"}, b.changed())
+	}},
+	{"apparent size counts", func(b testBox) {
+		b.sh("printf 1 >small")
 		for _, script := range []string{"truncate -s 1T big", "truncate -s 200M big; ln big big2; ln big big3"} {
 			b.sh(script)
-			require.ErrorIs(f, b.Changes(f.ctx, io.Discard), sandbox.ErrTooLarge)
+			require.ErrorIs(b, b.Changes(b.ctx, io.Discard), sandbox.ErrTooLarge)
 			b.sh("rm big*")
 		}
-		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed())
+		assert.Equal(b, map[string]string{"/workspace/small": "1"}, b.changed())
 	}},
-	{"a very deep tree is refused", func(f *fixture) {
-		b := f.box()
+	{"a very deep tree is refused", func(b testBox) {
 		b.sh(deepTree)
-		assert.ErrorIs(f, b.Changes(f.ctx, io.Discard), sandbox.ErrTooLarge)
+		assert.ErrorIs(b, b.Changes(b.ctx, io.Discard), sandbox.ErrTooLarge)
 	}},
 }

@@ -16,24 +16,37 @@ import (
 )
 
 var commandCases = []testCase{
-	{"streams and exit code", func(f *fixture) {
-		out := f.box().try(`printf 'a\000\377'; printf b >&2; echo c >/dev/stderr; echo d >/dev/stdout; exit 3`)
-		assert.Equal(f, "a\x00\xffd\n", out.stdout)
-		assert.Equal(f, "bc\n", out.stderr)
-		assert.Equal(f, 3, out.ExitCode)
+	{"without a gateway", func(f *fixture) {
+		f.probeBox(file("/workspace/plain", "text"), file("/workspace/junk", "\x00").mode(0o755), folder("/workspace/shut").mode(0),
+			file("/workspace/bin/where", "#!/bin/sh\npwd").mode(0o755)).share(plainCases)
 	}},
-	{"a signal and exit 137 are not kills", func(f *fixture) {
-		b := f.box()
+	{"with a gateway", func(f *fixture) { f.watched(f.spec()).share(killCases) }},
+	{"git works, and renames a folder from a layer", func(f *fixture) {
+		first := f.box(layerOf(file("/workspace/old/a", "a")))
+		first.sh("git init -q; git add .; git -c user.name=t -c user.email=t@example.test commit -qm one")
+		out := f.box(layerOf(file("/workspace/old/a", "a")), first.changes()).try("git mv old new; git status --porcelain")
+		assert.Equal(f, "R  old/a -> new/a\n", out.stdout)
+		assert.Empty(f, out.stderr)
+	}},
+}
+
+var plainCases = []sharedCase{
+	{"streams and exit code", func(b testBox) {
+		out := b.try(`printf 'a\000\377'; printf b >&2; echo c >/dev/stderr; echo d >/dev/stdout; exit 3`)
+		assert.Equal(b, "a\x00\xffd\n", out.stdout)
+		assert.Equal(b, "bc\n", out.stderr)
+		assert.Equal(b, 3, out.ExitCode)
+	}},
+	{"a signal and exit 137 are not kills", func(b testBox) {
 		for script, code := range map[string]int{"exit 137": 137, "kill -KILL $$": 137, "kill -TERM $$": 143, "kill -HUP $$": 129} {
 			out := b.try(script)
-			if r := f.subject.Remote; r != nil && r.Crowded {
+			if r := b.subject.Remote; r != nil && r.Crowded {
 				out.OutOfMemory = false // another machine's may have come just then
 			}
-			assert.Equal(f, sandbox.Result{ExitCode: code, CPU: out.CPU, PeakMemory: out.PeakMemory}, out.Result, script)
+			assert.Equal(b, sandbox.Result{ExitCode: code, CPU: out.CPU, PeakMemory: out.PeakMemory}, out.Result, script)
 		}
 	}},
-	{"what cannot start ends as in a shell", func(f *fixture) {
-		b := f.box(layerOf(file("/workspace/plain", "text"), file("/workspace/junk", "\x00").mode(0o755), folder("/workspace/shut").mode(0)))
+	{"what cannot start ends as in a shell", func(b testBox) {
 		for _, c := range []struct {
 			program, dir string
 			code         int
@@ -43,45 +56,80 @@ var commandCases = []testCase{
 			{"true", "/workspace/plain", 126}, {"true", "/workspace/shut", 126}, {"/bin/tr\x00ue", "/", 126},
 		} {
 			out := b.run(sandbox.Command{Argv: []string{c.program}, Dir: c.dir})
-			assert.Equal(f, c.code, out.ExitCode, "%+v", c)
-			assert.Equal(f, 1, strings.Count(out.stderr, "\n"), out.stderr)
+			assert.Equal(b, c.code, out.ExitCode, "%+v", c)
+			assert.Equal(b, 1, strings.Count(out.stderr, "\n"), out.stderr)
 		}
-		assert.Equal(f, 126, b.run(sandbox.Command{Argv: []string{"true", strings.Repeat("x", 1<<20)}, Dir: "/"}).ExitCode)
+		assert.Equal(b, 126, b.run(sandbox.Command{Argv: []string{"true", strings.Repeat("x", 1<<20)}, Dir: "/"}).ExitCode)
 	}},
-	{"a program is found on the command's PATH, and runs in its folder", func(f *fixture) {
-		b := f.box(layerOf(file("/workspace/bin/where", "#!/bin/sh\npwd").mode(0o755)))
+	{"a program is found on the command's PATH, and runs in its folder", func(b testBox) {
 		out := b.run(sandbox.Command{Argv: []string{"where"}, Dir: "/tmp", Env: map[string]string{"PATH": "/absent:/workspace/bin"}})
-		assert.Equal(f, "/tmp\n", out.stdout)
+		assert.Equal(b, "/tmp\n", out.stdout)
 	}},
-	{"input is empty", func(f *fixture) {
-		assert.Equal(f, "end\n", f.box().sh("cat; cat /dev/stdin; echo end"))
+	{"input is empty", func(b testBox) {
+		assert.Equal(b, "end\n", b.sh("cat; cat /dev/stdin; echo end"))
 	}},
-	{"children end with the command", func(f *fixture) {
-		b := f.watched(f.spec())
-		assert.Equal(f, "ok\n", b.sh(b.detach()+"sleep 600 & echo ok"))
+	{"a command's processes can signal each other", func(b testBox) {
+		assert.Equal(b, "caught\n143\n", b.sh(`trap 'echo caught' USR1; kill -USR1 $$; sleep 600 & kill $!; wait $! || echo $?`))
+	}},
+	{"a context that has ended kills the command", func(b testBox) {
+		ctx, cancel := context.WithCancel(b.ctx)
+		cancel()
+		for range 20 {
+			result, err := b.Run(ctx, shell("sleep 600"))
+			require.NoError(b, err)
+			assert.True(b, result.Killed)
+			b.sh("true")
+		}
+	}},
+	{"large output comes whole", func(b testBox) {
+		out := b.try("yes abc | head -c 20M & yes e | head -c 1038090 >&2; wait")
+		assert.Len(b, out.stdout, 20<<20)
+		assert.Equal(b, 5<<20, strings.Count(out.stdout, "abc\n"))
+		assert.Len(b, out.stderr, 1038090)
+	}},
+	{"a writer's failure ends the command", func(b testBox) {
+		broken := errors.New("broken")
+		cmd := shell("echo a; sleep 600")
+		cmd.Stdout = writerFunc(func([]byte) error { return broken })
+		_, err := b.Run(b.ctx, cmd)
+		require.ErrorIs(b, err, broken)
+		require.NoError(b, b.ctx.Err())
+		assert.Equal(b, "b\n", b.sh("echo b"))
+	}},
+	{"terminals work", func(b testBox) {
+		assert.Equal(b, "typed", b.sh(probePath+" terminal"))
+	}},
+	{"a 128 MiB file fits in shared memory", func(b testBox) {
+		assert.Equal(b, "134217728\n", b.sh("head -c 128M /dev/zero >/dev/shm/big; stat -c %s /dev/shm/big"))
+		assert.Empty(b, b.changed())
+	}},
+}
+
+// killCases need a box in which scripts can linger.
+var killCases = []sharedCase{
+	{"children end with the command", func(b testBox) {
+		assert.Equal(b, "ok\n", b.sh(b.detach()+"sleep 600 & echo ok"))
 		b.assertEmpty()
 	}},
-	{"cancelling kills a detached child, and keeps the box", func(f *fixture) {
-		b := f.watched(f.spec())
-		ctx, cancel := context.WithCancel(f.ctx)
+	{"cancelling kills a detached child, and keeps the box", func(b testBox) {
+		ctx, cancel := context.WithCancel(b.ctx)
 		defer cancel()
 		cmd := shell(b.detach() + "trap '' TERM; echo kept >file; echo ready; sleep 600")
 		cmd.Stdout = writerFunc(func([]byte) error {
-			assert.True(f, b.lingers())
+			assert.True(b, b.lingers())
 			cancel()
 			return nil
 		})
 		result, err := b.Run(ctx, cmd)
-		require.NoError(f, err)
-		assert.True(f, result.Killed)
-		assert.False(f, result.OutOfMemory)
-		assert.Equal(f, 137, result.ExitCode)
+		require.NoError(b, err)
+		assert.True(b, result.Killed)
+		assert.False(b, result.OutOfMemory)
+		assert.Equal(b, 137, result.ExitCode)
 		b.assertEmpty()
-		assert.Equal(f, "kept\n", b.sh("cat file"))
+		assert.Equal(b, "kept\n", b.sh("cat file"))
 	}},
-	{"a timeout kills a busy command, and keeps its output", func(f *fixture) {
-		b := f.watched(f.spec())
-		ctx, cancel := context.WithCancelCause(f.ctx)
+	{"a timeout kills a busy command, and keeps its output", func(b testBox) {
+		ctx, cancel := context.WithCancelCause(b.ctx)
 		defer cancel(nil)
 		var output bytes.Buffer
 		cmd := shell(b.detach() + "echo before; while :; do :; done")
@@ -91,17 +139,13 @@ var commandCases = []testCase{
 			return nil
 		})
 		result, err := b.Run(ctx, cmd)
-		require.NoError(f, err)
-		assert.Equal(f, sandbox.Result{ExitCode: 137, Killed: true, CPU: result.CPU, PeakMemory: result.PeakMemory}, result)
-		assert.Equal(f, "before\n", output.String())
+		require.NoError(b, err)
+		assert.Equal(b, sandbox.Result{ExitCode: 137, Killed: true, CPU: result.CPU, PeakMemory: result.PeakMemory}, result)
+		assert.Equal(b, "before\n", output.String())
 		b.assertEmpty()
 	}},
-	{"a command's processes can signal each other", func(f *fixture) {
-		assert.Equal(f, "caught\n143\n", f.box().sh(`trap 'echo caught' USR1; kill -USR1 $$; sleep 600 & kill $!; wait $! || echo $?`))
-	}},
-	{"cancelling does not wait for a slow reader", func(f *fixture) {
-		b := f.watched(f.spec())
-		ctx, cancel := context.WithCancel(f.ctx)
+	{"cancelling does not wait for a slow reader", func(b testBox) {
+		ctx, cancel := context.WithCancel(b.ctx)
 		defer cancel()
 		cmd := shell(b.detach() + "head -c 100M /dev/zero; sleep 600")
 		cmd.Stdout = writerFunc(func([]byte) error {
@@ -110,48 +154,7 @@ var commandCases = []testCase{
 			return nil
 		})
 		result, err := b.Run(ctx, cmd)
-		require.NoError(f, err)
-		assert.True(f, result.Killed)
-	}},
-	{"a context that has ended kills the command", func(f *fixture) {
-		b := f.box()
-		ctx, cancel := context.WithCancel(f.ctx)
-		cancel()
-		for range 20 {
-			result, err := b.Run(ctx, shell("sleep 600"))
-			require.NoError(f, err)
-			assert.True(f, result.Killed)
-			b.sh("true")
-		}
-	}},
-	{"large output comes whole", func(f *fixture) {
-		out := f.box().try("yes abc | head -c 20M & yes e | head -c 1038090 >&2; wait")
-		assert.Len(f, out.stdout, 20<<20)
-		assert.Equal(f, 5<<20, strings.Count(out.stdout, "abc\n"))
-		assert.Len(f, out.stderr, 1038090)
-	}},
-	{"a writer's failure ends the command", func(f *fixture) {
-		b, broken := f.box(), errors.New("broken")
-		cmd := shell("echo a; sleep 600")
-		cmd.Stdout = writerFunc(func([]byte) error { return broken })
-		_, err := b.Run(f.ctx, cmd)
-		require.ErrorIs(f, err, broken)
-		require.NoError(f, f.ctx.Err())
-		assert.Equal(f, "b\n", b.sh("echo b"))
-	}},
-	{"a 128 MiB file fits in shared memory", func(f *fixture) {
-		b := f.box()
-		assert.Equal(f, "134217728\n", b.sh("head -c 128M /dev/zero >/dev/shm/big; stat -c %s /dev/shm/big"))
-		assert.Empty(f, b.changed())
-	}},
-	{"terminals work", func(f *fixture) {
-		assert.Equal(f, "typed", f.probeBox().sh(probePath+" terminal"))
-	}},
-	{"git works, and renames a folder from a layer", func(f *fixture) {
-		first := f.box(layerOf(file("/workspace/old/a", "a")))
-		first.sh("git init -q; git add .; git -c user.name=t -c user.email=t@example.test commit -qm one")
-		out := f.box(layerOf(file("/workspace/old/a", "a")), first.changes()).try("git mv old new; git status --porcelain")
-		assert.Equal(f, "R  old/a -> new/a\n", out.stdout)
-		assert.Empty(f, out.stderr)
+		require.NoError(b, err)
+		assert.True(b, result.Killed)
 	}},
 }

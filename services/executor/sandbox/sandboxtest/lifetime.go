@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
@@ -105,8 +106,12 @@ var soleCases = []testCase{
 		defer goleak.VerifyNone(f, goleak.IgnoreCurrent())
 		descriptors, prefix := f.descriptors(), f.spec().Name
 		var group errgroup.Group
-		group.SetLimit(6)
-		for i := range 12 {
+		boxes := 12
+		if f.driver.Profile().Isolation == contract.MicroVM && f.subject.Remote == nil {
+			boxes = 4 // each is booted by an emulator, and the other local drivers crowd the code that they all share
+		}
+		group.SetLimit(boxes / 2)
+		for i := range boxes {
 			group.Go(func() error {
 				spec := f.spec()
 				spec.Name = fmt.Sprint(prefix, "-", i)

@@ -37,39 +37,36 @@ func (f *fixture) runsAfar(name, last string) bool {
 	return slices.ContainsFunc(f.subject.Remote.Programs(name), func(argv []string) bool { return len(argv) > 0 && argv[len(argv)-1] == last })
 }
 
-// watchedBox is a box in which scripts can linger.
-type watchedBox struct {
-	testBox
-	gateway *Gateway
-}
-
-func (f *fixture) watched(spec sandbox.Spec) watchedBox {
+// watched returns a box with a gateway, in which scripts can linger.
+func (f *fixture) watched(spec sandbox.Spec) testBox {
 	gateway := NewGateway(f)
 	spec.Gateway = gateway
-	return watchedBox{f.create(spec), gateway}
+	b := f.create(spec)
+	b.gateway = gateway
+	return b
 }
 
-func (b watchedBox) lingers() bool {
+func (b testBox) lingers() bool {
 	if b.subject.Remote != nil {
 		return b.runsAfar(b.name, "lingering")
 	}
 	return b.gateway.open.Load() > 0
 }
 
-func (b watchedBox) awaitDeath() {
+func (b testBox) awaitDeath() {
 	b.Helper()
 	b.eventually("the command is killed", func() bool { return !b.lingers() })
 }
 
 // assertEmpty looks from both sides for a process that has outlived its command.
-func (b watchedBox) assertEmpty() {
+func (b testBox) assertEmpty() {
 	b.Helper()
 	b.awaitDeath()
 	assert.NotContains(b, b.sh("cat /proc/[0-9]*/cmdline"), "lingering")
 }
 
 // background starts to linger, and returns once that has begun. The channel yields Run's error.
-func (b watchedBox) background() <-chan error {
+func (b testBox) background() <-chan error {
 	ended := make(chan error, 1)
 	go func() {
 		_, err := b.Run(b.ctx, shell(b.linger()))

@@ -16,126 +16,117 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
 
-// gatewayBox returns a box that holds the probe, and its gateway.
-func (f *fixture) gatewayBox() (testBox, *Gateway) {
-	f.restsOn(sandbox.OwnGateway)
-	spec, gateway := f.probeSpec(), NewGateway(f)
-	spec.Gateway = gateway
-	return f.create(spec), gateway
-}
-
 // The addresses are those set aside for documentation, and the gateway dials none of them.
 var networkCases = []testCase{
-	{"without a gateway there is no route", func(f *fixture) {
+	{"without a gateway", func(f *fixture) { f.probeBox().share(offlineCases) }},
+	{"with a gateway", func(f *fixture) {
 		f.restsOn(sandbox.OwnGateway)
-		assert.Contains(f, f.probeBox().try(probePath+" ask tcp 192.0.2.1:80").stdout, "network is unreachable")
+		f.watched(f.probeSpec()).share(gatewayCases)
 	}},
-	{"a box that ignores the gateway can be given a network", func(f *fixture) {
-		_, remote := f.box().Box.(sandbox.Remote)
-		assert.Equal(f, !f.has(sandbox.OwnGateway), remote)
+}
+
+var offlineCases = []sharedCase{
+	{"there is no route", func(b testBox) {
+		b.restsOn(sandbox.OwnGateway)
+		assert.Contains(b, b.try(probePath+" ask tcp 192.0.2.1:80").stdout, "network is unreachable")
 	}},
-	{"a socket that blocks waits for its peer", func(f *fixture) {
-		assert.Equal(f, "read\nreadv\n", f.probeBox().sh(probePath+" block"))
+	{"a box that ignores the gateway can be given a network", func(b testBox) {
+		_, remote := b.Box.(sandbox.Remote)
+		assert.Equal(b, !b.has(sandbox.OwnGateway), remote)
 	}},
-	{"TCP for any address and port reaches the gateway", func(f *fixture) {
-		b, _ := f.gatewayBox()
+	{"a socket that blocks waits for its peer", func(b testBox) {
+		assert.Equal(b, "read\nreadv\n", b.sh(probePath+" block"))
+	}},
+}
+
+var gatewayCases = []sharedCase{
+	// It comes first, since it would take a connection that another case has closed for a listener.
+	{"the guest can neither take the listeners nor change the network", func(b testBox) {
+		assert.Empty(b, b.sh(probePath+" share"))
+		assert.Regexp(b, "^(operation not permitted|permission denied)\n$", b.try(probePath+" reroute").stdout)
+		assert.Empty(b, b.sh(probePath+" calls"))
+		assert.Equal(b, "0\n1\n2\n", b.sh("ls /proc/$$/fd; true"))
+	}},
+	{"TCP for any address and port reaches the gateway", func(b testBox) {
 		for _, address := range []string{"192.0.2.1:80", "198.51.100.7:1", "203.0.113.255:65535", "192.0.2.53:53", "192.0.2.1:4"} {
-			assert.Equal(f, address+"\n", b.sh(probePath+" ask tcp "+address))
+			assert.Equal(b, address+"\n", b.sh(probePath+" ask tcp "+address))
 		}
 	}},
-	{"a lookup at any resolver reaches the gateway", func(f *fixture) {
-		b, _ := f.gatewayBox()
-		assert.Equal(f, "192.0.2.9:53\n203.0.113.1:53\n", b.sh(probePath+" ask udp 192.0.2.9:53 203.0.113.1:53"))
-		assert.Equal(f, "192.0.2.1:80\n", b.sh(probePath+" ask tcp any.test:80"))
+	{"a lookup at any resolver reaches the gateway", func(b testBox) {
+		assert.Equal(b, "192.0.2.9:53\n203.0.113.1:53\n", b.sh(probePath+" ask udp 192.0.2.9:53 203.0.113.1:53"))
+		assert.Equal(b, "192.0.2.1:80\n", b.sh(probePath+" ask tcp any.test:80"))
 	}},
-	{"IPv6 reaches the gateway, or fails at once", func(f *fixture) {
-		b, _ := f.gatewayBox()
+	{"IPv6 reaches the gateway, or fails at once", func(b testBox) {
 		want := `^\[2001:db8::1\]:53\n$`
 		if b.try("grep -q lo /proc/net/if_inet6").ExitCode != 0 {
 			want = "unreachable|not supported|cannot assign"
 		}
 		for _, network := range []string{"tcp", "udp"} {
-			assert.Regexp(f, want, b.try(probePath+" ask "+network+" '[2001:db8::1]:53'").stdout, network)
+			assert.Regexp(b, want, b.try(probePath+" ask "+network+" '[2001:db8::1]:53'").stdout, network)
 		}
 	}},
-	{"other UDP fails at once", func(f *fixture) {
-		b, gateway := f.gatewayBox()
+	{"other UDP fails at once", func(b testBox) {
 		for _, address := range []string{"192.0.2.1:443", "192.0.2.1:4", "'[2001:db8::1]:123'"} {
-			assert.NotZero(f, b.try(probePath+" tell udp "+address).ExitCode, address)
+			assert.NotZero(b, b.try(probePath+" tell udp "+address).ExitCode, address)
 		}
-		assert.Zero(f, gateway.lookups.Load())
+		assert.Zero(b, b.gateway.lookups.Load())
 	}},
-	{"ICMP goes nowhere", func(f *fixture) {
-		b, gateway := f.gatewayBox()
-		require.Equal(f, "lo\n", b.sh(probePath+" loopback"), "with another interface, a packet could leave")
-		assert.Equal(f, "refused\nrefused\n", b.sh(probePath+" ping 192.0.2.1"))
-		assert.Zero(f, gateway.connections.Load()+gateway.lookups.Load())
+	{"ICMP goes nowhere", func(b testBox) {
+		require.Equal(b, "lo\n", b.sh(probePath+" loopback"), "with another interface, a packet could leave")
+		assert.Equal(b, "refused\nrefused\n", b.sh(probePath+" ping 192.0.2.1"))
+		assert.Zero(b, b.gateway.connections.Load()+b.gateway.lookups.Load())
 	}},
-	{"the guest's own servers and the gateway keep apart", func(f *fixture) {
-		b, _ := f.gatewayBox()
+	{"the guest's own servers and the gateway keep apart", func(b testBox) {
 		for _, port := range []string{"1", "53", "80", "8080", "65535"} {
 			remote := "192.0.2.1:" + port
 			b.sh(probePath + " ask tcp " + remote)
-			assert.Equal(f, "own\nown\nown\n"+remote+"\n", b.sh(probePath+" serve "+port+" localhost:"+port+",127.8.9.10:"+port+","+remote))
+			assert.Equal(b, "own\nown\nown\n"+remote+"\n", b.sh(probePath+" serve "+port+" localhost:"+port+",127.8.9.10:"+port+","+remote))
 		}
-		assert.Contains(f, b.try(probePath+" ask tcp 127.0.0.1:1").stdout, "connection refused")
+		assert.Contains(b, b.try(probePath+" ask tcp 127.0.0.1:1").stdout, "connection refused")
 	}},
-	{"the gateway is not reached through loopback", func(f *fixture) {
-		b, gateway := f.gatewayBox()
+	{"the gateway is not reached through loopback", func(b testBox) {
 		host, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(f, err)
+		require.NoError(b, err)
 		defer host.Close()
-		assert.Contains(f, b.try(probePath+" ask tcp "+host.Addr().String()).stdout, "connection refused")
-		assert.NotZero(f, b.try(probePath+" ask tcp 127.0.0.1:4").ExitCode)
+		assert.Contains(b, b.try(probePath+" ask tcp "+host.Addr().String()).stdout, "connection refused")
+		assert.NotZero(b, b.try(probePath+" ask tcp 127.0.0.1:4").ExitCode)
 		b.try(probePath + " tell udp 127.0.0.1:4")
-		assert.Zero(f, gateway.connections.Load()+gateway.lookups.Load())
+		assert.Zero(b, b.gateway.connections.Load()+b.gateway.lookups.Load())
 	}},
-	{"the guest can neither take the listeners nor change the network", func(f *fixture) {
-		b, _ := f.gatewayBox()
-		assert.Empty(f, b.sh(probePath+" share"))
-		assert.Regexp(f, "^(operation not permitted|permission denied)\n$", b.try(probePath+" reroute").stdout)
-		assert.Empty(f, b.sh(probePath+" calls"))
-		assert.Equal(f, "0\n1\n2\n", b.sh("ls /proc/$$/fd; true"))
-	}},
-	{"a command's last words reach the gateway before Run returns", func(f *fixture) {
-		b, gateway := f.gatewayBox()
+	{"a command's last words reach the gateway before Run returns", func(b testBox) {
 		for round := int32(1); round <= 10; round++ {
 			b.sh("exec " + probePath + " tell tcp 192.0.2.1:80")
-			require.Equal(f, round*burst, gateway.connections.Load())
+			require.Equal(b, round*burst, b.gateway.connections.Load())
 			b.sh("exec " + probePath + " tell udp 192.0.2.1:53")
-			require.Equal(f, round*burst, gateway.lookups.Load())
+			require.Equal(b, round*burst, b.gateway.lookups.Load())
 		}
 	}},
-	{"a flood of connections is bounded", func(f *fixture) {
-		b, gateway := f.gatewayBox()
-		served, err := strconv.Atoi(b.sh(probePath + " flood 192.0.2.1:80"))
-		require.NoError(f, err)
-		assert.Greater(f, served, 1024)
-		assert.Less(f, served, floodSize)
-		f.eventually("the connections end", func() bool { return gateway.open.Load() == 0 })
-		assert.Equal(f, "192.0.2.1:80\n", b.sh(probePath+" ask tcp 192.0.2.1:80"))
-	}},
-	{"the gateway's CA is trusted beside the public roots", func(f *fixture) {
-		b, gateway := f.gatewayBox()
-		assert.Equal(f, "42\n", b.sh(probePath+" https https://"+secureHost))
-		assert.Equal(f, string(gateway.CA()), b.sh(`cat "$NODE_EXTRA_CA_CERTS"`))
+	{"the gateway's CA is trusted beside the public roots", func(b testBox) {
+		assert.Equal(b, "42\n", b.sh(probePath+" https https://"+secureHost))
+		assert.Equal(b, string(b.gateway.CA()), b.sh(`cat "$NODE_EXTRA_CA_CERTS"`))
 		const system = "/etc/ssl/certs/ca-certificates.crt"
-		if public := f.box().try("cat " + system); public.ExitCode == 0 {
-			assert.Equal(f, "42\n", b.sh("env -i "+probePath+" https https://"+secureHost))
-			assert.True(f, strings.HasPrefix(b.sh(`cat "$SSL_CERT_FILE"`), public.stdout), "the public roots are kept")
-			assert.NotZero(f, b.try("echo >>"+system).ExitCode)
+		if public := b.box().try("cat " + system); public.ExitCode == 0 {
+			assert.Equal(b, "42\n", b.sh("env -i "+probePath+" https https://"+secureHost))
+			assert.True(b, strings.HasPrefix(b.sh(`cat "$SSL_CERT_FILE"`), public.stdout), "the public roots are kept")
+			assert.NotZero(b, b.try("echo >>"+system).ExitCode)
 			host, _ := os.ReadFile(system) // a remote driver's host may have none
-			assert.NotContains(f, string(host), string(gateway.CA()))
+			assert.NotContains(b, string(host), string(b.gateway.CA()))
 		}
-		assert.NotZero(f, b.try("echo >>"+trust.Bundle).ExitCode)
-		assert.NotZero(f, b.try("grep -r 'PRIVATE KEY' /etc/triplane").ExitCode)
+		assert.NotZero(b, b.try("echo >>"+trust.Bundle).ExitCode)
+		assert.NotZero(b, b.try("grep -r 'PRIVATE KEY' /etc/triplane").ExitCode)
 	}},
-	{"a gateway leaves no changes", func(f *fixture) {
-		var with, without bytes.Buffer
-		b, _ := f.gatewayBox()
+	{"a gateway leaves no changes", func(b testBox) {
+		var changes bytes.Buffer
 		b.sh(probePath + " https https://" + secureHost)
-		require.NoError(f, b.Changes(f.ctx, &with))
-		require.NoError(f, f.box().Changes(f.ctx, &without))
-		assert.Equal(f, without.Bytes(), with.Bytes())
+		require.NoError(b, b.Changes(b.ctx, &changes))
+		assert.Zero(b, changes.Len())
+	}},
+	{"a flood of connections is bounded", func(b testBox) {
+		served, err := strconv.Atoi(b.sh(probePath + " flood 192.0.2.1:80"))
+		require.NoError(b, err)
+		assert.Greater(b, served, 1024)
+		assert.Less(b, served, floodSize)
+		b.eventually("the connections end", func() bool { return b.gateway.open.Load() == 0 })
+		assert.Equal(b, "192.0.2.1:80\n", b.sh(probePath+" ask tcp 192.0.2.1:80"))
 	}},
 }

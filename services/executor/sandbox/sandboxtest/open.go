@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -19,20 +18,18 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// A machine takes seconds to boot, so most of these cases take turns in one box.
 var openCases = []testCase{
 	{"an ordinary box", func(f *fixture) {
 		spec := f.probeSpec(file("/workspace/base/kept", "kept"), file("/workspace/base/mapped", "1"), file(sandbox.Inbox+"/given", "given"))
 		spec.Open = true
-		w := f.watched(spec)
-		w.share(processCases, terminalCases, transferCases, liveChangeCases, []sharedCase{{"started commands go through the gateway", func(b testBox) {
+		f.watched(spec).share(processCases, terminalCases, transferCases, liveChangeCases, []sharedCase{{"started commands go through the gateway", func(b testBox) {
 			b.restsOn(sandbox.OwnGateway)
 			b.do(b.detach())
-			assert.True(b, w.lingers())
+			assert.True(b, b.lingers())
 			b.do("bash -c 'for i in 1 2 3 4 5; do : >/dev/tcp/192.0.2.1/80; done'")
 			require.NoError(b, b.KillAll(b.ctx))
-			assert.EqualValues(b, 6, w.gateway.connections.Load())
-			w.awaitDeath()
+			assert.EqualValues(b, 6, b.gateway.connections.Load())
+			b.awaitDeath()
 		}}, {"Destroy ends what was started", func(b testBox) {
 			s := b.start(shell("echo up; sleep 600"))
 			s.await("up")
@@ -125,27 +122,6 @@ var boundCases = []sharedCase{
 		assert.True(b, b.start(shell("head -c 3M /dev/zero >big2")).end().OutOfDisk)
 		b.do("rm big big2")
 	}},
-}
-
-type sharedCase struct {
-	name string
-	run  func(testBox)
-}
-
-// share runs cases one after another, and kills the commands that each leaves running.
-func (b testBox) share(groups ...[]sharedCase) {
-	for _, cases := range groups {
-		for _, c := range cases {
-			b.T.Run(c.name, func(t *testing.T) {
-				own := *b.fixture
-				own.T = t
-				var cancel context.CancelFunc
-				own.ctx, cancel = context.WithTimeout(t.Context(), deadline)
-				defer cancel()
-				c.run(testBox{Box: b.Box, fixture: &own, name: b.name})
-			})
-		}
-	}
 }
 
 // transcript is output that can be read while it is written.

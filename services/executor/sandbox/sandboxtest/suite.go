@@ -12,6 +12,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -190,6 +191,33 @@ type testBox struct {
 	sandbox.Box
 	*fixture
 	name string
+	// gateway is set in a watched box.
+	gateway *Gateway
+}
+
+// sharedCase needs no box of its own, which spares a machine the seconds that it takes to boot. It rests on
+// nothing that another case did, so it can be run alone.
+type sharedCase struct {
+	name string
+	run  func(testBox)
+}
+
+// share runs cases one after another. For each, the gateway counts from zero.
+func (b testBox) share(groups ...[]sharedCase) {
+	for _, c := range slices.Concat(groups...) {
+		b.T.Run(c.name, func(t *testing.T) {
+			own, turn := *b.fixture, b
+			own.T, turn.fixture = t, &own
+			var cancel context.CancelFunc
+			own.ctx, cancel = context.WithTimeout(t.Context(), deadline)
+			defer cancel()
+			if b.gateway != nil {
+				b.gateway.connections.Store(0)
+				b.gateway.lookups.Store(0)
+			}
+			c.run(turn)
+		})
+	}
 }
 
 func (f *fixture) box(layers ...layer.Layer) testBox { return f.create(f.spec(layers...)) }

@@ -76,11 +76,11 @@ func (s settings) qemuArguments(modules []string) []string {
 }
 
 // needless are parts of the kernel's start that take long, for what no guest can use: the keys for signed
-// modules, self-tests, tracing, and two that first read all the kernel's types for BPF.
+// modules, self-tests, tracing, and those that first read all the kernel's types for BPF.
 var needless = []string{
 	"load_system_certificate_list", "crypto_kdf108_init", "blake2s_mod_init", "slab_sysfs_init",
-	"init_blk_tracer", "trace_eval_init", "tracer_init_tracefs", "init_kprobe_trace",
-	"cubictcp_register", "bpf_rstat_kfunc_init",
+	"init_blk_tracer", "trace_eval_init", "tracer_init_tracefs", "init_kprobe_trace", "ftrace_check_for_weak_functions",
+	"cubictcp_register", "bpf_rstat_kfunc_init", "bpf_key_sig_kfuncs_init", "kfunc_init", "bpf_prog_test_run_init", "bpf_tcp_ca_kfunc_init",
 }
 
 func (s settings) kernelArguments(modules []string) []string {

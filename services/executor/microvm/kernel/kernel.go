@@ -4,12 +4,14 @@ package kernel
 
 import (
 	"crypto/sha256"
+	"debug/elf"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -148,8 +150,21 @@ func addProgram(a *archive, name, from string) error {
 			a.folder(name[:i]) // Linux makes none by itself, and does not mind one twice
 		}
 	}
-	a.file(name, 0o755, program, info.Size())
+	a.file(name, 0o755, program, min(loadedSize(program), info.Size()))
 	return nil
+}
+
+// loadedSize is how much of a file it takes to run it. After a program's segments come its symbols and what
+// debuggers read, which a guest would unpack at each boot and then keep in its memory.
+func loadedSize(program io.ReaderAt) (size int64) {
+	file, err := elf.NewFile(program)
+	if err != nil || len(file.Progs) == 0 {
+		return math.MaxInt64
+	}
+	for _, segment := range file.Progs {
+		size = max(size, int64(segment.Off+segment.Filesz))
+	}
+	return size
 }
 
 func send(w io.Writer, file *os.File, want events.Blob) error {

@@ -129,6 +129,12 @@ func TestProgramsJoinTheInitramfs(t *testing.T) {
 	assert.ErrorIs(t, k.WriteInitramfs(io.Discard, map[string]string{"/init": "missing"}), os.ErrNotExist)
 }
 
+func TestAProgramLosesWhatFollowsItsSegments(t *testing.T) {
+	k, program := prepare(t, t.TempDir(), distribution().folder(t)), vmlinux(entryNote)
+	initramfs := unpacked(t, k, map[string]string{"/init": saved(t, slices.Concat(program, []byte("symbols")))})
+	assert.Equal(t, program, initramfs["init"])
+}
+
 func TestAnUnfitSourceIsRefusedAndChangesNothing(t *testing.T) {
 	d, dir := distribution(), t.TempDir()
 	const image, config, overlay = "boot/vmlinuz-" + release, "boot/config-" + release, folder + "kernel/overlay.ko"

@@ -80,12 +80,12 @@ func (a *assignment) close() {
 	a.destroyBox()
 	a.streams.close()
 	a.desk.Close()
-	switch source := a.submission.Job.Source; {
+	switch {
 	case a.base == nil:
-	case source != nil && source.Archive != "":
-		a.base.Discard() // a folder is seldom sent twice unchanged, and may hold private files
-	default:
+	case a.keepsBase():
 		a.base.Release()
+	default:
+		a.base.Discard()
 	}
 	close(a.done)
 }

@@ -72,7 +72,7 @@ func (a *assignment) openBox(order *work.Order) error {
 		Name: fmt.Sprintf("%s-%d", a.job.ID, order.Turn), Image: image, Regions: a.regions(),
 		Owner:  sandbox.Owner{Job: a.job, Executor: a.name, Epoch: order.Assignment.Epoch},
 		Layers: append(slices.Concat(drives, layers), a.inbox(order)), Mounts: mounts, Filesystem: a.terms.Filesystem, Resources: a.resources,
-		Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network, Open: order.Brief != nil,
+		Base: a.sharedBase(order, len(drives)), Commands: a.terms.Commands, HeldUntil: a.term.heldUntil, Gateway: network, Open: order.Brief != nil,
 	})
 	if err != nil {
 		network.Close()
@@ -121,6 +121,20 @@ func (a *assignment) stack(order *work.Order) ([]layer.Layer, error) {
 		layers = slices.Insert(layers, 0, base)
 	}
 	return layers, nil
+}
+
+// sharedBase marks the first layer of the stack, if that is the whole of a base that later jobs may use too.
+func (a *assignment) sharedBase(order *work.Order, index int) *sandbox.Base {
+	if a.cacheable(order) || !a.keepsBase() {
+		return nil
+	}
+	return a.base.Shared(index)
+}
+
+// keepsBase is false for a folder, which is seldom sent twice unchanged, and may hold private files.
+func (a *assignment) keepsBase() bool {
+	source := a.submission.Job.Source
+	return source == nil || source.Archive == ""
 }
 
 func open(bucket blob.Bucket, stored []events.Blob) []layer.Layer {

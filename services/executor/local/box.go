@@ -30,10 +30,12 @@ type box struct {
 	machine *Machine
 	root    root
 	launch  Launch
-	id      string
-	group   *cgroup.Group
-	agent   *exec.Cmd
-	client  *guest.Client
+	// shares is set if its workspace lies over a base that other boxes use too.
+	shares bool
+	id     string
+	group  *cgroup.Group
+	agent  *exec.Cmd
+	client *guest.Client
 	// calling is held for each of the client's calls.
 	calling sync.Mutex
 	// remote is nil in a box that is not open.

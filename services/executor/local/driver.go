@@ -60,10 +60,15 @@ func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Box, er
 	// Executors share the cgroup tree, and a dead one may have used the same name.
 	id := spec.Name + "-" + rand.Text()[:8]
 	b := &box{machine: d.Machine, id: id, group: d.cgroups.Plan(id), root: image}
-	if err := d.start(ctx, b, spec); err != nil {
-		return nil, errors.Join(err, b.Destroy(context.WithoutCancel(ctx)))
+	if err = d.start(ctx, b, spec); err == nil {
+		return b, nil
 	}
-	return b, nil
+	left := b.Destroy(context.WithoutCancel(ctx))
+	if left == nil && b.shares && errors.Is(err, sandbox.ErrTooLarge) {
+		spec.Base = nil // in a copy, what the layers replace makes room for them
+		return d.Create(ctx, spec)
+	}
+	return nil, errors.Join(err, left)
 }
 
 func (d *driver) start(ctx context.Context, b *box, spec sandbox.Spec) error {
@@ -75,6 +80,7 @@ func (d *driver) start(ctx context.Context, b *box, spec sandbox.Spec) error {
 		return err
 	}
 	if b.launch, err = d.runtime.Launch(spec, &config); err == nil {
+		spec.Layers = b.share(ctx, spec, &config)
 		err = b.start(spec, config)
 	}
 	if err == nil {

@@ -37,6 +37,8 @@ type Launch struct {
 	Capabilities []uintptr
 	// Files reach the first process as [jail.Jail.File], and are closed here once it has started.
 	Files []*os.File
+	// TakesDisk is set if the first process is the agent, and so can be given a [jail.Base].
+	TakesDisk bool
 	// Account, if there is one, settles a command's outcome from the agent's word and from what the host's cgroup
 	// saw. Otherwise that cgroup is taken to hold the commands and nothing else.
 	Account func(agent sandbox.Result, err error, host sandbox.Result) (sandbox.Result, error)

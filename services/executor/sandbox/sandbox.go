@@ -1,5 +1,5 @@
-// Package sandbox is the boundary between the executor and its drivers. Nothing that crosses it is a
-// host path or a descriptor, so a driver may be local or remote.
+// Package sandbox is the boundary between the executor and its drivers. No driver needs a host path or
+// a descriptor to cross it, so a driver may be local or remote.
 package sandbox
 
 import (
@@ -54,6 +54,8 @@ type Spec struct {
 	Commands []string
 	// Layers are applied in order before the first command, even to paths that the guest cannot write.
 	Layers []layer.Layer
+	// Base, if there is one, only makes a box quicker to create.
+	Base *Base
 	// Filesystem is what the guest sees and may change, besides its image, Inbox and Outbox.
 	Filesystem contract.Filesystem
 	// Resources has every field set, except those that the profile lists as gaps.

@@ -53,7 +53,9 @@ type Base struct {
 	// Layer holds /workspace and its .git. It is nil for an empty workspace.
 	Layer layer.Layer
 
-	cache   *Cache
+	cache *Cache
+	// entry is nil for an empty workspace.
+	entry   *entry
 	files   func() (*tree, error)
 	objects []string
 	// rules has a work tree only if the base has ignore rules.
@@ -95,7 +97,7 @@ func (c *Cache) Base(ctx context.Context, tenant string, o Origin) (*Base, error
 	b := &Base{
 		Commit: e.manifest.Commit, Tree: e.manifest.Tree,
 		Layer: func() (io.ReadCloser, error) { return os.Open(filepath.Join(e.dir, layerFile)) },
-		cache: c, files: e.files, objects: []string{filepath.Join(e.dir, repoDir, "objects")},
+		cache: c, entry: e, files: e.files, objects: []string{filepath.Join(e.dir, repoDir, "objects")},
 		release: func(keep bool) { once.Do(func() { c.release(e, keep) }) },
 	}
 	if e.manifest.HasRules {

@@ -156,6 +156,7 @@ func (b *builder) write(e layer.Entry, content io.Reader) error {
 		return b.tooLarge()
 	}
 	b.manifest.Unpacked += e.Size + entryCost
+	b.manifest.Extent.Add(e)
 	return b.out.Add(e, content)
 }
 

@@ -27,14 +27,18 @@ type Cache struct {
 
 type entry struct {
 	dir string
-	// turn is held by whoever is finding out if the entry is built, or is building it.
+	// turn is held by whoever is finding out if the entry is built, or is building or unpacking it.
 	turn chan struct{}
+	// unfit says why it could not be unpacked, so that no other job tries. It goes with the turn.
+	unfit error
 	// files loads the base's tree, which jobs then share.
 	files func() (*tree, error)
 
 	// These change under the cache's lock. The manifest is nil until the entry is built, and then fixed.
 	manifest *manifest
 	users    int
+	// hasFolder is set once it is unpacked, or being so.
+	hasFolder bool
 	// used is zero for a base that is not to be kept.
 	used time.Time
 }
@@ -63,7 +67,8 @@ func NewCache(dir string) (*Cache, error) {
 			e.manifest, err = readManifest(e.dir)
 		}
 		if err == nil {
-			e.used, c.entries[folder.Name()] = info.ModTime(), e
+			_, absent := os.Lstat(filepath.Join(e.dir, unpackedDir))
+			e.used, e.hasFolder, c.entries[folder.Name()] = info.ModTime(), absent == nil, e
 		} else if err := os.RemoveAll(e.dir); err != nil {
 			return nil, err
 		}
@@ -75,6 +80,17 @@ func NewCache(dir string) (*Cache, error) {
 func (c *Cache) newEntry(key string) *entry {
 	dir := filepath.Join(c.bases, key)
 	return &entry{dir: dir, turn: make(chan struct{}, 1), files: lazyTree(dir)}
+}
+
+// size is what the entry takes on disk.
+func (e *entry) size() int64 {
+	switch {
+	case e.manifest == nil:
+		return 0
+	case e.hasFolder:
+		return e.manifest.Stored + e.manifest.Extent.Bytes + e.manifest.Extent.Entries*entryCost
+	}
+	return e.manifest.Stored
 }
 
 // acquire returns a built entry, which stays until it is released. Jobs take turns to build, so one
@@ -157,9 +173,7 @@ func (c *Cache) evict() (trash string) {
 	var oldest *entry
 	var total int64
 	for _, e := range c.entries {
-		if e.manifest != nil {
-			total += e.manifest.Stored
-		}
+		total += e.size()
 		if e.users == 0 && (oldest == nil || e.used.Before(oldest.used)) {
 			oldest = e
 		}

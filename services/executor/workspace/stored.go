@@ -9,10 +9,11 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/triplane-run/triplane/internal/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // cacheFormat is part of each key. It changes whenever a stored base would be built differently.
-const cacheFormat = "1"
+const cacheFormat = "2"
 
 // What the folder of a stored base holds.
 const (
@@ -24,6 +25,8 @@ const (
 	repoDir = "repo"
 	// rulesDir holds the base's .gitignore files, and nothing else of it.
 	rulesDir = "rules"
+	// unpackedDir is added once a driver asks for the layer as a folder.
+	unpackedDir = "unpacked"
 )
 
 type manifest struct {
@@ -31,6 +34,7 @@ type manifest struct {
 	HasRules     bool
 	// Unpacked is the size of the workspace, and Stored that of the base in the cache.
 	Unpacked, Stored int64
+	Extent           sandbox.Extent
 }
 
 type record struct {

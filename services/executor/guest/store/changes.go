@@ -5,6 +5,7 @@ package store
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"path"
@@ -12,20 +13,19 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/layer"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // Changes writes a layer of what differs from the baseline at the given paths, none of which lies
 // within another. Calling keep makes what it saw the baseline. If quick, it reads only the files whose
 // stamps have moved.
 func (s *Store) Changes(ctx context.Context, w io.Writer, paths []string, quick bool) (keep func(), err error) {
-	parts, scanners := s.parts(paths), map[*Store]*scanner{}
-	for i, p := range parts {
-		if scanners[p.Store] == nil {
-			scanners[p.Store] = &scanner{Store: p.Store, room: p.limit}
-		}
-		if parts[i].tree, err = scanners[p.Store].scanPath(ctx, p.path); err != nil {
-			return nil, err
-		}
+	parts := s.parts(paths)
+	if err = scanParts(ctx, parts, true); s.base != nil && errors.Is(err, sandbox.ErrTooLarge) {
+		err = scanParts(ctx, parts, false) // it may be only because so much of the base has gone
+	}
+	if err != nil {
+		return nil, err
 	}
 	buffered := bufio.NewWriterSize(w, len(s.buffer))
 	out := layer.NewWriter(buffered)
@@ -43,6 +43,23 @@ func (s *Store) Changes(ctx context.Context, w io.Writer, paths []string, quick 
 			p.baseline.graft(p.path, p.tree)
 		}
 	}, buffered.Flush()
+}
+
+// scanParts gives each part its tree. If it may skip what is left of a base, it counts all of the base's size.
+func scanParts(ctx context.Context, parts []part, skip bool) (err error) {
+	scanners := map[*Store]*scanner{}
+	for i, p := range parts {
+		if scanners[p.Store] == nil {
+			scanners[p.Store] = p.newScanner(skip)
+		}
+		if err := p.reach(p.path); err != nil {
+			return err
+		}
+		if parts[i].tree, err = scanners[p.Store].scanPath(ctx, p.path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // comparison writes the changes of one store.
@@ -69,6 +86,9 @@ func (c *comparison) compare(ctx context.Context, p string, before, after *node)
 	if before == nil {
 		before = &node{}
 	}
+	if before.unread && after.unread {
+		return nil
+	}
 	if after.kind == layer.File {
 		err := c.compareFile(p, before, after)
 		if moved(err) {
@@ -85,6 +105,13 @@ func (c *comparison) compare(ctx context.Context, p string, before, after *node)
 	}
 	if after.kind != layer.Dir {
 		return nil
+	}
+	return c.compareChildren(ctx, p, before, after)
+}
+
+func (c *comparison) compareChildren(ctx context.Context, p string, before, after *node) error {
+	if err := errors.Join(c.list(p, before), c.list(p, after)); err != nil {
+		return c.explain(p, err)
 	}
 	children := slices.AppendSeq(slices.Collect(maps.Keys(before.children)), maps.Keys(after.children))
 	slices.Sort(children)

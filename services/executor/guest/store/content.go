@@ -44,7 +44,7 @@ func (s *Store) Stamp() {
 
 func (s *Store) stampTree(p string, n *node) {
 	var stat unix.Stat_t
-	if n.kind == layer.File && unix.Fstatat(s.root, relative(p), &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
+	if n.kind == layer.File && !n.unread && unix.Fstatat(s.rootOf(p), relative(p), &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
 		n.stamp = stampOf(&stat).settled()
 	}
 	for name, child := range n.children {
@@ -67,7 +67,8 @@ func moved(err error) bool {
 
 // compareFile leaves in after what the layer says, whatever the file has become meanwhile.
 func (c *comparison) compareFile(p string, before, after *node) error {
-	if c.quick && before.attributes == after.attributes && before.stamp == after.stamp {
+	after.unread = false
+	if c.quick && !before.unread && before.attributes == after.attributes && before.stamp == after.stamp {
 		after.sum = before.sum
 		return nil
 	}
@@ -79,20 +80,26 @@ func (c *comparison) compareFile(p string, before, after *node) error {
 	content := func() io.Reader {
 		return io.LimitReader(io.MultiReader(io.NewSectionReader(file, 0, after.size), zeros{}), after.size)
 	}
-	var hash maphash.Hash
-	hash.SetSeed(c.seed)
 	if before.attributes == after.attributes {
-		if _, err := io.CopyBuffer(&hash, content(), c.buffer); err != nil {
+		if err := c.sumInBase(p, before); err != nil {
 			return err
 		}
-		if after.sum = hash.Sum64(); after.sum == before.sum {
-			return nil
+		if after.sum, err = c.sum(content()); err != nil || after.sum == before.sum {
+			return err
 		}
-		hash.Reset()
 	}
+	var hash maphash.Hash
+	hash.SetSeed(c.seed)
 	err = c.out.Add(after.entry(p), io.TeeReader(content(), &hash))
 	after.sum = hash.Sum64()
 	return err
+}
+
+func (s *Store) sum(content io.Reader) (uint64, error) {
+	var hash maphash.Hash
+	hash.SetSeed(s.seed)
+	_, err := io.CopyBuffer(&hash, content, s.buffer)
+	return hash.Sum64(), err
 }
 
 // openScanned opens a file that the scan found, and keeps its stamp only if that vouches for what is read next.

@@ -24,6 +24,9 @@ func (s *Store) Import(r io.Reader) error {
 }
 
 func (s *Store) ensure(p string) error {
+	if err := s.reach(p); err != nil {
+		return err
+	}
 	for at := p; at != "/"; at = path.Dir(at) {
 		switch n := s.baseline.find(at); {
 		case n == nil, n.kind == layer.Dir:
@@ -57,7 +60,7 @@ func (s *Store) Settle() error {
 
 func (s *Store) setFolderTimes(dir string, n *node) error {
 	for name, child := range n.children {
-		if child.kind != layer.Dir {
+		if child.kind != layer.Dir || child.unread {
 			continue
 		}
 		if err := errors.Join(s.setTime(dir+"/"+name, child), s.setFolderTimes(dir+"/"+name, child)); err != nil {
@@ -68,13 +71,16 @@ func (s *Store) setFolderTimes(dir string, n *node) error {
 }
 
 func (s *Store) apply(e layer.Entry, content io.Reader) error {
+	if err := s.reach(e.Path); err != nil {
+		return err
+	}
 	if e.Kind == layer.Dir {
 		n, err := s.folder(e.Path)
 		if err != nil {
 			return err
 		}
 		n.mode, n.modTime = e.Mode, timespec(e.ModTime)
-		return unix.Fchmodat(s.root, relative(e.Path), uint32(e.Mode), 0)
+		return unix.Fchmodat(s.rootOf(e.Path), relative(e.Path), uint32(e.Mode), 0)
 	}
 	if err := s.remove(e.Path); err != nil {
 		return err
@@ -94,7 +100,7 @@ func (s *Store) apply(e layer.Entry, content io.Reader) error {
 		err = fmt.Errorf("%w: a link with no target", layer.ErrMalformed)
 	default:
 		n.mode = 0o777 // as every link has
-		err = unix.Symlinkat(e.Target, s.root, relative(e.Path))
+		err = unix.Symlinkat(e.Target, s.rootOf(e.Path), relative(e.Path))
 	}
 	if err != nil {
 		return err
@@ -120,7 +126,7 @@ func (s *Store) folder(p string) (*node, error) {
 		return nil, err
 	}
 	n := newFolder()
-	if err := unix.Mkdirat(s.root, relative(p), uint32(n.mode)); err != nil {
+	if err := unix.Mkdirat(s.rootOf(p), relative(p), uint32(n.mode)); err != nil {
 		return nil, err
 	}
 	parent.children[path.Base(p)] = n
@@ -135,6 +141,9 @@ func (s *Store) remove(p string) error {
 	if n == nil {
 		return nil
 	}
+	if err := s.list(p, n); err != nil {
+		return err
+	}
 	for name := range n.children {
 		if err := s.remove(p + "/" + name); err != nil {
 			return err
@@ -142,9 +151,9 @@ func (s *Store) remove(p string) error {
 	}
 	delete(s.baseline.find(path.Dir(p)).children, path.Base(p))
 	if n.kind == layer.Dir {
-		return unix.Unlinkat(s.root, relative(p), unix.AT_REMOVEDIR)
+		return unix.Unlinkat(s.rootOf(p), relative(p), unix.AT_REMOVEDIR)
 	}
-	return unix.Unlinkat(s.root, relative(p), 0)
+	return unix.Unlinkat(s.rootOf(p), relative(p), 0)
 }
 
 func (s *Store) create(e layer.Entry, content io.Reader) (sum uint64, err error) {
@@ -162,5 +171,5 @@ func (s *Store) create(e layer.Entry, content io.Reader) (sum uint64, err error)
 }
 
 func (s *Store) setTime(p string, n *node) error {
-	return unix.UtimesNanoAt(s.root, relative(p), []unix.Timespec{n.modTime, n.modTime}, unix.AT_SYMLINK_NOFOLLOW)
+	return unix.UtimesNanoAt(s.rootOf(p), relative(p), []unix.Timespec{n.modTime, n.modTime}, unix.AT_SYMLINK_NOFOLLOW)
 }

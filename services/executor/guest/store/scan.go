@@ -9,7 +9,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -23,6 +22,23 @@ type scanner struct {
 	// room is how much apparent size is still allowed. Holes and hard links take no disk, but would
 	// take their full size in a layer.
 	room int64
+	// skips is set if it passes over what is still the base's own.
+	skips bool
+}
+
+func (s *Store) newScanner(skip bool) *scanner {
+	if skip && s.base != nil {
+		return &scanner{Store: s, room: s.limit - s.base.Size, skips: true}
+	}
+	return &scanner{Store: s, room: s.limit}
+}
+
+// layersFor returns those of the folder dir, if what it holds at p may be skipped.
+func (s *scanner) layersFor(p, dir string) *layers {
+	if !s.skips || !s.inBase(p) {
+		return nil
+	}
+	return s.layersOf(dir)
 }
 
 // Top returns the paths of what the root holds, or held at the baseline.
@@ -42,24 +58,29 @@ func (s *Store) Top() ([]string, error) {
 
 // scanPath returns the tree at p, or nil if nothing is there or the way to it is not all folders.
 func (s *scanner) scanPath(ctx context.Context, p string) (*node, error) {
-	parent, err := s.open(strings.TrimSuffix(path.Dir(p), "/")+"/.", unix.O_PATH|unix.O_DIRECTORY)
+	parent, err := openAt(s.rootOf(p), "."+path.Dir(p), unix.O_PATH|unix.O_DIRECTORY)
 	if moved(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, s.explain(p, err)
 	}
 	defer parent.Close()
-	return s.scan(ctx, int(parent.Fd()), p)
+	under := s.layersFor(p, path.Dir(p))
+	defer under.close()
+	return s.scan(ctx, int(parent.Fd()), under, p)
 }
 
 // scan recurses no deeper than the kernel's limit on the length of a path.
-func (s *scanner) scan(ctx context.Context, parent int, p string) (*node, error) {
+func (s *scanner) scan(ctx context.Context, parent int, under *layers, p string) (*node, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	n, err := s.stat(parent, p)
 	if n == nil {
 		return nil, s.explain(p, err)
+	}
+	if n.unread = under.untouched(path.Base(p), n.stamp); n.unread {
+		return n, nil
 	}
 	if n.size > s.room {
 		return nil, fmt.Errorf("%w: with %q the files' apparent size is over the %d bytes of disk", sandbox.ErrTooLarge, p, s.limit)
@@ -86,9 +107,11 @@ func (s *scanner) scanFolder(ctx context.Context, p string, n *node) error {
 	if err != nil {
 		return err
 	}
+	under := s.layersFor(p, p)
+	defer under.close()
 	n.children = make(map[string]*node, len(entries))
 	for _, name := range entries {
-		child, err := s.scan(ctx, fd, p+"/"+name)
+		child, err := s.scan(ctx, fd, under, p+"/"+name)
 		if err != nil {
 			return err
 		}

@@ -28,7 +28,9 @@ type Store struct {
 	root  int
 	limit int64
 	// image is nil unless the store lies over one.
-	image  *Image
+	image *Image
+	// base is nil unless the workspace lies over one.
+	base   *Base
 	mounts []mount
 	// baseline is the tree that Changes compares with.
 	baseline *node
@@ -65,6 +67,8 @@ type node struct {
 	stamp    stamp
 	children map[string]*node
 	opaque   bool
+	// unread marks what the base has at this path: a file without its sum, or a folder without its children.
+	unread bool
 }
 
 func newFolder() *node {
@@ -94,7 +98,7 @@ func timespec(t time.Time) unix.Timespec {
 }
 
 func (s *Store) open(p string, flags int) (*os.File, error) {
-	return openAt(s.root, relative(p), flags)
+	return openAt(s.rootOf(p), relative(p), flags)
 }
 
 // openAt follows no link, at any part of the path.

@@ -15,6 +15,7 @@ import (
 	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/guest"
 	"github.com/triplane-run/triplane/services/executor/guest/store"
+	"github.com/triplane-run/triplane/services/executor/local/overlay"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
@@ -27,6 +28,8 @@ type Agent struct {
 	Cgroup     Cgroup
 	// InUserNamespace is set where the agent's capabilities do not reach the kernel's trusted attributes.
 	InUserNamespace bool
+	// File is [Jail.File]. Only a Base needs it.
+	File func(int) *os.File
 	// Ready waits for whatever else must be in place before the first command.
 	Ready func() error
 	// These are those of [guest.Machine].
@@ -66,9 +69,14 @@ func (a Agent) overlays() bool {
 
 // newStore mounts a disk at a new folder.
 func newStore(disk string, size int64) (*store.Store, error) {
-	// Empty files take no space but do take kernel memory, so their number is capped as well.
-	options := fmt.Sprintf("mode=755,size=%d,nr_inodes=%d", size, min(max(size/4096, 1<<10), 1<<21))
-	if err := errors.Join(os.Mkdir(disk, 0o755), mountTmpfs(disk, options), os.Mkdir(disk+filesDir, 0o755)); err != nil {
+	if err := errors.Join(os.Mkdir(disk, 0o755), mountTmpfs(disk, overlay.RoomOf(size).Options())); err != nil {
+		return nil, err
+	}
+	return storeOn(disk, size)
+}
+
+func storeOn(disk string, size int64) (*store.Store, error) {
+	if err := os.Mkdir(disk+filesDir, 0o755); err != nil {
 		return nil, err
 	}
 	root, err := unix.Open(disk+filesDir, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -82,7 +90,7 @@ func newStore(disk string, size int64) (*store.Store, error) {
 func (a Agent) mountDisk(view int) string { return fmt.Sprint(a.Disk, "-", view) }
 
 func (a Agent) makeStore() (*store.Store, error) {
-	files, err := newStore(a.Disk, int64(a.Resources.Disk))
+	files, err := a.ownStore()
 	if err != nil {
 		return nil, err
 	}
@@ -181,6 +189,8 @@ func (a Agent) gatherViews(files *store.Store) (mounts, error) {
 			from = a.Disk + mergedDir
 		} else if view.Size > 0 {
 			from = a.mountDisk(i) + filesDir
+		} else if a.Base != nil && layer.Within(view.Path, sandbox.Workspace) {
+			from = a.Disk + overlay.Merged
 		}
 		if view.Writable {
 			attributes &^= unix.MOUNT_ATTR_RDONLY

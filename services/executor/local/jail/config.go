@@ -46,6 +46,8 @@ type Guest struct {
 	Resources contract.Resources
 	// Open is that of [sandbox.Spec].
 	Open bool
+	// Base is nil unless the executor has made the box's disk.
+	Base *Base `json:",omitempty"`
 }
 
 // Config describes one box to its first process.

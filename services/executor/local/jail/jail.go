@@ -93,7 +93,7 @@ func (j *Jail) Serve() error {
 	}
 	return Agent{
 		Guest: j.Guest, Root: staging + GuestRoot, Disk: staging + "/disk", Cgroup: j.cgroup(), InUserNamespace: true,
-		Ready: func() error { return <-j.network },
+		File: j.File, Ready: func() error { return <-j.network },
 	}.Serve(j.Channel())
 }
 

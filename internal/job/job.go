@@ -50,7 +50,7 @@ func (j Job) With(e *events.Entry) Job {
 		j.Saves = append(slices.Clip(j.Saves), e.Saved)
 	}
 	if e.Run != nil {
-		j.Runs = append(slices.Clip(j.Runs), e.Run)
+		j.Runs = extend(j.Runs, e.Run)
 		if e.Run.Stage == events.StageStep && e.Run.Checkpoint.Size > 0 {
 			j.layers = append(slices.Clip(j.layers), e.Run.Checkpoint)
 		}
@@ -120,14 +120,18 @@ func (j Job) HasCommandsLeft() bool { return j.Check < len(j.Spec().Checks) || j
 
 // HasStepsLeft is HasCommandsLeft without the checks.
 func (j Job) HasStepsLeft() bool {
-	return slices.ContainsFunc(slices.Concat(j.Prelude(), j.Spec().Steps)[j.Step:], contract.Step.Sandboxed)
+	prelude := j.Prelude()
+	return slices.ContainsFunc(prelude[min(j.Step, len(prelude)):], contract.Step.Sandboxed) ||
+		slices.ContainsFunc(j.Spec().Steps[max(j.Step-len(prelude), 0):], contract.Step.Sandboxed)
 }
 
 // Named returns the entry of setup, steps or checks with that name.
 func (j Job) Named(name string) (contract.Step, bool) {
 	for _, list := range [][]contract.Step{j.Prelude(), j.Spec().Steps, j.Spec().Checks} {
-		if i := slices.IndexFunc(list, func(s contract.Step) bool { return s.Name == name }); i >= 0 {
-			return list[i], true
+		for i := range list { // by index, since a step is large to copy
+			if list[i].Name == name {
+				return list[i], true
+			}
 		}
 	}
 	return contract.Step{}, false
@@ -141,6 +145,15 @@ func (j Job) LastRun(name string) *events.Run {
 		}
 	}
 	return nil
+}
+
+// LastRuns is LastRun for every command at once.
+func (j Job) LastRuns() map[string]*events.Run {
+	last := make(map[string]*events.Run, len(j.Runs))
+	for _, run := range j.Runs {
+		last[run.Name] = run
+	}
+	return last
 }
 
 // Checkpoints returns the layers that the finished commands of a stage left, in order.
@@ -259,13 +272,22 @@ func (j Job) Unsure(step string) bool {
 
 // Replies returns, by step, what the finished wait_for and action steps received.
 func (j Job) Replies() map[string]json.RawMessage {
+	signals, answers := map[string][]*events.Signal{}, map[string]json.RawMessage{}
+	for _, e := range j.Log {
+		if e.Request != nil && e.Request.Signal != nil {
+			signals[e.Request.Signal.Name] = append(signals[e.Request.Signal.Name], e.Request.Signal)
+		}
+		if e.Action != nil {
+			answers[e.Action.Step] = e.Action.Reply
+		}
+	}
 	replies := map[string]json.RawMessage{}
-	for i := range j.Step {
-		switch step, _, _ := j.StepAt(i); {
+	for i := range j.Step - len(j.Prelude()) {
+		switch step := &j.Spec().Steps[i]; {
 		case step.WaitFor != "":
-			replies[step.Name] = j.SignalFor(step).Payload
+			replies[step.Name], signals[step.WaitFor] = signals[step.WaitFor][0].Payload, signals[step.WaitFor][1:]
 		case step.Action != "":
-			replies[step.Name] = j.ActionOf(step.Name).Reply
+			replies[step.Name] = answers[step.Name]
 		}
 	}
 	return replies

@@ -101,8 +101,8 @@ func startingFrom(start *events.Start, s events.Submission) *events.Submission {
 }
 
 // preludeStatuses leaves no hook pending that the job's start does not call for.
-func (j Job) preludeStatuses() []events.StepStatus {
-	statuses := j.stepStatuses(j.Prelude(), j.Step)
+func (j Job) preludeStatuses(last map[string]*events.Run) []events.StepStatus {
+	statuses := j.stepStatuses(j.Prelude(), j.Step, last)
 	for i := range statuses {
 		if j.Start != nil && j.Skips(i) && statuses[i].Tries == 0 {
 			statuses[i].State = events.Skipped

@@ -1,17 +1,13 @@
 package job
 
-import (
-	"sync"
-
-	"github.com/triplane-run/triplane/pkg/events"
-)
+import "sync"
 
 // spare guards the room behind the end of every log.
 var spare sync.Mutex
 
 // extend returns a log with one more entry, and leaves every other log as it was. The first entry to follow a log
 // takes the room behind it, so only a second, different one costs a copy.
-func extend(log []*events.Entry, e *events.Entry) []*events.Entry {
+func extend[T any](log []*T, e *T) []*T {
 	spare.Lock()
 	defer spare.Unlock()
 	n := len(log)

@@ -14,14 +14,14 @@ const maxBlocked = 50
 
 // Status is the job as callers see it.
 func (j Job) Status() events.Status {
-	spec := j.Spec()
+	spec, last := j.Spec(), j.LastRuns()
 	s := events.Status{
 		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
 		SubmittedBy: j.Log[0].Request.By, State: j.state(), Phase: j.Phase, Wait: j.Wait,
 		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(), Warnings: j.warnings(),
-		Setup: j.preludeStatuses(), Sandbox: j.Lineage(),
-		Steps:  j.stepStatuses(spec.Steps, j.Step-len(j.Prelude())),
-		Checks: j.stepStatuses(spec.Checks, j.Check),
+		Setup: j.preludeStatuses(last), Sandbox: j.Lineage(),
+		Steps:  j.stepStatuses(spec.Steps, j.Step-len(j.Prelude()), last),
+		Checks: j.stepStatuses(spec.Checks, j.Check, last),
 		Image:  j.Submission.Image, Failover: j.Failover, Cost: j.cost(), Open: j.openStatus(),
 		CreatedAt: j.Created().UTC(), UpdatedAt: j.Updated().UTC(),
 	}
@@ -126,16 +126,16 @@ func (j Job) blocked() []events.Blocked {
 }
 
 // stepStatuses describes one list of steps, of which the first few are finished.
-func (j Job) stepStatuses(steps []contract.Step, finished int) []events.StepStatus {
+func (j Job) stepStatuses(steps []contract.Step, finished int, last map[string]*events.Run) []events.StepStatus {
 	statuses := make([]events.StepStatus, len(steps))
 	for i, step := range steps {
 		s := events.StepStatus{Name: step.Name, State: events.Pending, Optional: step.Optional()}
 		switch {
 		case step.Open:
-			j.describeCommand(&s)
+			j.describeCommand(&s, last[step.Name])
 			j.describeOpen(&s, i < finished)
 		case step.Sandboxed():
-			j.describeCommand(&s)
+			j.describeCommand(&s, last[step.Name])
 		case i < finished:
 			s.State = events.Succeeded
 		case i == finished && j.Outcome != nil && j.reached(step.Name):
@@ -154,12 +154,11 @@ func (j Job) stepStatuses(steps []contract.Step, finished int) []events.StepStat
 	return statuses
 }
 
-func (j Job) describeCommand(s *events.StepStatus) {
+func (j Job) describeCommand(s *events.StepStatus, run *events.Run) {
 	if a := j.Assignment; a != nil && a.Task.Name == s.Name {
 		s.State, s.Tries = events.Running, a.Task.Try
 		return
 	}
-	run := j.LastRun(s.Name)
 	if run == nil {
 		return
 	}

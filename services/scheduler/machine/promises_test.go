@@ -37,11 +37,13 @@ func auditDebt(j job.Job, now time.Time) string {
 	switch {
 	case j.Phase == events.PhaseDone && debt != machine.Debt{}:
 		return "a final job is owed something"
-	case j.Phase != events.PhaseDone && (debt.Wake.IsZero() || debt.Wake.Sub(now) > time.Hour):
-		return "a live job has no timer within the hour"
+	case j.Phase != events.PhaseDone && (debt.Wake.IsZero() || debt.Wake.Sub(now) > 24*time.Hour+time.Minute): // clocks differ
+		return "a live job has no timer within a day"
+	case j.Phase != events.PhaseWait && debt.Wake.Sub(now) > time.Hour:
+		return "a job that does not wait has no timer within the hour"
 	case debt.Work != nil && (j.Assignment != nil || j.Wait != nil && j.Wait.For != events.ForLock):
 		return "work is offered for a job that is held or waits"
-	case j.Place != nil && j.Status().State != events.Queued:
+	case j.Place != nil && !j.Queued():
 		return "a job that is not queued has a place in the queue"
 	}
 	return ""

@@ -13,6 +13,10 @@ import (
 const (
 	shortestNap = 3 * time.Second
 	longestNap  = time.Hour
+	// queuedNap and waitingNap are for the states in which jobs pile up. Neither holds work that could be lost
+	// in a crash, so their timers only guard against damage to NATS.
+	queuedNap  = time.Minute
+	waitingNap = 24 * time.Hour
 )
 
 // tick acts on whichever deadline has passed.
@@ -98,14 +102,32 @@ func Owed(j job.Job, now time.Time) Debt {
 	return debt
 }
 
+// napOf is how long a job is left alone, unless it has a deadline.
+func napOf(j job.Job, now time.Time) time.Duration {
+	switch {
+	case j.Assignment != nil:
+		return shortestNap
+	case j.Phase == events.PhaseWait && j.Wait.For != events.ForCommand: // a command skips the inbox, so only a timer makes up for a crash
+		return waitingNap
+	case j.Place != nil:
+		// The longer a queue, the longer each of its jobs waits, so these grow steeply. A new reason for
+		// waiting is no reason to look more often.
+		nap := queuedNap
+		for waited := now.Sub(j.Log[j.Turn-1].Time); nap <= waited && nap < longestNap; {
+			nap *= 8
+		}
+		return min(nap, longestNap)
+	default:
+		nap := shortestNap
+		for 2*nap <= min(now.Sub(j.Updated()), longestNap) {
+			nap *= 2
+		}
+		return nap
+	}
+}
+
 func wake(j job.Job, now time.Time) time.Time {
-	nap, since := shortestNap, j.Updated()
-	if j.Place != nil {
-		since = j.Log[j.Turn-1].Time // a new reason for waiting is no reason to look more often
-	}
-	for j.Assignment == nil && 2*nap <= min(now.Sub(since), longestNap) {
-		nap *= 2
-	}
+	nap := napOf(j, now)
 	// Naps end on a grid that starts with the job, so the timers that different events set coincide.
 	next := j.Created().Add(now.Sub(j.Created()).Truncate(nap) + nap)
 

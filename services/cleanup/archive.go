@@ -2,7 +2,6 @@ package cleanup
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,28 +53,32 @@ func (s *service) archiveDue(ctx context.Context, tenant string, now time.Time) 
 // due returns the jobs of the next batch, as yet without their logs.
 func (s *service) due(ctx context.Context, last archive.Batch, now time.Time) ([]archive.Record, error) {
 	rule := archiveRule{keep: s.config.History.Recent(), age: s.config.History.ArchiveAge(), now: now}
-	every := events.Ref{Tenant: last.Tenant, ID: "*"}.StatusSubject()
 	enough, err := s.bus.Count(ctx, bus.Statuses)
 	crowded := int(enough) >= rule.keep+rule.size()
 	if err != nil || !crowded && rule.age == 0 {
 		return nil, err
 	}
-	var finished []archive.Record
-	err = s.bus.Each(ctx, bus.Statuses, every, last.Through, func(msg *jetstream.RawStreamMsg) bool {
-		var status struct {
-			State events.State `json:"state"`
-			Ended time.Time    `json:"updated_at"`
-		}
-		ref, ok := bus.JobOf(msg.Subject)
-		if !ok || json.Unmarshal(msg.Data, &status) != nil || !status.State.Final() {
-			return true
-		}
-		finished = append(finished, archive.Record{ID: ref.ID, State: status.State, Ended: status.Ended, Sequence: msg.Sequence, Status: msg.Data})
-		return len(finished) < rule.keep+rule.size() && (crowded || rule.old(status.Ended))
+	finished := s.finishedOf(last.Tenant)
+	err = finished.readOn(ctx, s.bus, last, func(jobs []archive.Record) bool {
+		return len(jobs) < rule.keep+rule.size() && (crowded || len(jobs) == 0 || rule.old(jobs[len(jobs)-1].Ended))
 	})
-	due := rule.choose(finished)
-	if err != nil || len(due) == 0 {
+	if err != nil {
 		return nil, err
+	}
+	due := slices.Clone(rule.choose(finished.jobs))
+	if len(due) == 0 {
+		return nil, nil
+	}
+	for i := range due {
+		status, err := s.bus.At(ctx, bus.Statuses, due[i].Sequence)
+		if err != nil {
+			return nil, err
+		}
+		if status == nil { // it was a leftover, or another cleanup is ahead
+			delete(s.finished, last.Tenant)
+			return s.due(ctx, last, now)
+		}
+		due[i].Status = status.Data
 	}
 	var feeds []bus.Queue
 	for _, webhook := range s.config.Tenants[last.Tenant].Webhooks {

@@ -34,6 +34,8 @@ type service struct {
 	logs   *joblog.Log
 	config *config.Config
 	stores *stores.Set
+	// finished is by tenant, and belongs to keepHistory.
+	finished map[string]*finished
 }
 
 // Run serves until ctx ends.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,6 +85,22 @@ func TestJobsBeyondTheRecentAreArchivedAndByDefaultNeverExpire(t *testing.T) {
 	assert.Equal(t, "NNNNNNNN", h.after(0), "subscribers get a while to see a final status")
 	assert.Equal(t, "NAAAANNN", h.after(afterglow))
 	assert.Equal(t, "NAAAANNN", h.after(10_000*day))
+}
+
+func TestLookingForFinishedJobsReadsAWaitingOneOnce(t *testing.T) {
+	h := newHistorian(t, config.History{KeepRecent: 1})
+	h.store(logtest.Job{})
+	h.store(slices.Repeat([]logtest.Job{{State: events.Waiting}}, 20)...)
+	requests := func() uint64 {
+		before := h.bus.Conn.Stats().OutMsgs
+		require.NoError(t, h.archiveDue(t.Context(), events.DefaultTenant, time.Now().Add(day)))
+		return h.bus.Conn.Stats().OutMsgs - before
+	}
+	assert.Greater(t, requests(), uint64(20))
+	assert.Less(t, requests(), uint64(6))
+
+	h.store(logtest.Job{}, logtest.Job{})
+	assert.Equal(t, "A"+strings.Repeat("N", 20)+"AN", h.after(day), "those that end later are still found")
 }
 
 func TestAStatusThatCameBackIsPurgedAgain(t *testing.T) {

@@ -61,6 +61,8 @@ type Progress struct {
 	Clear bool `json:"clear"`
 	// Leaving says that the executor takes no further task.
 	Leaving bool `json:"leaving,omitempty"`
+	// Layers is what Lasting says of the executor's order. The next need not repeat those.
+	Layers int `json:"layers,omitempty"`
 }
 
 // Trouble is what went wrong, if anything did.
@@ -100,6 +102,8 @@ type Order struct {
 	// Setup and Steps are the layers over the base. For a check, Steps is the patch and the artifacts.
 	Setup []events.Blob `json:"setup,omitempty"`
 	Steps []events.Blob `json:"steps,omitempty"`
+	// Omitted counts the first of Steps that are left out, since the executor has them from its last order.
+	Omitted int `json:"omitted,omitempty"`
 	// Drives are mounted. UnderDrives are those of Setup and Steps that were made without them.
 	Drives      []events.MountedDrive `json:"drives,omitempty"`
 	UnderDrives []events.Blob         `json:"under_drives,omitempty"`

@@ -104,9 +104,10 @@ func (a *assignment) serve() error {
 	a.taken = order != nil
 	decided()
 	for order != nil {
-		task := order.Assignment.Task
+		task, last := order.Assignment.Task, order
 		progress := a.perform(order)
 		order, err = a.report(work.Report{Turn: order.Turn, Progress: progress})
+		order = order.After(last)
 		a.offerSetup(progress.Run)
 		a.streams.discard(task.Name, task.Try)
 	}
@@ -122,7 +123,7 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 	if order.Assignment.Stop {
 		a.cancel(errStopped)
 	}
-	p := &work.Progress{Executor: a.name}
+	p := &work.Progress{Executor: a.name, Layers: order.Lasting()}
 	err := a.unread
 	end := telemetry.Span("executor", strings.TrimSpace(string(order.Assignment.Task.Kind)+" "+order.Assignment.Task.Name), a.job)
 	switch refusal := a.unenforceable(); {

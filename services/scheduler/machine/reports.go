@@ -48,9 +48,10 @@ func verdict(j job.Job, event Event) work.Verdict {
 	case r == nil:
 	case r.Activity != nil:
 		return work.Verdict{Proceed: holds(j, r.Activity.Executor) && r.Turn == j.Turn && r.Activity.Serial <= j.Opening.Heard}
-	case r.Claim != nil && holds(j, r.Claim.Executor) && began(j) == r.Turn,
-		r.Progress != nil && holds(j, r.Progress.Executor) && began(j) < r.Turn:
+	case r.Claim != nil && holds(j, r.Claim.Executor) && began(j) == r.Turn:
 		return work.Verdict{Order: order(j)}
+	case r.Progress != nil && holds(j, r.Progress.Executor) && began(j) < r.Turn:
+		return work.Verdict{Order: order(j).Without(r.Progress.Layers)}
 	case r.Action != nil && r.Action.Intent != nil && j.Phase == events.PhaseAct && j.Acting.Intent != nil:
 		return work.Verdict{Proceed: j.Acting.Intent.Holder == r.Action.Intent.Holder}
 	}

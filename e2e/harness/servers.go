@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/triplane-run/triplane/pkg/client"
@@ -73,6 +74,16 @@ func (p *Process) ready() *Process {
 	return p
 }
 
+// Watched is the flag that makes a server answer for its health and metrics.
+const Watched = "--metrics-listen=127.0.0.1:0"
+
+// WatchURL is where a server that was started with Watched answers.
+func (p *Process) WatchURL() string {
+	p.w.t.Helper()
+	p.Await("health and metrics listen")
+	return regexp.MustCompile(`"url":"([^"]+)"[^\n]*health and metrics listen`).FindStringSubmatch(p.Stderr())[1]
+}
+
 // Socket is where the world's intake listens.
 func (w *World) Socket() string { return filepath.Join(w.Data, "run", "api.sock") }
 
@@ -81,9 +92,14 @@ func (w *World) Client() *client.Client {
 	if w.deployment != nil {
 		return new(*w.deployment.api)
 	}
-	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	return &client.Client{Server: "http://triplane", HTTP: &http.Client{Transport: w.transport}, Patience: w.Patience}
+}
+
+// socketTransport is shared by a world's clients, which would otherwise each leave a connection open.
+func (w *World) socketTransport() *http.Transport {
+	transport := &http.Transport{MaxIdleConnsPerHost: 128, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", w.Socket())
 	}}
 	w.t.Cleanup(transport.CloseIdleConnections)
-	return &client.Client{Server: "http://triplane", HTTP: &http.Client{Transport: transport}, Patience: w.Patience}
+	return transport
 }

@@ -16,6 +16,7 @@
 package harness
 
 import (
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,9 +49,10 @@ type World struct {
 	// Patience bounds each wait. It is there to end a hung test, not to judge speed.
 	Patience time.Duration
 
-	t    testing.TB
-	root string
-	env  []string
+	t         testing.TB
+	root      string
+	env       []string
+	transport *http.Transport
 	// deployment is nil if the world runs its own servers.
 	deployment *deployment
 
@@ -88,6 +90,7 @@ func New(t testing.TB, options ...Option) *World {
 		option(w)
 	}
 	t.Cleanup(w.end)
+	w.transport = w.socketTransport()
 	for _, dir := range []string{w.Dir, w.Home, w.Data, in("bin"), in("tmp"), in("races")} {
 		w.mkdir(dir)
 	}

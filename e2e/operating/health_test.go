@@ -27,7 +27,7 @@ func awaitReadiness(t *testing.T, w *harness.World, url, want string) {
 func TestAProcessIsReadyOnlyWhileItHasNATS(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
-	url := watchURL(w.Start("serve", "cleanup", watched))
+	url := w.Start("serve", "cleanup", harness.Watched).WatchURL()
 	awaitReadiness(t, w, url, "starting")
 	assert.Contains(t, w.Run("health", url).Exits(1).Stderr, "starting")
 
@@ -44,11 +44,11 @@ func TestAProcessIsReadyOnlyWhileItHasNATS(t *testing.T) {
 func TestAProcessThatDrainsIsAliveButNotReady(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
-	up := w.Up(watched, "--drain=1m")
+	up := w.Up(harness.Watched, "--drain=1m")
 	w.Submit("steps: [{name: held, run: " + harness.Hold + "}]")
 	w.AwaitHold(1)
 	up.Signal(syscall.SIGTERM)
-	awaitReadiness(t, w, watchURL(up), "shutting down")
+	awaitReadiness(t, w, up.WatchURL(), "shutting down")
 	w.Release()
 	up.Wait().Exits(0)
 }

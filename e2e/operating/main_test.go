@@ -4,7 +4,6 @@ package operating
 import (
 	"io"
 	"net/http"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,14 +12,6 @@ import (
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-const watched = "--metrics-listen=127.0.0.1:0"
-
-// watchURL is where a process that was started with watched answers.
-func watchURL(p *harness.Process) string {
-	p.Await("health and metrics listen")
-	return regexp.MustCompile(`"url":"([^"]+)"[^\n]*health and metrics listen`).FindStringSubmatch(p.Stderr())[1]
-}
 
 func get(t *testing.T, url string) (int, string) {
 	t.Helper()

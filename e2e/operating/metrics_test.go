@@ -50,7 +50,7 @@ func TestMetricsFollowQueuesPhasesDenialsAndCost(t *testing.T) {
 pools:
   small: {region: home, rates: {currency: EUR, sandbox_hour: 3600}}
   large: {region: home, tags: [gpu]}`)
-	url := watchURL(w.Up(watched, "--pool=small", "--slots=1"))
+	url := w.Up(harness.Watched, "--pool=small", "--slots=1").WatchURL()
 	awaitSeries(t, w, url, map[string]float64{
 		`triplane_queue_depth{pool="large",tenant="default"}`:          0,
 		`triplane_executors{pool="small",region="home",state="ready"}`: 1,

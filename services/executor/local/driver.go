@@ -81,10 +81,11 @@ func (d *driver) start(ctx context.Context, b *box, spec sandbox.Spec) error {
 	}
 	if b.launch, err = d.runtime.Launch(spec, &config); err == nil {
 		spec.Layers = b.share(ctx, spec, &config)
-		err = b.start(spec, config)
+		defer closeAll(b.launch.Files)
+		err = b.raise(config.Frame)
 	}
 	if err == nil {
-		err = b.prepare(ctx, spec.Layers)
+		err = b.admit(ctx, spec, config.Terms)
 	}
 	if err != nil {
 		return fmt.Errorf("create the sandbox: %w", err)
@@ -114,5 +115,6 @@ func (d *driver) configure(spec sandbox.Spec, image root) (jail.Config, error) {
 			g.Kept = append(g.Kept, p)
 		}
 	}
-	return jail.Config{Guest: g, Image: image.Image, LeaveRoot: d.identity.leavesRoot, Gateway: spec.Gateway != nil}, nil
+	frame := jail.Frame{Image: image.Image, LeaveRoot: d.identity.leavesRoot, Gateway: spec.Gateway != nil}
+	return jail.Config{Frame: frame, Terms: jail.Terms{Guest: g}}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 
@@ -68,6 +69,34 @@ func (i identity) namespaces() *syscall.SysProcAttr {
 		GidMappings:                []syscall.SysProcIDMap{{ContainerID: rootfs.User, HostID: i.gid, Size: 1}},
 		GidMappingsEnableSetgroups: i.leavesRoot,
 	}
+}
+
+// start starts this program in the namespaces, where it must wait for word before it relies on its ids.
+//
+// To map those before the exec, Go makes a full fork. That copies the executor's page tables, and then costs it a fault
+// for each page that it writes. So the child borrows the executor's memory instead, and gets its ids afterwards.
+func (i identity) start(cmd *exec.Cmd) error {
+	if unix.Access(running, unix.R_OK) != nil {
+		return cmd.Start() // the maps of a program that cannot be read belong to root once it runs
+	}
+	attr := cmd.SysProcAttr
+	attr.Cloneflags |= unix.CLONE_VM | unix.CLONE_VFORK
+	attr.UidMappings, attr.GidMappings = nil, nil
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	write := func(name, content string) error {
+		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", cmd.Process.Pid, name), []byte(content), 0)
+	}
+	var err error
+	if !i.leavesRoot {
+		err = write("setgroups", "deny")
+	}
+	err = errors.Join(err, write("uid_map", fmt.Sprintln(rootfs.User, i.uid, 1)), write("gid_map", fmt.Sprintln(rootfs.User, i.gid, 1)))
+	if err != nil {
+		_, _ = cmd.Process.Kill(), cmd.Wait() // err is the cause
+	}
+	return err
 }
 
 // probe makes a user namespace and changes a mount in it, as a box would. The child then runs what

@@ -17,7 +17,7 @@ const agentName = "triplane-guest"
 
 // Init must be among the first calls in main, and in TestMain. In a process that the driver started as a
 // guest agent it does that work, and never returns.
-func Init() { jail.Main(agentName, (*jail.Jail).Serve) }
+func Init() { jail.AgentMain(agentName) }
 
 // New returns the driver for a machine.
 func New(m *local.Machine) sandbox.Driver { return m.Driver(jailOnly{m}) }

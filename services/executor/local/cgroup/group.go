@@ -48,25 +48,27 @@ func (t *Tree) Plan(name string) *Group {
 	return g
 }
 
-// Create makes the cgroups and sets their limits. guest is the host's id for the agent's user.
-func (g *Group) Create(limits contract.Resources, guest int) error {
+// Create makes the cgroups, with no limits yet. guest is the host's id for the agent's user.
+func (g *Group) Create(guest int) error {
 	for _, dir := range g.Folders {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
 	}
-	if g.Unified {
-		box, commands := g.Folders[0], g.Folders[2]
-		err := errors.Join(
-			write(box, "cgroup.subtree_control", "+"+strings.Join(slices.Collect(maps.Keys(g.commands)), " +")),
-			// To start a command in another cgroup the agent must be able to write these two. It gets
-			// no say in the limits.
-			os.Chown(filepath.Join(box, "cgroup.procs"), guest, -1),
-			os.Chown(filepath.Join(commands, "cgroup.procs"), guest, -1))
-		if err != nil {
-			return err
-		}
+	if !g.Unified {
+		return nil
 	}
+	box, commands := g.Folders[0], g.Folders[2]
+	return errors.Join(
+		write(box, "cgroup.subtree_control", "+"+strings.Join(slices.Collect(maps.Keys(g.commands)), " +")),
+		// To start a command in another cgroup the agent must be able to write these two. It gets
+		// no say in the limits.
+		os.Chown(filepath.Join(box, "cgroup.procs"), guest, -1),
+		os.Chown(filepath.Join(commands, "cgroup.procs"), guest, -1))
+}
+
+// Limit sets the limits, and comes before any command.
+func (g *Group) Limit(limits contract.Resources) error {
 	return errors.Join(g.capCPU(limits.CPU), g.capMemory(int64(limits.Memory)), g.capProcesses(limits.Processes))
 }
 

@@ -35,6 +35,9 @@ type Agent struct {
 	// These are those of [guest.Machine].
 	Measure, Watch func() (finish func(*sandbox.Result))
 	Settle         func()
+
+	// confined is the thread for commands, if that was made ahead.
+	confined *thread
 }
 
 // Folders of the disk.
@@ -46,7 +49,10 @@ const (
 
 // Serve answers the executor until the stream ends.
 func (a Agent) Serve(stream io.ReadWriter) error {
-	l := newLauncher(a.Guest, a.Cgroup)
+	l := &launcher{Guest: a.Guest, cgroup: a.Cgroup, thread: a.confined}
+	if l.thread == nil {
+		l.thread = newConfinedThread(a.Cgroup)
+	}
 	return a.serve(stream, l.furnish, guest.Machine{Start: l.start})
 }
 

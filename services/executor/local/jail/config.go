@@ -12,16 +12,13 @@ import (
 	"github.com/triplane-run/triplane/services/executor/local/rootfs"
 )
 
-// The first process's descriptors. The cgroups follow them, and then a runtime's own.
+// The first process's descriptors. The cgroups follow them.
 const (
 	channelFD = 3 + iota
-	// configFD holds the Config as JSON.
-	configFD
-	// handoverFD is a socket on which the gateway's listeners are passed out. It and the next three are open
+	// handoverFD is a socket on which the gateway's listeners are passed out. It and the next two are open
 	// only if there is a gateway.
 	handoverFD
-	// These hold the content of the trust stores.
-	caFD
+	// These hold the heads of the trust stores.
 	bundleFD
 	javaFD
 	firstCgroupFD
@@ -52,7 +49,12 @@ type Guest struct {
 
 // Config describes one box to its first process.
 type Config struct {
-	Guest Guest
+	Frame
+	Terms
+}
+
+// Frame is the part of a Config that holds nothing of a job, and so can be built before there is one.
+type Frame struct {
 	Image rootfs.Image
 	// LeaveRoot is set when the process starts with root's user id, which its namespace does not map.
 	LeaveRoot bool
@@ -62,8 +64,15 @@ type Config struct {
 	Unified bool
 	// Gateway is set when the guest's traffic is to be caught, and its CA trusted.
 	Gateway bool
+	// Outer is the root of a runtime's own programs. The native driver has none.
+	Outer rootfs.Image
+}
 
-	// Outer is the root of a runtime's own programs, and Runtime its settings. The native driver has neither.
-	Outer   rootfs.Image
+// Terms are the job's part of a Config.
+type Terms struct {
+	Guest Guest
+	// Trust maps each trust store to its tail, if there is a gateway.
+	Trust map[string][]byte
+	// Runtime is a runtime's own settings.
 	Runtime json.RawMessage `json:",omitempty"`
 }

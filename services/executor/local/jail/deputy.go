@@ -40,7 +40,7 @@ type Command struct {
 // ServeThrough is Serve, with a deputy to run the commands.
 func (j *Jail) ServeThrough(deputy Deputy) error {
 	// No command shares a kernel with the agent, and a deputy could not map ids for the child of a closed process.
-	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0), unix.SetNonblock(channelFD, true)); err != nil {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0); err != nil {
 		return err
 	}
 	o := &office{Jail: j, deputy: deputy}

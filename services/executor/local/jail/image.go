@@ -53,21 +53,36 @@ func mountPoints(g Guest) []string {
 	return points
 }
 
-// build makes a read-only root at a new folder in staging.
-func (p *parts) build(root string, points []string) error {
+// begin starts a root at a new folder in staging, and makes that the working directory.
+func (p *parts) begin(root string) error {
 	err := errors.Join(os.Mkdir(root, 0o755), mountTmpfs(root, "mode=755"), unix.Chdir(root))
 	if err == nil {
-		err = errors.Join(p.makeFiles(points), makeDev())
+		err = errors.Join(p.makeFiles(), makeDev(), os.Mkdir("proc", 0o755))
 	}
 	if err == nil && p.trust {
-		err = writeTrust()
+		err = beginTrust()
+	}
+	if err == nil && p.Tree == "" {
+		err = p.mounts.attach()
+	}
+	if err != nil {
+		return fmt.Errorf("make the root: %w", err)
+	}
+	return nil
+}
+
+// finish adds places for mounts and the tails of the trust stores, and makes the root read-only.
+func (p *parts) finish(root string, points []string, tails map[string][]byte) error {
+	err := finishTrust(tails)
+	for _, point := range points {
+		err = errors.Join(err, os.MkdirAll("."+point, 0o755))
 	}
 	switch {
 	case err != nil:
 	case p.Tree != "":
 		err = p.overlayTree(root)
 	default:
-		err = p.attachHost()
+		err = p.coverHost()
 	}
 	if err != nil {
 		return fmt.Errorf("make the root: %w", err)
@@ -75,14 +90,9 @@ func (p *parts) build(root string, points []string) error {
 	return restrict(unix.AT_FDCWD, root, unix.AT_RECURSIVE, readOnly)
 }
 
-func (p *parts) makeFiles(points []string) error {
+func (p *parts) makeFiles() error {
 	for name, content := range p.Files {
 		if err := errors.Join(os.MkdirAll("."+path.Dir(name), 0o755), os.WriteFile("."+name, []byte(content), 0o644)); err != nil {
-			return err
-		}
-	}
-	for _, point := range append(points, "/proc") {
-		if err := os.MkdirAll("."+point, 0o755); err != nil {
 			return err
 		}
 	}
@@ -94,10 +104,8 @@ func (p *parts) makeFiles(points []string) error {
 	return nil
 }
 
-func (p *parts) attachHost() error {
-	if err := p.mounts.attach(); err != nil {
-		return err
-	}
+// coverHost replaces or hides files of the host's. It comes last, so that it finds them as the job will.
+func (p *parts) coverHost() error {
 	if p.trust {
 		if err := mountStores(p.Stores); err != nil {
 			return err

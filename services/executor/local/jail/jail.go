@@ -5,7 +5,6 @@
 package jail
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -24,12 +23,25 @@ const staging = "/etc"
 // Jail is the first process's hold on its box.
 type Jail struct {
 	Config
-	outer   *parts
-	network chan error
+	image, outer *parts
+	files        []*os.File
+	network      chan error
 }
 
 // Main runs a box's first process and exits, if that is what this process was started as. Otherwise it returns.
 func Main(name string, run func(*Jail) error) {
+	runFirst(name, func(j *Jail) error {
+		if err := j.takeTerms(); err != nil {
+			return err
+		}
+		return run(j)
+	})
+}
+
+// AgentMain is Main for a first process that is itself the guest agent.
+func AgentMain(name string) { runFirst(name, (*Jail).serve) }
+
+func runFirst(name string, run func(*Jail) error) {
 	if len(os.Args) == 0 || os.Args[0] != name || os.Getpid() != 1 {
 		return
 	}
@@ -44,18 +56,19 @@ func Main(name string, run func(*Jail) error) {
 	os.Exit(0)
 }
 
+// open builds the box's Frame.
 func open() (*Jail, error) {
 	j := &Jail{network: make(chan error, 1)}
-	config := os.NewFile(configFD, "config")
-	if err := errors.Join(json.NewDecoder(config).Decode(&j.Config), config.Close()); err != nil {
-		return nil, fmt.Errorf("read the box's config: %w", err)
+	// This is also the word that the namespace has its ids.
+	_, err := hear(&j.Frame)
+	if err != nil {
+		return nil, fmt.Errorf("read the box's frame: %w", err)
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("make the mounts private: %w", err)
 	}
 	// Root's id, though it has no capability left, still opens root's own folders.
-	image, err := gather(j.Image)
-	if err != nil {
+	if j.image, err = gather(j.Image); err != nil {
 		return nil, err
 	}
 	if j.outer, err = gather(j.Outer); err != nil {
@@ -68,15 +81,26 @@ func open() (*Jail, error) {
 	if err := mountTmpfs(staging, "mode=755"); err != nil {
 		return nil, err
 	}
-	image.trust = j.Gateway
-	return j, image.build(staging+GuestRoot, mountPoints(j.Guest))
+	j.image.trust = j.Gateway
+	return j, j.image.begin(staging + GuestRoot)
+}
+
+// takeTerms waits for the box's job, and finishes the guest's root for it.
+func (j *Jail) takeTerms() (err error) {
+	if j.files, err = hear(&j.Terms); err != nil {
+		return fmt.Errorf("read the box's terms: %w", err)
+	}
+	if err := unix.SetNonblock(channelFD, true); err != nil {
+		return err
+	}
+	return j.image.finish(staging+GuestRoot, mountPoints(j.Guest), j.Trust)
 }
 
 // Channel is the stream between the executor and the agent.
 func (j *Jail) Channel() *os.File { return os.NewFile(channelFD, "channel") }
 
 // File returns one of the files that the box was launched with.
-func (j *Jail) File(i int) *os.File { return os.NewFile(uintptr(firstCgroupFD+j.Cgroups+i), "runtime") }
+func (j *Jail) File(i int) *os.File { return j.files[i] }
 
 func (j *Jail) cgroup() Cgroup {
 	c := Cgroup{Unified: j.Unified}
@@ -86,14 +110,15 @@ func (j *Jail) cgroup() Cgroup {
 	return c
 }
 
-// Serve makes this process the guest agent. It returns when the executor is gone.
-func (j *Jail) Serve() error {
-	if err := unix.SetNonblock(channelFD, true); err != nil {
+// serve makes this process the guest agent. It returns when the executor is gone.
+func (j *Jail) serve() error {
+	confined := newConfinedThread(j.cgroup())
+	if err := j.takeTerms(); err != nil {
 		return err
 	}
 	return Agent{
 		Guest: j.Guest, Root: staging + GuestRoot, Disk: staging + "/disk", Cgroup: j.cgroup(), InUserNamespace: true,
-		File: j.File, Ready: func() error { return <-j.network },
+		File: j.File, Ready: func() error { return <-j.network }, confined: confined,
 	}.Serve(j.Channel())
 }
 

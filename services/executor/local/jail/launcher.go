@@ -54,10 +54,9 @@ type launcher struct {
 	granted []fileID
 }
 
-func newLauncher(g Guest, cgroup Cgroup) *launcher {
-	return &launcher{Guest: g, cgroup: cgroup, thread: newThread(func() error {
-		return errors.Join(confine(cgroup, len(g.Commands) > 0), cgroup.join())
-	})}
+// newConfinedThread returns a launcher's first thread. A box with a list of commands starts none from it.
+func newConfinedThread(cgroup Cgroup) *thread {
+	return newThread(func() error { return errors.Join(confine(cgroup, false), cgroup.join()) })
 }
 
 // furnish shows commands the kernel that they share with the agent.

@@ -21,7 +21,10 @@ const GuestRoot = "/guest"
 // the usual devices, /proc, and a small /tmp.
 func (j *Jail) Enter() error {
 	const root = staging + "/outer"
-	if err := j.outer.build(root, []string{GuestRoot, "/tmp"}); err != nil {
+	if err := j.outer.begin(root); err != nil {
+		return err
+	}
+	if err := j.outer.finish(root, []string{GuestRoot, "/tmp"}, nil); err != nil {
 		return err
 	}
 	var mounts mounts

@@ -3,6 +3,7 @@
 package jail
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -13,10 +14,20 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox/trust"
 )
 
-// writeTrust writes the trust stores into the root.
-func writeTrust() error {
-	for name, fd := range map[string]uintptr{trust.CA: caFD, trust.Bundle: bundleFD, trust.Java: javaFD} {
-		if err := copyIn(name, os.NewFile(fd, name)); err != nil {
+// beginTrust writes the heads of the trust stores into the root.
+func beginTrust() error {
+	err := os.MkdirAll("."+trust.Folder, 0o755)
+	for name, fd := range map[string]uintptr{trust.Bundle: bundleFD, trust.Java: javaFD} {
+		head := os.NewFile(fd, name)
+		err = errors.Join(err, appendTo(name, head), head.Close())
+	}
+	return err
+}
+
+// finishTrust adds the gateway's CA to them.
+func finishTrust(tails map[string][]byte) error {
+	for name, tail := range tails {
+		if err := appendTo(name, bytes.NewReader(tail)); err != nil {
 			return fmt.Errorf("trust the gateway's CA: %w", err)
 		}
 	}
@@ -47,12 +58,8 @@ func linkStores(replace map[string]string) {
 	}
 }
 
-func copyIn(name string, content *os.File) error {
-	defer content.Close()
-	if err := os.MkdirAll("."+path.Dir(name), 0o755); err != nil {
-		return err
-	}
-	file, err := os.Create("." + name)
+func appendTo(name string, content io.Reader) error {
+	file, err := os.OpenFile("."+name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}

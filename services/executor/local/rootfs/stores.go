@@ -26,7 +26,7 @@ func (t tree) roots(preferred string) trust.Roots {
 			return trust.ParseRoots([]byte(content))
 		}
 	}
-	return trust.Roots{}
+	return trust.ParseRoots(nil)
 }
 
 // stores finds the system's bundle, and the store of each JVM, which reads no variable. It maps each to the

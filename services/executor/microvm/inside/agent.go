@@ -4,6 +4,7 @@ package inside
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -171,7 +172,7 @@ func limit(resources contract.Resources) (*cgroup.Group, *os.File, error) {
 		return nil, nil, err
 	}
 	group := cgroup.At(fmt.Sprint("/proc/self/fd/", top)).Plan("box")
-	if err := group.Create(resources, rootfs.User); err != nil {
+	if err := errors.Join(group.Create(rootfs.User), group.Limit(resources)); err != nil {
 		return nil, nil, err
 	}
 	unused, commands, err := group.Open()

@@ -3,6 +3,7 @@ package trust
 
 import (
 	"encoding/pem"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -45,18 +46,28 @@ func Env(image map[string]string) map[string]string {
 // Roots are the certificates that an image trusts, parsed once for all its boxes.
 type Roots struct {
 	bundle []byte
-	certs  [][]byte
+	java   keyStore
 }
 
 // ParseRoots reads a PEM bundle, which may be empty.
-func ParseRoots(bundle []byte) Roots { return Roots{bundle: bundle, certs: certificates(bundle)} }
+func ParseRoots(bundle []byte) Roots {
+	return Roots{bundle: bundle, java: beginKeyStore(certificates(bundle))}
+}
 
 // None reports whether there are no roots.
-func (r Roots) None() bool { return len(r.certs) == 0 }
+func (r Roots) None() bool { return r.java.count == 0 }
 
-// Stores returns the content of Bundle and of Java.
-func (r Roots) Stores(ca []byte) (bundle, java []byte) {
-	return slices.Concat(r.bundle, []byte("\n"), ca), keyStore(slices.Concat(r.certs, certificates(ca)))
+// Heads returns how Bundle and Java begin, which is nearly all of them and is the same for any gateway.
+func (r Roots) Heads() (bundle, java []byte) { return r.bundle, r.java.head }
+
+// Tails maps each store to the rest of its content, for a gateway's certificate.
+func (r Roots) Tails(ca []byte) (map[string][]byte, error) {
+	certs := certificates(ca)
+	if len(certs) != 1 {
+		return nil, fmt.Errorf("the gateway's CA is %d certificates, and must be one", len(certs))
+	}
+	java, err := r.java.tail(certs[0])
+	return map[string][]byte{CA: ca, Bundle: slices.Concat([]byte("\n"), ca), Java: java}, err
 }
 
 func certificates(bundle []byte) [][]byte {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"hash/maphash"
 	"io"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -76,7 +75,7 @@ func (c *comparison) compareFile(p string, before, after *node) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer file.close()
 	content := func() io.Reader {
 		return io.LimitReader(io.MultiReader(io.NewSectionReader(file, 0, after.size), zeros{}), after.size)
 	}
@@ -103,16 +102,16 @@ func (s *Store) sum(content io.Reader) (uint64, error) {
 }
 
 // openScanned opens a file that the scan found, and keeps its stamp only if that vouches for what is read next.
-func (s *Store) openScanned(p string, n *node) (*os.File, error) {
-	file, err := s.open(p, unix.O_RDONLY|unix.O_NONBLOCK)
+func (s *Store) openScanned(p string, n *node) (descriptor, error) {
+	file, err := openDescriptor(s.rootOf(p), relative(p), unix.O_RDONLY|unix.O_NONBLOCK)
 	if err != nil {
-		return nil, err
+		return -1, err
 	}
 	var stat unix.Stat_t
-	fd := int(file.Fd())
+	fd := int(file)
 	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		file.Close()
-		return nil, errMoved
+		file.close()
+		return -1, errMoved
 	}
 	if n.stamp != stampOf(&stat).settled() {
 		n.stamp = stamp{}

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -17,7 +18,7 @@ import (
 
 // Import applies a layer. Settle must follow the last one.
 func (s *Store) Import(r io.Reader) error {
-	return layer.Walk(r, func(e layer.Entry, content io.Reader) error {
+	return layer.Walk(bufio.NewReaderSize(r, len(s.buffer)), func(e layer.Entry, content io.Reader) error {
 		holder := s.holder(e.Path)
 		return holder.explain(e.Path, holder.apply(e, content))
 	})
@@ -100,13 +101,15 @@ func (s *Store) apply(e layer.Entry, content io.Reader) error {
 		err = fmt.Errorf("%w: a link with no target", layer.ErrMalformed)
 	default:
 		n.mode = 0o777 // as every link has
-		err = unix.Symlinkat(e.Target, s.rootOf(e.Path), relative(e.Path))
+		if err = unix.Symlinkat(e.Target, s.rootOf(e.Path), relative(e.Path)); err == nil {
+			err = s.setTime(e.Path, n)
+		}
 	}
 	if err != nil {
 		return err
 	}
 	parent.children[path.Base(e.Path)] = n
-	return s.setTime(e.Path, n)
+	return nil
 }
 
 // folder makes p and its parents folders, replacing whatever else is there.
@@ -157,17 +160,18 @@ func (s *Store) remove(p string) error {
 }
 
 func (s *Store) create(e layer.Entry, content io.Reader) (sum uint64, err error) {
-	file, err := s.open(e.Path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	file, err := openDescriptor(s.rootOf(e.Path), relative(e.Path), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return 0, err
 	}
-	defer file.Close()
+	defer file.close()
 	var hash maphash.Hash
 	hash.SetSeed(s.seed)
 	if _, err := io.CopyBuffer(io.MultiWriter(file, &hash), content, s.buffer); err != nil {
 		return 0, err
 	}
-	return hash.Sum64(), file.Chmod(e.Mode)
+	times := []unix.Timespec{timespec(e.ModTime), timespec(e.ModTime)}
+	return hash.Sum64(), errors.Join(unix.Fchmod(int(file), uint32(e.Mode)), unix.UtimesNanoAt(int(file), "", times, unix.AT_EMPTY_PATH))
 }
 
 func (s *Store) setTime(p string, n *node) error {

@@ -80,7 +80,7 @@ func newFolder() *node {
 
 // find returns the node at a path below n, or nil.
 func (n *node) find(p string) *node {
-	for _, name := range names(p) {
+	for name := range strings.FieldsFuncSeq(p, isSlash) {
 		if n = n.children[name]; n == nil {
 			return nil
 		}
@@ -88,7 +88,9 @@ func (n *node) find(p string) *node {
 	return n
 }
 
-func names(p string) []string { return strings.FieldsFunc(p, func(r rune) bool { return r == '/' }) }
+func names(p string) []string { return strings.FieldsFunc(p, isSlash) }
+
+func isSlash(r rune) bool { return r == '/' }
 
 // relative turns a guest's path into one that starts at the store's root.
 func relative(p string) string { return p[1:] }
@@ -103,11 +105,7 @@ func (s *Store) open(p string, flags int) (*os.File, error) {
 
 // openAt follows no link, at any part of the path.
 func openAt(dir int, p string, flags int) (*os.File, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o600
-	}
-	fd, err := unix.Openat2(dir, p, &how)
+	fd, err := openDescriptor(dir, p, flags)
 	if err != nil {
 		return nil, err
 	}

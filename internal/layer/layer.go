@@ -107,15 +107,34 @@ func entryOf(h *tar.Header) (Entry, error) {
 // Writer writes a layer. One with no entries is no bytes at all, which a store need not keep.
 type Writer struct {
 	archive *tar.Writer
-	used    bool
+	out     *counter
+}
+
+type counter struct {
+	io.Writer
+	written int64
+}
+
+func (c *counter) Write(p []byte) (int, error) {
+	n, err := c.Writer.Write(p)
+	c.written += int64(n)
+	return n, err
 }
 
 // NewWriter returns a Writer that must be closed.
-func NewWriter(w io.Writer) *Writer { return &Writer{archive: tar.NewWriter(w)} }
+func NewWriter(w io.Writer) *Writer {
+	out := &counter{Writer: w}
+	return &Writer{archive: tar.NewWriter(out), out: out}
+}
+
+// Size is that of the entries so far. The bytes between two such sizes are a layer by themselves.
+func (w *Writer) Size() int64 {
+	const block = 512 // an entry is padded only once the next begins
+	return (w.out.written + block - 1) / block * block
+}
 
 // Add writes an entry. For a file it reads exactly Size bytes of content, which is otherwise unused.
 func (w *Writer) Add(e Entry, content io.Reader) error {
-	w.used = true
 	err := w.archive.WriteHeader(&tar.Header{
 		Name: strings.TrimPrefix(e.Path, "/"), Typeflag: byte(e.Kind), Mode: int64(e.Mode.Perm()),
 		Size: e.Size, Linkname: e.Target, ModTime: e.ModTime,
@@ -130,7 +149,7 @@ func (w *Writer) Add(e Entry, content io.Reader) error {
 
 // Close ends the layer.
 func (w *Writer) Close() error {
-	if !w.used {
+	if w.out.written == 0 {
 		return nil
 	}
 	return w.archive.Close()

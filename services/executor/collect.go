@@ -32,12 +32,12 @@ type collection struct {
 // reason to lose the artifacts.
 func (a *assignment) collect(order *work.Order) (*events.Result, error) {
 	a.destroyBox()
-	layers, err := a.stack(order)
+	err := a.fetchBase(order)
 	if err != nil {
 		return nil, err
 	}
 	c := &collection{assignment: a, order: order}
-	diffErr, artifactsErr := c.diff(), c.artifacts(layers)
+	diffErr, artifactsErr := c.diff(), c.artifacts()
 	for _, err := range []error{diffErr, artifactsErr} {
 		if _, own := errors.AsType[*workspace.Failure](err); err != nil && !own {
 			return nil, err
@@ -88,11 +88,16 @@ func (c *collection) diff() error {
 	return c.screenPatch(diff.Changes)
 }
 
-func (c *collection) artifacts(layers []layer.Layer) error {
+func (c *collection) artifacts() error {
 	globs := c.submission.Job.Artifacts
 	if len(globs) == 0 {
 		return nil
 	}
+	base, err := c.base.Matching(globs)
+	if err != nil {
+		return err
+	}
+	layers := slices.Insert(c.checkpoints(c.order, slices.Concat(c.order.Setup, c.order.Steps)), 0, base)
 	c.manifest.Artifacts = map[string]events.Blob{}
 	take := func(w io.Writer) error {
 		applied := layer.NewWriter(w)

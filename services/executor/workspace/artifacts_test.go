@@ -2,13 +2,18 @@ package workspace
 
 import (
 	"io"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/internal/git/gittest"
 	"github.com/triplane-run/triplane/internal/layer"
+	"github.com/triplane-run/triplane/pkg/contract"
 )
 
 func collect(t *testing.T, all []layer.Layer, limit int64, globs ...string) (kept files, unmatched []string, err error) {
@@ -42,5 +47,27 @@ func TestNoArtifactIsKeptOverALimit(t *testing.T) {
 		kept, _, err := collect(t, layers(t, content), 3, "**")
 		assert.Contains(t, failure(t, err, ArtifactsTooLarge), want)
 		assert.Empty(t, kept)
+	}
+}
+
+func TestMatchingGivesWhatASearchOfTheWholeBaseWould(t *testing.T) {
+	f := setup(t)
+	content := files{
+		"a.go": "1", "b.txt": strings.Repeat("2", 512), ".gitignore": "*.o\n", "empty": "", "link": link + "a.go", "run": exe + "3",
+		"src/a.go": "4", "src/in/a.go": strings.Repeat("5", 513), "src/in/b.txt": "6", "lib/a.go": "7", "{lib}/x": "8", "é/" + strings.Repeat("long", 50): "9",
+	}
+	for _, b := range []*Base{f.baseOf(content), f.base(f.origin(contract.Source{Dir: gittest.Folder(t, content)}))} {
+		for _, globs := range [][]string{
+			{"."}, {"**"}, {"*.go"}, {"**/a.go", "src"}, {"src/*"}, {"*/in/"}, {"./src/../lib/a.go"}, {"{src/in,lib}/*.go"},
+			{`\{lib\}/x`}, {"[ls]*/a.go"}, {"?/*"}, {"a.go/x", "/a.go", "", "absent"}, {".git/**", ".git*"},
+		} {
+			want := maps.Clone(content)
+			maps.DeleteFunc(want, func(name, _ string) bool {
+				return !slices.ContainsFunc(globs, func(glob string) bool { return contract.MatchGlob(glob, name) })
+			})
+			matching, err := b.Matching(globs)
+			require.NoError(t, err)
+			assert.Equal(t, want, gittest.Read(t, unpack(t, matching)), globs)
+		}
 	}
 }

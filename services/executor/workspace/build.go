@@ -121,6 +121,8 @@ func (b *builder) add(n *node, content io.Reader) error {
 	if b.files.put(n); b.files.made > maxEntries {
 		return errTooManyEntries
 	}
+	n.stored.Start = b.out.Size()
+	defer func() { n.stored.End = b.out.Size() }()
 	if n.Kind == layer.File && path.Base(name) == ".gitignore" {
 		return b.addRules(n.Entry, content)
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/layer"
-	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -18,11 +17,10 @@ func (b *Base) Part(globs []string) (part layer.Layer, digest string, err error)
 	if b.Layer == nil {
 		return nil, events.BlobOf(nil).Digest, nil
 	}
-	part = b.Layer.Filter(func(e *layer.Entry) bool {
-		matches := func(glob string) bool { return contract.MatchGlob(glob, relative(e.Path)) }
-		if e.Kind == layer.Dir || !belongs(*e) || !slices.ContainsFunc(globs, matches) {
-			return false
-		}
+	if part, err = b.Matching(globs); err != nil {
+		return nil, "", err
+	}
+	part = part.Filter(func(e *layer.Entry) bool {
 		e.Mode, e.ModTime = permissions((&node{Entry: *e}).blob().Mode), time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 		return true
 	})

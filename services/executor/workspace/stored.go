@@ -44,13 +44,14 @@ type record struct {
 	Size    int64
 	ID      string
 	Ignored bool
+	Stored  span
 }
 
 // seal completes a base's folder. It is synced, so that no crash leaves a base that only looks whole.
 func seal(dir string, m manifest, files *tree) error {
 	var listing []record
 	compare(nil, files.root, func(_, n *node) {
-		listing = append(listing, record{n.Path, n.Kind, n.Mode, n.Size, n.id, n.ignored})
+		listing = append(listing, record{n.Path, n.Kind, n.Mode, n.Size, n.id, n.ignored, n.stored})
 	})
 	err := encode(filepath.Join(dir, listingFile), listing)
 	if err != nil {
@@ -96,7 +97,8 @@ func lazyTree(dir string) func() (*tree, error) {
 		}
 		files = newTree()
 		for _, r := range listing {
-			files.put(&node{Entry: layer.Entry{Path: r.Path, Kind: r.Kind, Mode: r.Mode, Size: r.Size}, id: r.ID, ignored: r.Ignored})
+			e := layer.Entry{Path: r.Path, Kind: r.Kind, Mode: r.Mode, Size: r.Size}
+			files.put(&node{Entry: e, id: r.ID, ignored: r.Ignored, stored: r.Stored})
 		}
 		return files, nil
 	}

@@ -28,6 +28,8 @@ type node struct {
 	ignored bool
 	// from is where a file that is not the base's has its bytes.
 	from position
+	// stored is where a file that is the base's has them.
+	stored span
 
 	children map[string]*node
 	// owner is the only tree that may change children.

@@ -179,8 +179,10 @@ func TestAFrozenExecutorLosesItsGuestAndItsSay(t *testing.T) {
 	w.AwaitHold(1)
 	resumed := history(t, w, id)
 	reports := make(chan *nats.Msg, 64)
-	_, err := q.Conn.ChanSubscribe(bus.ProgressSubject(ref(id)), reports)
-	require.NoError(t, err)
+	for _, subject := range []string{bus.ProgressSubject(ref(id)), bus.Directly(bus.ProgressSubject(ref(id)))} {
+		_, err := q.Conn.ChanSubscribe(subject, reports)
+		require.NoError(t, err)
+	}
 	require.NoError(t, q.Conn.Flush())
 	frozen.Signal(syscall.SIGCONT)
 	w.Eventually("the thawed executor has reported", func() bool { return len(reports) > 0 })

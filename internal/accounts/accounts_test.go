@@ -201,7 +201,7 @@ func TestAVerdictGoesToAnExecutorsInboxAndNowhereElse(t *testing.T) {
 	require.NoError(t, executor.AwaitProvision(t.Context()))
 	bustest.Go(t, func(ctx context.Context) error {
 		return scheduler.Consume(ctx, bus.Queue{Stream: bus.Reports, Name: "scheduler"}, 1, func(_ context.Context, m bus.Message) error {
-			return scheduler.Answer(m, work.Verdict{Proceed: bus.FromExecutor(m.Subject)})
+			return bus.Answer(scheduler, m, work.Verdict{Proceed: bus.FromExecutor(m.Subject)})
 		})
 	})
 	job := events.Ref{Tenant: "acme", ID: events.NewID()}

@@ -50,7 +50,7 @@ func namesOf(tenants []string, streams ...bus.Stream) (names []string) {
 var services = map[string]needs{
 	"intake": {
 		sends: []string{
-			"triplane.inbox.>", "triplane.reply.>", "triplane.claim.>", "triplane.hook.>", "triplane.dead.letter",
+			"triplane.inbox.>", "triplane.direct.inbox.>", "triplane.reply.>", "triplane.claim.>", "triplane.hook.>", "triplane.dead.letter",
 			"triplane.setting.token.>", "triplane.setting.drain.*", "triplane.setting.image.>", "triplane.setting.kept.>", "triplane.spent.>",
 			"triplane.alive.*", "triplane.tail.*", "triplane.handback.*", "triplane.images.*", "triplane.fleet.news",
 			"triplane.evidence.hold", "triplane.evidence.key", "triplane.command", "triplane.open.*.*",
@@ -68,8 +68,12 @@ var services = map[string]needs{
 		sends: []string{
 			"triplane.log.>", "triplane.status.>", "triplane.work.>", "triplane.timer.>", "triplane.report.*.*", "triplane.dead.letter",
 			"triplane.setting.seats.*", "triplane.setting.kept.>", "triplane.offer.*", "triplane.stop.*", "triplane.brief.*",
+			"triplane.direct.work.>", "triplane.direct.report.*.*",
 		},
-		hears:    []string{"triplane.alive.scheduler", "triplane.fleet.news", "triplane.lend", "triplane.command", "triplane.setup"},
+		hears: []string{
+			"triplane.alive.scheduler", "triplane.fleet.news", "triplane.lend", "triplane.command", "triplane.setup",
+			"triplane.direct.inbox.>", "triplane.direct.report.>", "triplane.direct.work.execute.>",
+		},
 		answers:  []string{"intake", "scheduler", "executor"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Leases, bus.Settings, bus.Work},
 		erases:   []bus.Stream{bus.Work},
@@ -77,7 +81,7 @@ var services = map[string]needs{
 		consumes: []queue{{bus.Inbox, "scheduler"}, {bus.Reports, "scheduler"}, {bus.Timers, "scheduler"}, {bus.Work, "execute"}, {bus.Work, "act"}, {bus.Work, "acquire"}, {bus.Work, "save"}},
 	},
 	"executor": {
-		sends: []string{"triplane.report.executor.*.*", "triplane.lease.*", "triplane.fleet.news", "triplane.lend", "triplane.setup"},
+		sends: []string{"triplane.report.executor.*.*", "triplane.direct.report.executor.*.*", "triplane.lease.*", "triplane.fleet.news", "triplane.lend", "triplane.setup"},
 		hears: []string{
 			"triplane.alive.executor", "triplane.offer.*", "triplane.stop.*", "triplane.handback.*", "triplane.tail.*", "triplane.sweep.*", "triplane.images.*",
 			"triplane.brief.*", "triplane.open.*.*",
@@ -85,15 +89,15 @@ var services = map[string]needs{
 	},
 	"evidence": {
 		sends:    []string{"triplane.report.*.*", "triplane.dead.letter"},
-		hears:    []string{"triplane.alive.evidence", "triplane.evidence.*"},
-		answers:  []string{"intake", "cleanup"},
+		hears:    []string{"triplane.alive.evidence", "triplane.evidence.*", "triplane.direct.work.seal.>", "triplane.direct.work.receipt.>"},
+		answers:  []string{"intake", "scheduler", "cleanup"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive},
 		consumes: []queue{{bus.Work, "seal"}, {bus.Work, "receipt"}},
 	},
 	"cleanup": {
 		sends:    []string{"triplane.report.*.*", "triplane.archive.>", "triplane.setting.kept.>", "triplane.dead.letter", "triplane.sweep.*", "triplane.evidence.held", mirroredStatuses("INFO"), mirroredStatuses("PURGE")},
-		hears:    []string{"triplane.alive.cleanup"},
-		answers:  []string{"intake"},
+		hears:    []string{"triplane.alive.cleanup", "triplane.direct.work.clean.>"},
+		answers:  []string{"intake", "scheduler"},
 		reads:    []bus.Stream{bus.JobLog, bus.Archive, bus.Statuses, bus.Inbox, bus.Settings},
 		erases:   []bus.Stream{bus.Settings},
 		purges:   []bus.Stream{bus.JobLog, bus.Statuses},

@@ -17,12 +17,15 @@ import (
 // the stream's acknowledgement.
 const replyHeader = "Triplane-Reply"
 
-// Ask stores a request or a report, and returns the scheduler's verdict. Verdicts are not stored, so it
-// asks again, ever less often, until it has one or ctx ends.
+// Ask returns the scheduler's verdict on a request or a report, which it stores if no scheduler takes it at once.
+// Verdicts are not stored, so it asks again, ever less often, until it has one or ctx ends.
 func Ask[T any](ctx context.Context, b *Bus, subject string, body T) (work.Verdict, error) {
 	data, err := events.Encode(body)
 	if err != nil {
 		return work.Verdict{}, err
+	}
+	if answer, _ := b.Hand(ctx, subject, data, time.Second); len(answer) > 0 {
+		return events.Decode[work.Verdict](answer)
 	}
 	replies := make(chan *nats.Msg, 1)
 	inbox := b.Conn.NewInbox()
@@ -53,10 +56,14 @@ func Ask[T any](ctx context.Context, b *Bus, subject string, body T) (work.Verdi
 	}
 }
 
-// Answer sends the verdict on a message, if its sender waits for one.
-func (b *Bus) Answer(m Message, verdict work.Verdict) error {
-	if inbox := m.Header.Get(replyHeader); isInbox(inbox) {
-		return Notify(b, inbox, verdict)
+// Answer replies to a message, if its sender waits for that.
+func Answer[T any](b *Bus, m Message, answer T) error {
+	inbox := m.Header.Get(replyHeader)
+	if m.Handed() {
+		inbox, m.handed.Reply = m.handed.Reply, ""
+	}
+	if isInbox(inbox) {
+		return Notify(b, inbox, answer)
 	}
 	return nil
 }

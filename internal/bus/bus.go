@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,6 +28,8 @@ type Bus struct {
 	// streams holds a jetstream.Stream for each Stream that has been read.
 	streams   sync.Map
 	clustered bool
+	// leftWaiting is when Hand last had no answer.
+	leftWaiting atomic.Pointer[time.Time]
 }
 
 // Dial joins a NATS server, or any of several that url lists with commas. A lost connection is tried again

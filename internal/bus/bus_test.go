@@ -66,7 +66,7 @@ func TestAskAsksUntilItHasAVerdict(t *testing.T) {
 		if asked++; asked == 1 {
 			return nil // as if the answer were lost
 		}
-		return b.Answer(m, work.Verdict{Proceed: true})
+		return bus.Answer(b, m, work.Verdict{Proceed: true})
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), bustest.Patience)
 	defer cancel()

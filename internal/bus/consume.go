@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,11 +27,20 @@ type Queue struct {
 	Since time.Time
 	// Expiry, if it is set, is how long the consumer outlasts its last reader.
 	Expiry time.Duration
+	// Direct says that its readers also take what Hand gives them.
+	Direct bool
 }
 
-// WorkQueue holds the work of one phase.
+// The queues of the scheduler.
+var (
+	RequestQueue = Queue{Stream: Inbox, Name: "scheduler", Direct: true}
+	ReportQueue  = Queue{Stream: Reports, Name: "scheduler", Direct: true}
+)
+
+// WorkQueue holds the work of one phase. It is direct for those that most jobs pass through.
 func WorkQueue(phase events.Phase) Queue {
-	return Queue{Stream: Work, Name: string(phase), Filter: "triplane.work." + string(phase) + ".>"}
+	direct := slices.Contains([]events.Phase{events.PhaseExecute, events.PhaseSeal, events.PhaseClean, events.PhaseReceipt}, phase)
+	return Queue{Stream: Work, Name: string(phase), Filter: "triplane.work." + string(phase) + ".>", Direct: direct}
 }
 
 // AckWait is how soon a dead handler's message goes to another. A live one keeps saying that it works.
@@ -44,7 +54,13 @@ type Message struct {
 	Stored  time.Time
 	// Deliveries counts this one too.
 	Deliveries uint64
+
+	// handed is set if the message came from Hand. Its Reply is cleared once that has been answered.
+	handed *nats.Msg
 }
+
+// Handed reports whether the message came from Hand, and so is not stored.
+func (m Message) Handed() bool { return m.handed != nil }
 
 // Handler must be idempotent: a message can come twice. After nil the message is gone. After an error it
 // comes again, unless the error is Hopeless.
@@ -83,6 +99,13 @@ func (b *Bus) Consume(ctx context.Context, queue Queue, slots int, handle Handle
 	consumer, err := b.open(ctx, queue)
 	if consumer == nil {
 		return err
+	}
+	if queue.Direct {
+		stop, err := b.takeDirect(ctx, queue, handle)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
@@ -183,11 +206,7 @@ func (b *Bus) deliver(ctx context.Context, msg jetstream.Msg, handle Handler) {
 	if meta, err := msg.Metadata(); err == nil {
 		m.Stored, m.Deliveries = meta.Timestamp, meta.NumDelivered
 	}
-	err := working(msg, func() error { return handle(ctx, m) })
-	if _, ok := errors.AsType[hopeless](err); ok {
-		b.Log.Error().Err(err).Str("subject", msg.Subject()).Msg("dead letter")
-		err = b.bury(ctx, m, err)
-	}
+	err := b.unlessHopeless(ctx, m, working(msg, func() error { return handle(ctx, m) }))
 	// If one of these is lost the message comes again, which a handler must allow for anyway.
 	switch {
 	case err == nil:
@@ -202,9 +221,17 @@ func (b *Bus) deliver(ctx context.Context, msg jetstream.Msg, handle Handler) {
 	}
 }
 
-// working keeps a message from being delivered elsewhere while do runs. A panic is one message's
-// fault, and must not take down every job with it.
-func working(msg jetstream.Msg, do func() error) (err error) {
+// unlessHopeless returns a handler's error, or makes a dead letter of its message.
+func (b *Bus) unlessHopeless(ctx context.Context, m Message, err error) error {
+	if _, ok := errors.AsType[hopeless](err); !ok {
+		return err
+	}
+	b.Log.Error().Err(err).Str("subject", m.Subject).Msg("dead letter")
+	return b.bury(ctx, m, err)
+}
+
+// working keeps a message from being delivered elsewhere while do runs.
+func working(msg jetstream.Msg, do func() error) error {
 	ctx, done := context.WithCancel(context.Background())
 	defer done()
 	go func() {
@@ -212,6 +239,11 @@ func working(msg jetstream.Msg, do func() error) (err error) {
 			_ = msg.InProgress()
 		}
 	}()
+	return safely(do)
+}
+
+// safely takes a panic for one message's fault, which must not take down every job with it.
+func safely(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = Hopeless(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))

@@ -17,7 +17,7 @@ func (j Job) Status() events.Status {
 	spec, last := j.Spec(), j.LastRuns()
 	s := events.Status{
 		ID: j.ID, Tenant: j.Tenant, Name: spec.Name, Revision: j.Revision(),
-		SubmittedBy: j.Log[0].Request.By, State: j.state(), Phase: j.Phase, Wait: j.Wait,
+		SubmittedBy: j.Log[0].Request.By, State: j.State(), Phase: j.Phase, Wait: j.Wait,
 		Labels: j.labels(), Output: j.Output(), Actions: j.Actions(), Blocked: j.blocked(), Warnings: j.warnings(),
 		Setup: j.preludeStatuses(last), Sandbox: j.Lineage(),
 		Steps:  j.stepStatuses(spec.Steps, j.Step-len(j.Prelude()), last),
@@ -51,7 +51,8 @@ func (j Job) Status() events.Status {
 	return s
 }
 
-func (j Job) state() events.State {
+// State is that of the job's Status.
+func (j Job) State() events.State {
 	switch {
 	case j.Phase == events.PhaseDone:
 		return j.Outcome.State

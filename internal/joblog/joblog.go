@@ -59,6 +59,12 @@ func (l *Log) Load(ctx context.Context, ref events.Ref) (Head, error) {
 	return head, nil
 }
 
+// Recall returns a job as this process last saw it, and asks nobody. An Append fails if there has been more since.
+func (l *Log) Recall(ref events.Ref) (Head, bool) {
+	head, ok := l.known.Get(ref)
+	return head, ok && head.reconnects == l.bus.Conn.Stats().Reconnects
+}
+
 func (l *Log) load(ctx context.Context, ref events.Ref) (Head, error) {
 	head, _ := l.known.Get(ref)
 	// A server that comes back may lack an entry that it showed, but had not got onto its disk.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/telemetry"
@@ -24,32 +26,49 @@ const readAhead = 1 << 16
 // that has any. It drops a turn that the job has left behind, and sends what do returns, if anything, to the scheduler.
 func (l *Log) Work(ctx context.Context, phase events.Phase, slots int, do func(context.Context, job.Job) (*work.Report, error)) error {
 	shares := newShares(slots)
+	// A turn that was handed over, and takes long, comes from the queue as well.
+	var turns singleflight.Group
 	return l.bus.Consume(ctx, bus.WorkQueue(phase), readAhead, func(ctx context.Context, m bus.Message) error {
 		item, err := events.Decode[work.Item](m.Data)
 		if err != nil {
 			return bus.Hopeless(err)
 		}
-		share, away := shares.join(item.Job.Tenant, m.Stored, time.Now())
-		if share == nil {
-			return bus.Later(bus.ErrNoRoom, away)
+		if m.Handed() {
+			l.adopt(item)
 		}
-		return shares.run(ctx, share, func() error { return l.turn(ctx, phase, item, do) })
+		result, err, _ := turns.Do(item.Subject(), func() (any, error) {
+			share, away := shares.join(item.Job.Tenant, m.Stored, time.Now())
+			if share == nil {
+				return nil, bus.Later(bus.ErrNoRoom, away)
+			}
+			var report *work.Report
+			err := shares.run(ctx, share, func() (err error) {
+				report, err = l.turn(ctx, phase, item, do)
+				return err
+			})
+			return report, err
+		})
+		switch report, _ := result.(*work.Report); {
+		case err != nil || report == nil:
+		case m.Handed():
+			err = bus.Answer(l.bus, m, report)
+		default: // what was done is reported even by a service that is shutting down
+			_, err = bus.Publish(context.WithoutCancel(ctx), l.bus, bus.ReportSubject(item.Job), report)
+		}
+		return err
 	})
 }
 
-func (l *Log) turn(ctx context.Context, phase events.Phase, item work.Item, do func(context.Context, job.Job) (*work.Report, error)) error {
+func (l *Log) turn(ctx context.Context, phase events.Phase, item work.Item, do func(context.Context, job.Job) (*work.Report, error)) (*work.Report, error) {
 	head, err := l.Load(ctx, item.Job)
 	if err != nil || head.Phase != phase || head.Turn != item.Turn {
-		return err
+		return nil, err
 	}
 	end := telemetry.Span(worker[phase], string(phase), item.Job)
 	report, err := do(ctx, head.Job)
 	end(err)
-	if err != nil || report == nil {
-		return err
+	if report != nil {
+		report.Turn = item.Turn
 	}
-	report.Turn = item.Turn
-	// What was done is reported even by a service that is shutting down.
-	_, err = bus.Publish(context.WithoutCancel(ctx), l.bus, bus.ReportSubject(item.Job), report)
-	return err
+	return report, err
 }

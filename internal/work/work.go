@@ -19,6 +19,9 @@ type Item struct {
 	Submission *events.Submission `json:"submission,omitempty"`
 	// Driver is the one that the scheduler chose, when it offers the item to an executor.
 	Driver string `json:"driver,omitempty"`
+	// Log, with the sequence of its last entry, spares a worker who is handed the item the reading of it.
+	Log      []*events.Entry `json:"log,omitempty"`
+	Sequence uint64          `json:"sequence,omitempty"`
 }
 
 // Subject is the item's own, so that offering it again while it is queued adds nothing.
@@ -78,8 +81,8 @@ func NetworkPart(step string, try, n int) string {
 	return fmt.Sprintf("network.%s.%d.%d", step, try, n)
 }
 
-// Verdict is the scheduler's answer to a request or a report. It is sent once the event is logged and
-// the status published.
+// Verdict is the scheduler's answer to a request or a report. It is sent once the event is logged and,
+// for a request, the status published.
 type Verdict struct {
 	Refusal *events.Error `json:"refusal,omitempty"`
 	// Order is an executor's next task. Without one, the job is no longer that executor's.

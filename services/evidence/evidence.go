@@ -29,7 +29,7 @@ import (
 	"github.com/triplane-run/triplane/services/evidence/statement"
 )
 
-const slots = 8
+const slots = 16
 
 // Options is what the service needs.
 type Options struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/job"
@@ -20,8 +21,12 @@ func (s *scheduler) Load(ctx context.Context, ref events.Ref) (job.Job, error) {
 
 // Survey is for the dispatcher.
 func (s *scheduler) Survey(ctx context.Context, ref events.Ref, survey machine.Survey) (job.Job, error) {
-	j, _, err := s.handle(ctx, ref, machine.Event{Survey: &survey})
-	return j, err
+	event := machine.Event{Time: time.Now().Round(0), Survey: &survey}
+	head, _, err := s.handle(ctx, ref, event)
+	if err == nil && head.Exists() && !head.Updated().Before(event.Time) {
+		err = s.announce(ctx, head, event)
+	}
+	return head.Job, err
 }
 
 func claims(event machine.Event) bool { return event.Report != nil && event.Report.Claim != nil }
@@ -33,13 +38,13 @@ func needsSurvey(j job.Job, event machine.Event) bool {
 }
 
 // observe adds to an event what the core must know of the world to decide on it.
-func (s *scheduler) observe(ctx context.Context, j job.Job, event machine.Event) (_ machine.Event, err error) {
+func (s *scheduler) observe(ctx context.Context, j job.Job, known *sent, event machine.Event) (_ machine.Event, err error) {
 	switch {
 	case event.Tick != nil && j.Assignment != nil:
 		if event.Tick.LeaseUntil, err = fleet.HeldUntil(ctx, s.bus, j.Assignment.Executor); err != nil {
 			return event, fmt.Errorf("read a lease: %w", err)
 		}
-		err = s.keepSeat(ctx, j)
+		err = s.keepSeat(ctx, j, known)
 	case !j.Queued():
 	case claims(event):
 		event.Fleet, err = s.dispatcher.FleetFor(ctx, event.Report.Claim.Executor)
@@ -89,8 +94,7 @@ func (s *scheduler) takeSeat(ctx context.Context, j job.Job) (bool, error) {
 }
 
 // keepSeat makes a running job count that began before its tenant had a limit.
-func (s *scheduler) keepSeat(ctx context.Context, j job.Job) error {
-	known, _ := s.sent.Get(j.Ref)
+func (s *scheduler) keepSeat(ctx context.Context, j job.Job, known *sent) error {
 	if s.limit(j) == 0 || known.seated == j.Assignment.Epoch {
 		return nil
 	}
@@ -99,7 +103,6 @@ func (s *scheduler) keepSeat(ctx context.Context, j job.Job) error {
 		return err
 	}
 	known.seated = j.Assignment.Epoch
-	s.sent.Add(j.Ref, known)
 	return nil
 }
 

@@ -36,7 +36,7 @@ func TestAJobThatCanStartAtOnceIsWrittenToNoLane(t *testing.T) {
 	ref := r.submit("a")
 	r.next()
 	assert.Equal(t, []string{"submitted", "assigned"}, r.entries(ref))
-	for stream, want := range map[bus.Stream]uint64{bus.Work: 1, bus.Settings: 0} {
+	for stream, want := range map[bus.Stream]uint64{bus.Work: 0, bus.Settings: 0} {
 		written, err := r.bus.End(t.Context(), stream)
 		require.NoError(t, err)
 		assert.Equal(t, want, written, stream)

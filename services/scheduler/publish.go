@@ -2,89 +2,116 @@ package scheduler
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"hash/maphash"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/triplane-run/triplane/internal/bus"
-	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/scheduler/machine"
 )
 
 // sent is what this process knows to be out there for a job. Forgetting it costs a write, and no more.
 type sent struct {
-	statusRevision int
-	statusSequence uint64
-	timer          time.Time
+	status shown
+	timer  time.Time
+	// handed is the turn that a worker has from this process, and that is in no queue.
+	handed int
 	// seated is the epoch of an assignment that has its seat.
 	seated int
 }
 
-// publish sends all that a job is owed, and its status.
-func (s *scheduler) publish(ctx context.Context, j job.Job, event machine.Event) error {
-	now := event.Time
-	known, _ := s.sent.Get(j.Ref)
-	defer func() { s.sent.Add(j.Ref, known) }()
+// lock has this process do one thing at a time for a job.
+func (s *scheduler) lock(ref events.Ref) (_ *sent, unlock func()) {
+	lock := &s.locks[maphash.Comparable(s.seed, ref)%uint64(len(s.locks))]
+	lock.Lock()
+	known, ok := s.sent.Get(ref)
+	if !ok {
+		known = &sent{}
+		s.sent.Add(ref, known)
+	}
+	return known, lock.Unlock
+}
 
-	debt := machine.Owed(j, now)
+// publish sends all that a job is owed. A turn is fresh if the event that is being handled began it.
+func (s *scheduler) publish(ctx context.Context, head joblog.Head, known *sent, now time.Time, fresh bool) error {
+	debt := machine.Owed(head.Job, now)
 	if debt.Stop != "" {
-		if err := bus.Notify(s.bus, work.StopSubject(debt.Stop), j.Ref); err != nil {
+		if err := bus.Notify(s.bus, work.StopSubject(debt.Stop), head.Ref); err != nil {
 			return err
 		}
 	}
 	if debt.Brief != nil {
-		if err := bus.Notify(s.bus, work.BriefSubject(j.Assignment.Executor), debt.Brief); err != nil {
+		if err := bus.Notify(s.bus, work.BriefSubject(head.Assignment.Executor), debt.Brief); err != nil {
 			return err
 		}
 	}
-	if debt.Work != nil {
-		// A conflict means that the item is still in the queue.
-		if _, err := bus.Publish(ctx, s.bus, debt.Work.Subject(), debt.Work, bus.After(0)); err != nil && !errors.Is(err, bus.ErrConflict) {
+	switch item := debt.Work; {
+	case item == nil || item.Turn == known.handed:
+	case fresh && bus.WorkQueue(item.Phase).Direct:
+		known.handed = item.Turn
+		s.chores.Go(func() { s.leaveToTimer(ctx, head.Ref, s.handOver(ctx, head, *item)) })
+	default:
+		if err := s.enqueue(ctx, *item); err != nil {
 			return err
 		}
 	}
-	// A timer that is yet to fire, and soon enough, will set the next one when it does.
-	covered := known.timer.After(now) && known.timer.After(time.Now()) && !known.timer.After(debt.Wake)
-	if !debt.Wake.IsZero() && !covered {
-		if err := s.bus.SetTimer(ctx, j.Ref, debt.Wake); err != nil {
-			return err
-		}
-		known.timer = debt.Wake
-	}
-	if j.Live() && routine(event) {
-		return nil
-	}
-	return s.publishStatus(ctx, j, &known)
+	return s.wakeBy(ctx, head.Ref, known, now, debt.Wake)
 }
 
-// publishStatus never replaces a status with an older one, whichever scheduler wrote it.
-func (s *scheduler) publishStatus(ctx context.Context, j job.Job, known *sent) error {
-	for known.statusRevision < j.Revision() {
-		data, err := json.Marshal(j.Status())
-		if err != nil {
-			return bus.Hopeless(err)
-		}
-		sequence, err := s.bus.Store(ctx, &nats.Msg{Subject: j.StatusSubject(), Data: data}, bus.After(known.statusSequence))
-		if err == nil {
-			known.statusRevision, known.statusSequence = j.Revision(), sequence
-			break
-		}
-		if !errors.Is(err, bus.ErrConflict) {
-			return err
-		}
-		last, err := s.bus.Last(ctx, bus.Statuses, j.StatusSubject())
-		if err != nil {
-			return err
-		}
-		known.statusRevision, known.statusSequence = 0, 0
-		if last != nil {
-			var stored struct{ Revision int }
-			_ = json.Unmarshal(last.Data, &stored) // what cannot be read is replaced
-			known.statusRevision, known.statusSequence = stored.Revision, last.Sequence
-		}
+// wakeBy sees to it that a timer fires by a time, unless that is zero.
+func (s *scheduler) wakeBy(ctx context.Context, ref events.Ref, known *sent, now, by time.Time) error {
+	// A timer that is yet to fire, and soon enough, will set the next one when it does.
+	if by.IsZero() || known.timer.After(now) && known.timer.After(time.Now()) && !known.timer.After(by) {
+		return nil
 	}
-	return nil
+	err := s.bus.SetTimer(ctx, ref, by)
+	if err == nil {
+		known.timer = by
+	}
+	return err
+}
+
+func (s *scheduler) enqueue(ctx context.Context, item work.Item) error {
+	_, err := bus.Publish(ctx, s.bus, item.Subject(), item, bus.After(0))
+	if errors.Is(err, bus.ErrConflict) { // the item is still in the queue
+		return nil
+	}
+	return err
+}
+
+// handOver has a worker do a turn at once, and takes its report. Whatever fails goes to the queues, even as the
+// process stops.
+func (s *scheduler) handOver(ctx context.Context, head joblog.Head, item work.Item) error {
+	defer func() {
+		known, unlock := s.lock(head.Ref)
+		defer unlock()
+		if known.handed == item.Turn {
+			known.handed = 0
+		}
+	}()
+	report, handled := s.logs.Hand(ctx, head, item)
+	if !handled {
+		return s.enqueue(context.WithoutCancel(ctx), item)
+	}
+	if report == nil {
+		return nil
+	}
+	event := machine.Event{Report: report}
+	head, _, err := s.handle(ctx, head.Ref, event)
+	if err == nil {
+		err = s.announce(ctx, head, event)
+	}
+	if err != nil {
+		_, err = bus.Publish(context.WithoutCancel(ctx), s.bus, bus.ReportSubject(item.Job), report)
+	}
+	return err
+}
+
+func (s *scheduler) leaveToTimer(ctx context.Context, ref events.Ref, err error) {
+	if err != nil && ctx.Err() == nil {
+		s.bus.Log.Warn().Err(err).Str("job", ref.ID).Msg("will try again when the job's timer fires")
+	}
 }

@@ -35,14 +35,16 @@ type scheduler struct {
 	dispatcher *dispatch.Dispatcher
 	logs       *joblog.Log
 	// sent and locks only save work. The conditional appends are what keeps schedulers from clashing.
-	sent  *lru.Cache[events.Ref, sent]
-	locks [64]sync.Mutex
+	sent  *lru.Cache[events.Ref, *sent]
+	locks [1024]sync.Mutex
 	seed  maphash.Seed
+	// chores go on after the event that began them is answered.
+	chores sync.WaitGroup
 }
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) error {
-	recent, err := lru.New[events.Ref, sent](4096)
+	recent, err := lru.New[events.Ref, *sent](4096)
 	if err != nil {
 		return err
 	}
@@ -51,9 +53,9 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.dispatcher.Run(ctx) })
 	for queue, read := range map[bus.Queue]reader{
-		{Stream: bus.Inbox, Name: "scheduler"}:   readRequest,
-		{Stream: bus.Reports, Name: "scheduler"}: readReport,
-		bus.DueTimers:                            readTimer,
+		bus.RequestQueue: readRequest,
+		bus.ReportQueue:  readReport,
+		bus.DueTimers:    readTimer,
 	} {
 		group.Go(func() error { return b.Consume(ctx, queue, slots, s.handler(read)) })
 	}
@@ -71,6 +73,7 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 	group.Go(func() error { return serveSetups(ctx, b, s.logs, files) })
 	group.Go(func() error { return lendBlobs(ctx, b, s.logs, files) })
 	group.Go(func() error { return s.takeCommands(ctx) })
+	defer s.chores.Wait()
 	return group.Wait()
 }
 
@@ -112,61 +115,107 @@ func (s *scheduler) handler(read reader) bus.Handler {
 			return bus.Hopeless(errors.New("the subject names no job"))
 		}
 		event, unreadable := read(m)
-		_, verdict, err := s.handle(ctx, ref, event)
-		if errors.Is(err, errUndecidable) {
-			unreadable = err
-			_, verdict, err = s.handle(ctx, ref, machine.Event{Unreadable: errUndecidable.Error()})
+		if event.Tick != nil && s.ended(ref, event.Time) {
+			return unreadable
 		}
-		if err != nil {
+		head, verdict, err := s.handle(ctx, ref, event)
+		if errors.Is(err, errUndecidable) {
+			unreadable, event = err, machine.Event{Unreadable: errUndecidable.Error()}
+			head, verdict, err = s.handle(ctx, ref, event)
+		}
+		switch {
+		case err != nil:
+			return err
+		case event.Report != nil: // a worker need not wait for the status
+			return errors.Join(bus.Answer(s.bus, m, verdict), s.announce(ctx, head, event))
+		}
+		if err := s.announce(ctx, head, event); err != nil {
 			return err
 		}
 		if unreadable != nil {
 			verdict.Refusal = events.Refuse(events.Invalid, "the scheduler could not handle the message, which is now a dead letter")
-			return bus.Hopeless(errors.Join(unreadable, s.bus.Answer(m, verdict)))
+			return bus.Hopeless(errors.Join(unreadable, bus.Answer(s.bus, m, verdict)))
 		}
-		return s.bus.Answer(m, verdict)
+		return bus.Answer(s.bus, m, verdict)
 	}
 }
 
-// handle stores first and publishes second. Its caller acknowledges last.
-func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Event) (job.Job, work.Verdict, error) {
-	lock := &s.locks[maphash.Comparable(s.seed, ref)%uint64(len(s.locks))]
-	lock.Lock()
-	defer lock.Unlock()
+// ended reports whether this process set a timer, and has since published its job's final status.
+func (s *scheduler) ended(ref events.Ref, timer time.Time) bool {
+	known, unlock := s.lock(ref)
+	defer unlock()
+	return known.status.state.Final() && known.timer.Equal(timer)
+}
 
+// handle stores first and publishes second. Its caller announces the job, and acknowledges last.
+func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Event) (joblog.Head, work.Verdict, error) {
+	known, unlock := s.lock(ref)
+	defer unlock()
 	if now := time.Now(); now.After(event.Time) {
 		event.Time = now.Round(0) // without its monotonic reading, as it will be read back
 	}
+	before, after, verdict, err := s.record(ctx, ref, known, event)
+	moved := after.Revision() > before.Revision()
+	if err != nil || !after.Exists() || after.Archived || event.Survey != nil && !moved { // a survey takes the place of no message and no timer
+		return after, verdict, err
+	}
+	return after, verdict, s.publish(ctx, after, known, event.Time, after.Turn > before.Revision())
+}
+
+// record gets an event into the log, however many others write to it.
+func (s *scheduler) record(ctx context.Context, ref events.Ref, known *sent, event machine.Event) (before, after joblog.Head, verdict work.Verdict, err error) {
+	// A report mostly follows this process's own last entry, and then the append proves that there was no other.
+	// A claim is left out, since it takes a seat before that.
+	if before, ok := s.logs.Recall(ref); ok && event.Report != nil && !claims(event) {
+		if after, verdict, err := s.decide(ctx, before, known, event); err == nil && after.Revision() > before.Revision() {
+			return before, s.rouse(ctx, after, known, event.Time), verdict, nil
+		}
+	}
 	for {
-		before, err := s.logs.Load(ctx, ref)
-		head, verdict := before, work.Verdict{}
-		if err == nil && needsSurvey(head.Job, event) {
-			head, _, err = s.decide(ctx, head, machine.Event{Time: event.Time, Survey: &machine.Survey{Turn: head.Turn}})
+		before, err = s.logs.Load(ctx, ref)
+		after = before
+		if err == nil && needsSurvey(after.Job, event) {
+			after, _, err = s.decide(ctx, after, known, machine.Event{Time: event.Time, Survey: &machine.Survey{Turn: after.Turn}})
 		}
 		if err == nil {
-			head, verdict, err = s.decide(ctx, head, event)
+			after, verdict, err = s.decide(ctx, after, known, event)
 		}
-		switch {
-		case errors.Is(err, bus.ErrConflict):
-		case err != nil || !head.Exists() || head.Archived: // an archived status has left the stream for good
-			return head.Job, verdict, err
-		case event.Survey != nil && head.Revision() == before.Revision():
-			return head.Job, verdict, nil // it took the place of no message and no timer
-		default:
-			return head.Job, verdict, s.publish(ctx, head.Job, event)
+		if err == nil {
+			after = s.rouse(ctx, after, known, event.Time)
+		}
+		if !errors.Is(err, bus.ErrConflict) {
+			return before, after, verdict, err
 		}
 	}
 }
 
+// rouse ends each sleep that is over already, for which a timer would be slow. What it fails to log is left to one.
+func (s *scheduler) rouse(ctx context.Context, head joblog.Head, known *sent, now time.Time) joblog.Head {
+	for machine.Slept(head.Job, now) {
+		after, _, err := s.decide(ctx, head, known, machine.Event{Time: now, Tick: &machine.Tick{}})
+		if err != nil {
+			break
+		}
+		head = after
+	}
+	return head
+}
+
 // decide logs what an event adds to a job, and returns the job after it.
-func (s *scheduler) decide(ctx context.Context, head joblog.Head, event machine.Event) (joblog.Head, work.Verdict, error) {
-	event, err := s.observe(ctx, head.Job, event)
+func (s *scheduler) decide(ctx context.Context, head joblog.Head, known *sent, event machine.Event) (joblog.Head, work.Verdict, error) {
+	event, err := s.observe(ctx, head.Job, known, event)
 	if err != nil {
 		return head, work.Verdict{}, err
 	}
 	entry, verdict, err := decideSafely(head.Job, event)
 	if entry == nil {
 		return head, verdict, err
+	}
+	// A request or a report may be in no queue. If this process dies after the append, only a timer takes its place.
+	if event.Request != nil || event.Report != nil {
+		if err := s.wakeBy(ctx, head.Ref, known, event.Time, machine.Soon(head.Job, event.Time)); err != nil {
+			return head, work.Verdict{}, err
+		}
 	}
 	if entry.Attempt != nil {
 		if seated, err := s.takeSeat(ctx, head.Job); !seated {

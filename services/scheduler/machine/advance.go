@@ -54,10 +54,17 @@ func (d *decision) begin(step contract.Step, stage events.Stage) bool {
 	case step.WaitFor != "":
 		return d.awaitSignal(step)
 	default:
-		why := fmt.Sprintf("sleeping for %s", *step.Sleep)
-		return *step.Sleep > 0 &&
-			(d.release() || d.wait(events.Wait{For: events.ForSleep, Step: step.Name, Why: why}, *step.Sleep))
+		return d.sleep(step)
 	}
+}
+
+// sleep ends with an entry of its own, however short it is. Only a sandbox is not given up for a sleep of no time.
+func (d *decision) sleep(step contract.Step) bool {
+	if *step.Sleep == 0 && d.Assignment != nil {
+		return false
+	}
+	why := fmt.Sprintf("sleeping for %s", *step.Sleep)
+	return d.release() || d.wait(events.Wait{For: events.ForSleep, Step: step.Name, Why: why, Until: d.now}, *step.Sleep)
 }
 
 func (d *decision) awaitSignal(step contract.Step) bool {

@@ -126,6 +126,19 @@ func napOf(j job.Job, now time.Time) time.Duration {
 	}
 }
 
+// Soon is when a job that is about to move, or to be submitted, is to be woken at the latest.
+func Soon(j job.Job, now time.Time) time.Time {
+	if !j.Exists() || j.Wait != nil {
+		return now.Add(shortestNap)
+	}
+	return j.Created().Add(now.Sub(j.Created()).Truncate(shortestNap) + shortestNap)
+}
+
+// Slept reports whether a job is in a sleep that a Tick would end.
+func Slept(j job.Job, now time.Time) bool {
+	return j.Wait != nil && j.Wait.For == events.ForSleep && passed(j.Wait.Until, now)
+}
+
 func wake(j job.Job, now time.Time) time.Time {
 	nap := napOf(j, now)
 	// Naps end on a grid that starts with the job, so the timers that different events set coincide.

@@ -31,6 +31,33 @@ func TestALocalGitSourceIsOneCommit(t *testing.T) {
 	assert.Equal(t, "2\n2\n", run("depth: 0").OK())
 	assert.Equal(t, "1\n1\n", run("commit: "+first[:9]).OK())
 	assert.Contains(t, run("commit: absent").Exits(2).Stderr, "absent")
+
+	w.Sh("shop", "id=$(git rev-parse HEAD~:version); rm -f .git/objects/$(echo $id | cut -c-2)/$(echo $id | cut -c3-)")
+	assert.Equal(t, "1\n1\n", run("commit: "+first).OK(), "what the server holds is not packed again")
+}
+
+// Root's workspace lies over the executor's cache, and any other user's is a copy.
+func TestEachJobHasAGitSourceToItself(t *testing.T) {
+	t.Parallel()
+	harness.EachUser(t, func(t *testing.T, w *harness.World) {
+		w.Repo("shop", harness.Files{"old/in/a": "1\n", "b": "2\n", "c": "3\n"})
+		w.Up()
+		for range 2 {
+			status := w.RunJob(`
+source: {git: ./shop}
+steps:
+  - {name: before, run: git status --short; cat old/in/a b c}
+  - {name: edit, run: git mv old new; echo 4 >>b; rm c; git status --short}
+checks: [{name: after, run: cat new/in/a b; ls}]
+artifacts: [new, b]`)
+			requireSucceeded(t, status)
+			evidence := w.Evidence(status.ID)
+			assert.Equal(t, "1\n2\n3\n", evidence.File("logs/before.stdout"))
+			assert.Equal(t, " M b\n D c\nR  old/in/a -> new/in/a\n", evidence.File("logs/edit.stdout"))
+			assert.Equal(t, "1\n2\n4\nb\nnew\n", evidence.File("logs/after.stdout"))
+			assert.Contains(t, evidence.File("patch.diff"), "rename from old/in/a\nrename to new/in/a\n")
+		}
+	})
 }
 
 func TestARemoteGitSource(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -82,8 +83,17 @@ func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 		c.screen.Warn("runsc, QEMU or the microVM kernel has changed since the background server started, which is busy: " +
 			"it keeps the drivers that it has until its jobs and commands have ended")
 	}
-	api.Tenant = c.tenant
+	api.Tenant, api.CacheDir = c.tenant, cacheDir()
 	return api, nil
+}
+
+// cacheDir is empty for a user who has no home.
+func cacheDir() string {
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, "triplane")
 }
 
 // deployment returns a client of --server.
@@ -99,7 +109,7 @@ func (c *cli) deployment() (*client.Client, error) {
 		return nil, invalid("TRIPLANE_TOKEN holds more than a token: it has a line break or another control character")
 	}
 	transport, err := roots.Transport(c.caFile)
-	return &client.Client{Server: c.server, Token: token, Tenant: c.tenant, HTTP: &http.Client{Transport: transport}}, asInput(err)
+	return &client.Client{Server: c.server, Token: token, Tenant: c.tenant, CacheDir: cacheDir(), HTTP: &http.Client{Transport: transport}}, asInput(err)
 }
 
 func (c *cli) config() (*config.Config, error) {

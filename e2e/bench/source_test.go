@@ -31,7 +31,7 @@ func BenchmarkLargeSource(b *testing.B) {
 	}{
 		{"commit", 100, repository.byCommit, nil},
 		{"branch", 50, repository.byBranch, nil},
-		{"packed", 5, repository.byPath, nil},
+		{"packed", 20, repository.byPath, nil},
 		{"without-root", 5, repository.byCommit, []harness.Option{harness.Unprivileged}},
 	} {
 		b.Run(way.name, func(b *testing.B) {
@@ -40,6 +40,7 @@ func BenchmarkLargeSource(b *testing.B) {
 				w := harness.New(b, way.options...)
 				w.Up()
 				api, job := w.Client(), oneLineEdit(way.source(repo))
+				api.CacheDir = b.TempDir() // as the commands have one
 				size := contender{name: fmt.Sprint(repo.files, "-files"), run: func() {
 					packed, _, err := api.Pack(b.Context(), job, w.Dir)
 					require.NoError(b, err)

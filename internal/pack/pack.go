@@ -23,7 +23,12 @@ type Upload func(ctx context.Context, r io.Reader) (events.Blob, error)
 // Paths are relative to the folder relativeTo. It changes nothing in the user's repository, and the
 // same files give the same digests.
 func Source(ctx context.Context, src contract.Source, relativeTo string, upload Upload) (packed contract.Source, warnings []string, err error) {
-	p := packer{upload: upload, depth: 1}
+	return Memory{}.Source(ctx, src, relativeTo, upload)
+}
+
+// Source is [Source], but uploads no commit again that m remembers.
+func (m Memory) Source(ctx context.Context, src contract.Source, relativeTo string, upload Upload) (packed contract.Source, warnings []string, err error) {
+	p := packer{upload: upload, memory: m, depth: 1}
 	if src.Depth != nil {
 		p.depth = *src.Depth
 	}
@@ -52,6 +57,7 @@ func Source(ctx context.Context, src contract.Source, relativeTo string, upload 
 
 type packer struct {
 	upload   Upload
+	memory   Memory
 	depth    int
 	warnings []string
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -40,7 +41,15 @@ func (p *packer) localRepository(ctx context.Context, relativeTo string, src con
 		return contract.Source{}, err
 	}
 	defer os.RemoveAll(repo.Dir)
-	return p.commit(ctx, repo, commit)
+	shallow, err := git.ReadShallow(filepath.Join(repo.Dir, "shallow"))
+	if err != nil {
+		return contract.Source{}, err
+	}
+	digest, err := p.memory.recall(ctx, append(shallow, commit, strconv.Itoa(p.depth)), func() (string, error) {
+		packed, err := p.commit(ctx, repo, commit)
+		return packed.Pack, err
+	})
+	return contract.Source{Pack: digest, Commit: commit}, err
 }
 
 // warnOfEdits names what a commit leaves out of a checkout, which home must be the top of.

@@ -38,6 +38,8 @@ type Client struct {
 	// Patience is how long a call keeps trying while the server is away or rate limits it. The default is 30 seconds,
 	// and 3 while it is an image's registry that is away.
 	Patience time.Duration
+	// CacheDir, if it is set, is a folder in which Pack notes the commits that it has sent, so as not to send them again.
+	CacheDir string
 }
 
 // Permanent marks an error of the HTTP transport that trying again would not mend.

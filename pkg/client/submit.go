@@ -48,8 +48,9 @@ func (c *Client) Pack(ctx context.Context, job contract.Job, dir string) (packed
 			source = resolved.SourceAtBase()
 		}
 		var uploaded contract.Source
+		memory := pack.Memory{Dir: c.CacheDir, Held: func(ctx context.Context, digest string) bool { return c.holds(ctx, job, digest) }}
 		err := c.redo(ctx, func() (err error) {
-			if uploaded, warnings, err = pack.Source(ctx, source, dir, upload); err != nil {
+			if uploaded, warnings, err = memory.Source(ctx, source, dir, upload); err != nil {
 				return blame("source", err)
 			}
 			return nil
@@ -130,7 +131,17 @@ func (c *Client) Upload(ctx context.Context, r io.Reader) (events.Blob, error) {
 // UploadFor is Upload to the store in which the policy keeps that job's files. Only its contract and its data
 // class matter.
 func (c *Client) UploadFor(ctx context.Context, job contract.Job, r io.Reader) (stored events.Blob, err error) {
-	query := url.Values{}
+	return c.upload(ctx, job, url.Values{}, r)
+}
+
+// holds reports whether the job's store has an upload. A server that does not know the question stores no bytes,
+// and says so. Any trouble will show again in the upload that follows.
+func (c *Client) holds(ctx context.Context, job contract.Job, digest string) bool {
+	stored, err := c.upload(ctx, job, url.Values{"unless_held": {digest}}, http.NoBody)
+	return err == nil && stored.Digest == digest
+}
+
+func (c *Client) upload(ctx context.Context, job contract.Job, query url.Values, r io.Reader) (stored events.Blob, err error) {
 	if job.ContractName != "" {
 		query.Set("contract", job.ContractName)
 	}

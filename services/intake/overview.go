@@ -124,11 +124,11 @@ func (s *Service) reviews(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	theirs := []events.Status{}
-	for _, line := range waiting {
+	for _, status := range waiting {
 		if len(theirs) == int(min(limit, most)) {
 			break
 		}
-		if theirs, err = s.appendIfTheirs(r.Context(), theirs, c, line); err != nil {
+		if theirs, err = s.appendIfTheirs(r.Context(), theirs, c, status); err != nil {
 			return err
 		}
 	}
@@ -142,12 +142,17 @@ type barring struct {
 }
 
 // appendIfTheirs remembers each refusal, so that a caller's own thousands of jobs are read once and not each time.
-func (s *Service) appendIfTheirs(ctx context.Context, theirs []events.Status, c Caller, line board.Line) ([]events.Status, error) {
-	key := barring{line.Sequence, c.Name, c.token}
+func (s *Service) appendIfTheirs(ctx context.Context, theirs []events.Status, c Caller, status uint64) ([]events.Status, error) {
+	key := barring{status, c.Name, c.token}
 	if s.barred.Contains(key) {
 		return theirs, nil
 	}
-	head, err := s.logs.Load(ctx, events.Ref{Tenant: c.Tenant, ID: line.ID})
+	msg, err := s.bus.At(ctx, bus.Statuses, status)
+	if msg == nil {
+		return theirs, err // the job has moved on
+	}
+	ref, _ := bus.JobOf(msg.Subject)
+	head, err := s.logs.Load(ctx, events.Ref{Tenant: c.Tenant, ID: ref.ID})
 	if err != nil || !head.Exists() || head.Wait == nil || !head.Wait.For.Person() {
 		return theirs, err
 	}

@@ -94,6 +94,16 @@ func (a *Archive) putHead(ctx context.Context, tenant string, h head) (_ head, e
 	return h, err
 }
 
+// Through returns the sequence up to which a tenant's final statuses may have left NATS.
+func (a *Archive) Through(ctx context.Context, tenant string) (uint64, error) {
+	h, err := a.head(ctx, tenant)
+	if err != nil {
+		return 0, err
+	}
+	last, err := a.batch(ctx, tenant, h.Last)
+	return last.Through, err
+}
+
 // Before yields, newest first, the batches that may hold a job with a lower Sequence than this one. An error
 // is the last thing yielded.
 func (a *Archive) Before(ctx context.Context, tenant string, sequence uint64) iter.Seq2[Batch, error] {

@@ -1,11 +1,10 @@
-// Package board keeps a line for each of a tenant's jobs that is live or ended lately, so that counting them, or
-// finding the few that wait for a person, does not read every status each time.
+// Package board keeps track of a tenant's jobs that are live or ended lately, so that counting them, or
+// finding those that wait for a person, does not read every status each time.
 //
 // It is only a cache of the status stream and the archive. It is filled when first asked, and then reads what is new.
 package board
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -50,37 +49,35 @@ type Board struct {
 	capacity int
 
 	// turn is a lock for which a request can stop waiting.
-	turn  chan struct{}
+	turn chan struct{}
+	// lines has the jobs that do not wait.
 	lines map[string]Line
+	waits waits
 	// The board has every status up to these sequences, of those in NATS and of those that left it.
 	inNATS, inArchive uint64
 	tidied            time.Time
+	// checked is the sequence up to which no job has vanished unnoticed.
+	checked uint64
 	// incomplete is the latest end that a job which is left out may have.
 	incomplete time.Time
 }
 
 // New reads nothing.
 func New(b *bus.Bus, a *archive.Archive, tenant string) *Board {
-	return &Board{bus: b, archive: a, tenant: tenant, capacity: capacity, turn: make(chan struct{}, 1), lines: map[string]Line{}}
+	return &Board{bus: b, archive: a, tenant: tenant, capacity: capacity, turn: make(chan struct{}, 1), lines: map[string]Line{}, waits: newWaits()}
 }
 
-// ForPeople returns the jobs that only a person can move on, the longest to wait first.
-func (b *Board) ForPeople(ctx context.Context) (waiting []Line, err error) {
-	err = b.with(ctx, func() {
-		for _, line := range b.lines {
-			if line.WaitingFor.Person() {
-				waiting = append(waiting, line)
-			}
-		}
-	})
-	slices.SortFunc(waiting, func(a, b Line) int { return cmp.Or(a.UpdatedAt.Compare(b.UpdatedAt), cmp.Compare(a.ID, b.ID)) })
-	return waiting, err
+// ForPeople returns the sequences of the statuses of the jobs that only a person can move on, the longest to wait first.
+func (b *Board) ForPeople(ctx context.Context) (statuses []uint64, err error) {
+	err = b.with(ctx, func() { statuses = slices.Sorted(maps.Values(b.waits.forPeople)) })
+	return statuses, err
 }
 
 // Overview counts the jobs, with those that ended in the last window, which is no longer than Memory.
 func (b *Board) Overview(ctx context.Context, window time.Duration) (o events.Overview, err error) {
 	err = b.with(ctx, func() {
-		if o = count(maps.Values(b.lines), time.Now(), window); b.incomplete.After(o.Ended.Start) {
+		o = count(maps.Values(b.lines), time.Now(), window)
+		if o.Waiting = len(b.waits.all); b.incomplete.After(o.Ended.Start) {
 			o.IncompleteBefore = b.incomplete
 		}
 	})
@@ -115,7 +112,11 @@ func (b *Board) with(ctx context.Context, look func()) error {
 
 func (b *Board) note(sequence uint64, status []byte) {
 	line := Line{Sequence: sequence}
-	if json.Unmarshal(status, &line) == nil && sequence > b.lines[line.ID].Sequence {
+	switch {
+	case json.Unmarshal(status, &line) != nil || sequence <= b.lines[line.ID].Sequence:
+	case b.waits.note(line):
+		delete(b.lines, line.ID)
+	default:
 		b.lines[line.ID] = line
 	}
 }
@@ -168,18 +169,40 @@ func (b *Board) leaveOut(ended time.Time) {
 	}
 }
 
-// tidy drops the jobs that ended long ago or are too many, and those that ended and expired unseen.
-func (b *Board) tidy(ctx context.Context) error {
-	present, err := b.bus.Tally(ctx, bus.Statuses, events.StatusSubjects(b.tenant))
+// dropVanished drops the jobs that ended and expired unseen. That takes a list of all the others, so it is done
+// only if statuses have left NATS that the board may not have read.
+func (b *Board) dropVanished(ctx context.Context) error {
+	left, err := b.archive.Through(ctx, b.tenant)
+	if err != nil || left <= b.checked {
+		return err
+	}
+	subjects, err := b.bus.Tally(ctx, bus.Statuses, events.StatusSubjects(b.tenant))
 	if err != nil {
+		return err
+	}
+	present := make(map[string]bool, len(subjects))
+	for subject := range subjects {
+		ref, _ := bus.JobOf(subject)
+		present[ref.ID] = true
+	}
+	b.waits.keepOnly(present)
+	maps.DeleteFunc(b.lines, func(id string, line Line) bool { return !line.State.Final() && !present[id] })
+	b.checked = left
+	return nil
+}
+
+// tidy drops the jobs that have vanished, and those that ended long ago or are too many.
+func (b *Board) tidy(ctx context.Context) error {
+	if err := b.dropVanished(ctx); err != nil {
 		return err
 	}
 	var ended []Line
 	for id, line := range b.lines {
-		switch final := line.State.Final(); {
-		case final && time.Since(line.UpdatedAt) <= Memory:
+		switch {
+		case !line.State.Final():
+		case time.Since(line.UpdatedAt) <= Memory:
 			ended = append(ended, line)
-		case final || present[events.Ref{Tenant: b.tenant, ID: id}.StatusSubject()] == 0:
+		default:
 			delete(b.lines, id)
 		}
 	}
@@ -188,6 +211,6 @@ func (b *Board) tidy(ctx context.Context) error {
 		b.leaveOut(line.UpdatedAt)
 		delete(b.lines, line.ID)
 	}
-	b.tidied = time.Now()
+	b.tidied, b.checked = time.Now(), max(b.checked, b.inNATS)
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
 	"github.com/triplane-run/triplane/internal/joblog/logtest"
@@ -23,7 +22,7 @@ func TestCounting(t *testing.T) {
 		return Line{State: state, UpdatedAt: now.Add(-ago), CreatedAt: now.Add(-ago - took)}
 	}
 	lines := []Line{
-		{State: events.Running}, {State: events.Finishing}, {State: events.Waiting},
+		{State: events.Running}, {State: events.Finishing},
 		{State: events.Queued, Reason: events.ReasonRegionDown, ID: "alone", CreatedAt: now},
 		{State: events.Queued, Reason: events.ReasonExecutorsBusy, ID: "newer", CreatedAt: now},
 		{State: events.Queued, Reason: events.ReasonExecutorsBusy, ID: "older", CreatedAt: now.Add(-time.Hour)},
@@ -38,7 +37,7 @@ func TestCounting(t *testing.T) {
 	}
 
 	o := count(slices.Values(lines), now, time.Hour)
-	assert.Equal(t, []int{3, 2, 1}, []int{o.Queued, o.Running, o.Waiting})
+	assert.Equal(t, []int{3, 2}, []int{o.Queued, o.Running})
 	assert.Equal(t, []events.Backlog{
 		{Reason: events.ReasonExecutorsBusy, Jobs: 2, Oldest: "older", Since: now.Add(-time.Hour)},
 		{Reason: events.ReasonRegionDown, Jobs: 1, Oldest: "alone", Since: now},
@@ -80,18 +79,24 @@ func TestTheBoardFollowsJobsWhereverTheyGo(t *testing.T) {
 	old := logtest.Store(t, b, logtest.Job{At: time.Now().Add(-Memory - time.Hour)})
 	seen, first, second := logtest.Store(t, b, logtest.Job{}), waiting(), waiting()
 	requireCounts(2, 1, "in NATS")
-	assert.Len(t, board.lines, 3, "what ended long ago takes no room")
+	assert.Len(t, board.lines, 1, "what waits, or ended long ago, takes no line")
 
 	logtest.Archive(t, a, old, seen, logtest.Store(t, b, logtest.Job{Ref: first}))
 	requireCounts(1, 2, "once one has ended and been archived unseen")
 
-	require.NoError(t, b.Purge(t.Context(), bus.Statuses, second.StatusSubject()))
-	requireCounts(0, 2, "once one has expired unseen")
+	logtest.Archive(t, a, logtest.Store(t, b, logtest.Job{Ref: second, At: time.Now().Add(-2 * Memory)}))
+	requireCounts(0, 2, "once one has ended too long ago to be read")
 
 	before := b.Conn.Stats().OutMsgs
 	_, err := board.ForPeople(t.Context())
 	require.NoError(t, err)
 	assert.LessOrEqual(t, b.Conn.Stats().OutMsgs-before, uint64(4), "nothing is read twice")
+
+	board.checked, before = 0, b.Conn.Stats().InBytes
+	overview(board)
+	listing := b.Conn.Stats().InBytes - before
+	overview(board)
+	assert.Less(t, b.Conn.Stats().InBytes-before-listing, listing, "the jobs are listed only if one may have vanished")
 
 	board.capacity = 1
 	o := overview(board)

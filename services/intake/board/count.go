@@ -27,8 +27,6 @@ func count(lines iter.Seq[Line], now time.Time, window time.Duration) events.Ove
 		case line.State == events.Queued:
 			o.Queued++
 			queue[line.Reason] = joined(queue[line.Reason], line)
-		case line.State == events.Waiting:
-			o.Waiting++
 		case !line.State.Final():
 			o.Running++
 		case !line.UpdatedAt.Before(start):

@@ -182,7 +182,7 @@ steps:
 		for _, kind := range []string{`["sleep" "900"]`, "boxes/" + held, "checkpoints/" + held} {
 			require.Contains(t, holds, kind, "a live job shows in the search for leaks")
 		}
-		require.Equal(t, limitsHold(w), strings.Contains(holds, "/triplane-"+held))
+		require.Equal(t, limitsHold(w), strings.Contains(holds, "cgroup /"))
 
 		w.Run("cancel", held).OK()
 		for _, id := range append(ids, held) {

@@ -11,6 +11,7 @@ var local = map[string]string{
 	"they are about the server that a command starts for itself, its socket or its flags": `
 		TestCommandsShareOneBackgroundServerThatExitsWhenIdle TestTheBackgroundServerOutlastsItsWork
 		TestTheBackgroundServerGivesWayToUp TestTheBackgroundServerKeepsNothingThatItsStarterHadOpen
+		TestASpareJailServesOneJobAndDoesNotOutliveItsServer
 		TestAServerIsNeverSilentlyUsedWithOtherSettings TestOnlyTheOwnerReachesTheSocket TestAPortNeedsTheToken
 		TestVersionAndDoctorStartNoServer TestRunNeedsNoConfigToAllowAHostAndLendASecret
 		TestACommandWithNoConfigDoesNotMakeTheDirectoryForgetItsOwn TestAnActionThatWasRedefinedIsHeldUntilAPersonAgrees

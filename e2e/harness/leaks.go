@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Running is a live process of a world, whoever started it.
@@ -20,6 +21,8 @@ type Running struct {
 }
 
 func (r Running) String() string { return fmt.Sprintf("process %d %q", r.PID, r.Args) }
+
+func (r Running) isCommand() bool { return filepath.Base(r.Args[0]) == "triplane" }
 
 // Running lists the processes that run the world's Binary, and all their descendants. That covers its
 // sandboxes, since nothing in one outlives its agent. In a deployment it adds the commands of the world's jobs.
@@ -64,16 +67,32 @@ func (w *World) Background() []Running {
 }
 
 // Leaks describes what the world's jobs hold: processes, cgroups, mounts, journal entries and working
-// files. Once every job is final there should be none.
+// files. Once every job is final there should be none. One spare jail that no job has touched is no leak.
 func (w *World) Leaks() []string {
+	if w.deployment != nil {
+		return w.leaksBeside(spare{})
+	}
+	// A spare that comes or goes during the search would pass for a leak.
+	for deadline := time.Now().Add(w.Patience); ; time.Sleep(10 * time.Millisecond) {
+		before, steady := w.spare()
+		leaks := w.leaksBeside(before)
+		if after, still := w.spare(); steady && still && after.journal == before.journal || time.Now().After(deadline) {
+			return leaks
+		}
+	}
+}
+
+func (w *World) leaksBeside(ready spare) []string {
 	var leaks []string
 	for _, process := range w.Running() {
-		if command := filepath.Base(process.Args[0]) == "triplane"; !command {
+		if !process.isCommand() && process.PID != ready.Agent.PID {
 			leaks = append(leaks, process.String())
 		}
 	}
 	for _, dir := range w.cgroups() {
-		leaks = append(leaks, "cgroup "+dir)
+		if !slices.Contains(ready.Cgroups, dir) {
+			leaks = append(leaks, "cgroup "+dir)
+		}
 	}
 	for line := range strings.Lines(w.Read("/proc/self/mountinfo")) {
 		if strings.Contains(line, w.root+"/") {
@@ -85,7 +104,9 @@ func (w *World) Leaks() []string {
 		files = w.deployedFiles()
 	}
 	for _, path := range files {
-		leaks = append(leaks, "file "+path)
+		if path != ready.journal {
+			leaks = append(leaks, "file "+path)
+		}
 	}
 	return leaks
 }
@@ -110,7 +131,7 @@ func (w *World) stored(patterns ...string) []string {
 // cgroups finds those named after the world's jobs and sandboxes, without trusting the journal to list them.
 func (w *World) cgroups() []string {
 	var found []string
-	owners := w.stored(journals, archives)
+	owners := append(w.stored(journals, archives), w.spareNames()...)
 	ours := func(name string) bool {
 		if w.deployment != nil {
 			return w.deployment.owns("/" + name)
@@ -142,14 +163,24 @@ func (w *World) killAll() {
 	}
 }
 
+// listing is what a journal holds.
+type listing struct {
+	Cgroups []string
+	Agent   struct{ PID int }
+}
+
+func (w *World) listed(journal string) (h listing) {
+	content, _ := os.ReadFile(filepath.Join(w.Data, journal)) // its sandbox may have just gone
+	for line := range bytes.Lines(content) {
+		_ = json.Unmarshal(line, &h) // nothing was made on the strength of a torn line
+	}
+	return h
+}
+
 // removeCgroups does what the next executor would have done for one that was killed.
 func (w *World) removeCgroups() {
 	for _, journal := range w.stored(journals) {
-		var held struct{ Cgroups []string }
-		for line := range strings.Lines(w.Read(filepath.Join(w.Data, journal))) {
-			_ = json.Unmarshal([]byte(line), &held) // nothing was made on the strength of a torn line
-		}
-		for _, dir := range slices.Backward(held.Cgroups) {
+		for _, dir := range slices.Backward(w.listed(journal).Cgroups) {
 			w.Eventually(dir+" can be removed", func() bool {
 				err := os.Remove(dir)
 				return err == nil || os.IsNotExist(err)

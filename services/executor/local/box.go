@@ -3,46 +3,66 @@
 package local
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"sync"
 	"time"
 
 	"github.com/triplane-run/triplane/services/executor/guest"
-	"github.com/triplane-run/triplane/services/executor/local/cgroup"
+	"github.com/triplane-run/triplane/services/executor/local/jail"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// box is a jail and its cgroups. The namespaces, mounts and files all end with the jail's first process,
-// which is the agent or stands in its place.
+// box is a cell with a job.
 type box struct {
-	machine *Machine
-	root    root
-	launch  Launch
+	*cell
+	root   root
+	launch Launch
 	// shares is set if its workspace lies over a base that other boxes use too.
-	shares  bool
-	id      string
-	group   *cgroup.Group
-	agent   *exec.Cmd
-	channel *os.File
-	// client is nil until the box has a job.
+	shares bool
 	client *guest.Client
 	// calling is held for each of the client's calls.
 	calling sync.Mutex
 	// remote is nil in a box that is not open.
 	remote *guest.Remote
-	// egress is nil in a box without a gateway.
-	egress *egress
-	// dead is closed once the agent is reaped, which the kernel allows only after every other process
-	// of the box has gone. lastWords may be read from then on.
-	dead      chan struct{}
-	lastWords lastWords
-	ending    sync.Once
+	ending sync.Once
+}
+
+// admit gives the cell its job, and returns when the box is ready for a command.
+func (b *box) admit(ctx context.Context, spec sandbox.Spec, terms jail.Terms) (err error) {
+	if err := b.group.Limit(b.launch.Limits); err != nil {
+		return fmt.Errorf("set its limits: %w", err)
+	}
+	if b.egress != nil {
+		if terms.Trust, err = b.egress.roots.Tails(spec.Gateway.CA()); err != nil {
+			return err
+		}
+	}
+	if err := jail.Tell(b.channel, terms, b.launch.Files...); err != nil {
+		return b.unheard(err)
+	}
+	if spec.Open {
+		b.client, b.remote = guest.NewOpenClient(b.channel, spec.HeldUntil, writableSize(spec))
+	} else {
+		b.client = guest.NewClient(b.channel, spec.HeldUntil, writableSize(spec))
+	}
+	if err := b.client.Prepare(ctx, spec.Layers); err != nil || b.egress == nil {
+		return b.explain(err)
+	}
+	return b.egress.start(spec.Gateway)
+}
+
+// writableSize is the most that a box's commands can have written.
+func writableSize(spec sandbox.Spec) int64 {
+	const largest = 1 << 50 // short of an overflow
+	size := min(int64(spec.Resources.Disk), largest)
+	for _, m := range spec.Mounts {
+		if m.Writable {
+			size += min(m.Size, largest)
+		}
+	}
+	return size
 }
 
 func (b *box) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, error) {
@@ -82,48 +102,16 @@ func (b *box) Changes(ctx context.Context, w io.Writer, under ...string) error {
 	return b.explain(b.client.Changes(ctx, w, under...))
 }
 
-// explain adds how the agent ended to an error that came of losing it.
-func (b *box) explain(err error) error {
-	if !errors.Is(err, guest.ErrLost) {
-		return err
-	}
-	_ = b.agent.Process.Kill() // it may be dead already
-	select {
-	case <-b.dead:
-		return fmt.Errorf("%w (%s)", err, cmp.Or(b.lastWords.String(), b.agent.ProcessState.String()))
-	case <-time.After(5 * time.Second):
-		return err
-	}
-}
-
 func (b *box) Destroy(ctx context.Context) error {
-	// Whatever cannot be removed now is left to Sweep.
-	defer b.machine.letGo(b.id)
-	if b.egress != nil {
-		defer b.egress.close()
+	if b.client != nil {
+		defer b.client.Close()
 	}
-	if b.channel != nil {
-		defer b.channel.Close()
-	}
-	if b.dead != nil {
-		_ = b.agent.Process.Kill() // it may be dead already
-		if b.client != nil {
-			b.client.Close()
-		}
-		select {
-		case <-b.dead:
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the sandbox's processes to end: %w", ctx.Err())
-		}
-	}
-	b.ending.Do(func() {
-		b.root.release()
-		if b.launch.Close != nil {
-			b.launch.Close()
-		}
+	return b.destroy(ctx, func() {
+		b.ending.Do(func() {
+			b.root.release()
+			if b.launch.Close != nil {
+				b.launch.Close()
+			}
+		})
 	})
-	if err := cgroup.Remove(ctx, b.group.Folders); err != nil {
-		return err
-	}
-	return b.machine.journal.forget(b.id)
 }

@@ -24,6 +24,7 @@ type driver struct {
 	*Machine
 	runtime Runtime
 	profile fleet.Profile
+	spares  *spares
 }
 
 // Driver returns the driver whose boxes run under a runtime.
@@ -42,7 +43,11 @@ func (m *Machine) Driver(r Runtime) sandbox.Driver {
 	} else {
 		p.Missing[events.FeatureOCIImages] = "there is no folder to unpack them in"
 	}
-	return &driver{Machine: m, runtime: r, profile: r.Profile(p)}
+	d := &driver{Machine: m, runtime: r, profile: r.Profile(p), spares: &spares{machine: m}}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.drivers = append(m.drivers, d)
+	return d
 }
 
 func (d *driver) Profile() fleet.Profile { return d.profile }
@@ -58,8 +63,7 @@ func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Box, er
 		return nil, err
 	}
 	// Executors share the cgroup tree, and a dead one may have used the same name.
-	id := spec.Name + "-" + rand.Text()[:8]
-	b := &box{machine: d.Machine, id: id, group: d.cgroups.Plan(id), root: image}
+	b := &box{cell: d.newCell(spec.Name + "-" + rand.Text()[:8]), root: image}
 	if err = d.start(ctx, b, spec); err == nil {
 		return b, nil
 	}
@@ -82,15 +86,28 @@ func (d *driver) start(ctx context.Context, b *box, spec sandbox.Spec) error {
 	if b.launch, err = d.runtime.Launch(spec, &config); err == nil {
 		spec.Layers = b.share(ctx, spec, &config)
 		defer closeAll(b.launch.Files)
-		err = b.raise(config.Frame)
-	}
-	if err == nil {
-		err = b.admit(ctx, spec, config.Terms)
+		err = d.house(ctx, b, spec, config)
 	}
 	if err != nil {
 		return fmt.Errorf("create the sandbox: %w", err)
 	}
 	return nil
+}
+
+// house gives a box the spare cell if that suits it, and otherwise raises its own.
+func (d *driver) house(ctx context.Context, b *box, spec sandbox.Spec, config jail.Config) error {
+	p := plan{Frame: config.Frame, name: b.launch.Name, capabilities: b.launch.Capabilities, roots: b.root.roots}
+	if b.launch.Uniform && spec.Image == nil && spec.Gateway != nil {
+		defer d.spares.refill(p)
+		if spare := d.spares.take(b.id); spare != nil {
+			b.cell = spare
+			return b.admit(ctx, spec, config.Terms)
+		}
+	}
+	if err := b.raise(p); err != nil {
+		return err
+	}
+	return b.admit(ctx, spec, config.Terms)
 }
 
 func (d *driver) configure(spec sandbox.Spec, image root) (jail.Config, error) {

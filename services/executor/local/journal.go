@@ -48,6 +48,8 @@ func (j journal) record(id string, e entry) error {
 	return errors.Join(json.NewEncoder(file).Encode(e), file.Close())
 }
 
+func (j journal) rename(from, to string) error { return unix.Rename(j.file(from), j.file(to)) }
+
 func (j journal) forget(id string) error {
 	if err := os.Remove(j.file(id)); !errors.Is(err, fs.ErrNotExist) {
 		return err

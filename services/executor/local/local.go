@@ -3,6 +3,8 @@
 package local
 
 import (
+	"time"
+
 	"github.com/triplane-run/triplane/services/executor/images"
 )
 
@@ -16,4 +18,6 @@ type Options struct {
 	Hide []string
 	// Images describes the cache of OCI images, whose owner Open fills in. With no folder there is only the host image.
 	Images images.Options
+	// SpareLife is how long a jail that is started ahead of its job waits for one. With zero, none is.
+	SpareLife time.Duration
 }

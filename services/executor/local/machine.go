@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,17 +28,19 @@ type Machine struct {
 	// Images is nil if the options name no cache.
 	Images *images.Cache
 
-	dir      string
-	host     rootfs.Image
-	release  string
-	roots    func() trust.Roots
-	identity identity
-	cgroups  *cgroup.Tree
-	journal  journal
+	dir       string
+	host      rootfs.Image
+	release   string
+	roots     func() trust.Roots
+	identity  identity
+	cgroups   *cgroup.Tree
+	journal   journal
+	spareLife time.Duration
 
 	mu sync.Mutex
 	// open maps the id of each box that is being made or used to its name.
-	open map[string]string
+	open    map[string]string
+	drivers []*driver
 }
 
 // Open returns the machine, or says why it cannot confine a guest and how to change that.
@@ -49,7 +52,10 @@ func Open(options Options) (*Machine, error) {
 	if err := unix.Uname(&system); err != nil {
 		return nil, err
 	}
-	m := &Machine{Kernel: unix.ByteSliceToString(system.Release[:]), dir: options.Dir, release: rootfs.Version(), open: map[string]string{}}
+	m := &Machine{
+		Kernel: unix.ByteSliceToString(system.Release[:]), dir: options.Dir, release: rootfs.Version(), spareLife: options.SpareLife,
+		open: map[string]string{},
+	}
 	var err error
 	if m.identity, err = chooseIdentity(); err != nil {
 		return nil, err
@@ -70,6 +76,16 @@ func Open(options Options) (*Machine, error) {
 	}
 	m.cgroups, m.roots = cgroup.Find(), sync.OnceValue(rootfs.HostRoots)
 	return m, nil
+}
+
+// Close removes the jails that were started ahead, and starts no more. It leaves boxes alone.
+func (m *Machine) Close() {
+	m.mu.Lock()
+	drivers := slices.Clone(m.drivers)
+	m.mu.Unlock()
+	for _, d := range drivers {
+		d.spares.close()
+	}
 }
 
 // root is the image of one box.

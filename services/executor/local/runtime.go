@@ -31,6 +31,9 @@ type Runtime interface {
 type Launch struct {
 	// Name is the first process's argv[0], by which [jail.Main] knows it.
 	Name string
+	// Uniform is set if Name, Capabilities and the [jail.Frame] owe nothing to the job, beyond its image and whether it has a
+	// gateway. Then its jail may be one that was started ahead.
+	Uniform bool
 	// Limits are those of the box's cgroup on the host. Any that the host cannot enforce is passed over.
 	Limits contract.Resources
 	// Capabilities are added to those of the jail.

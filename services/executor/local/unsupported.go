@@ -21,3 +21,6 @@ func Open(Options) (*Machine, error) {
 
 // Sweep finds nothing on this system.
 func Sweep(context.Context, string) error { return nil }
+
+// Close has nothing to do on this system.
+func (*Machine) Close() {}

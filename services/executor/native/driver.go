@@ -33,5 +33,5 @@ func (j jailOnly) Profile(p fleet.Profile) fleet.Profile {
 }
 
 func (jailOnly) Launch(spec sandbox.Spec, _ *jail.Config) (local.Launch, error) {
-	return local.Launch{Name: agentName, Limits: spec.Resources, TakesDisk: true}, nil
+	return local.Launch{Name: agentName, Uniform: true, Limits: spec.Resources, TakesDisk: true}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/internal/config"
@@ -29,6 +30,8 @@ const (
 type Site struct {
 	Data   datadir.Dir
 	Config *config.Config
+	// SpareLife is that of [local.Options].
+	SpareLife time.Duration
 }
 
 // Set is an executor's drivers, with the weakest class first.
@@ -37,6 +40,15 @@ type Set struct {
 	Absent  []events.AbsentDriver
 	// Images is the cache that they share, and is nil for a remote driver.
 	Images *images.Cache
+
+	machine *local.Machine
+}
+
+// Close removes what the drivers have prepared for jobs to come.
+func (s Set) Close() {
+	if s.machine != nil {
+		s.machine.Close()
+	}
 }
 
 // Open returns the drivers of an executor whose folder is dir: all that work, or the one that its pool names. The
@@ -46,7 +58,7 @@ func (s Site) Open(dir, pool string) (Set, error) {
 		return s.openVercel(dir, pool)
 	}
 	machine, err := local.Open(local.Options{
-		Dir: filepath.Join(dir, journalFolder), Folders: s.Config.HostImage.Folders, Hide: s.private(),
+		Dir: filepath.Join(dir, journalFolder), Folders: s.Config.HostImage.Folders, Hide: s.private(), SpareLife: s.SpareLife,
 		Images: images.Options{Dir: filepath.Join(dir, imagesFolder), Size: s.Config.Images.Cache(), Largest: s.Config.Images.Largest()},
 	})
 	if err != nil {
@@ -67,7 +79,7 @@ func (s Site) Open(dir, pool string) (Set, error) {
 	}
 	opening.Wait()
 
-	set := Set{Images: machine.Images}
+	set := Set{Images: machine.Images, machine: machine}
 	for i, name := range config.DriverNames {
 		switch {
 		case faults[i] == nil:

@@ -26,9 +26,17 @@ type workshop struct {
 	unlock    func()
 }
 
+// spareLife is how long `up` keeps a jail ready after a job. A background server is most often there for one job only.
+func (h *Host) spareLife() time.Duration {
+	if h.Background {
+		return 0
+	}
+	return 30 * time.Second
+}
+
 // setUpExecutor begins to open the workshop, so that asking programs for their versions holds nothing else up.
-func (h *Host) setUpExecutor(ctx context.Context) {
-	site := drivers.Site{Data: h.Data, Config: h.Config}
+func (h *Host) setUpExecutor(ctx context.Context, spareLife time.Duration) {
+	site := drivers.Site{Data: h.Data, Config: h.Config, SpareLife: spareLife}
 	h.stamp = site.Stamp() // taken first, so that a change meanwhile shows as one
 	h.workshop = sync.OnceValues(func() (*workshop, error) { return h.openWorkshop(ctx, site) })
 	go h.workshop() //nolint:errcheck // The executor asks again, and gets the same answer.
@@ -57,7 +65,7 @@ func (h *Host) openWorkshop(ctx context.Context, site drivers.Site) (_ *workshop
 
 func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (runner, error) {
 	if h.workshop == nil {
-		h.setUpExecutor(ctx)
+		h.setUpExecutor(ctx, 0)
 	}
 	w, err := h.workshop()
 	if err != nil {
@@ -75,6 +83,7 @@ func (h *Host) executor(ctx context.Context, b *bus.Bus, files *stores.Set) (run
 	h.borrower = service
 	return func(ctx context.Context) error {
 		defer w.unlock()
+		defer w.Close()
 		return service.Run(ctx)
 	}, nil
 }

@@ -27,7 +27,7 @@ func (h *Host) Up(ctx context.Context) error {
 		return err
 	}
 	defer stop()
-	h.setUpExecutor(ctx) // no sooner, since the server that this one takes over from had the folder
+	h.setUpExecutor(ctx, h.spareLife()) // no sooner, since the server that this one takes over from had the folder
 	if err := h.Provision(ctx); err != nil {
 		return unlessEnded(ctx, err)
 	}

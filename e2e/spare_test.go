@@ -1,0 +1,42 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+func TestASpareJailServesOneJobAndDoesNotOutliveItsServer(t *testing.T) {
+	t.Parallel()
+	harness.EachUser(t, func(t *testing.T, w *harness.World) {
+		runJob := func() {
+			require.Equal(t, events.Succeeded, w.RunJob("steps: [{run: mkdir /tmp/mine}]").State)
+			require.Empty(t, w.Leaks())
+		}
+		runJob()
+		assert.Zero(t, w.Spare(), "a background server has none")
+
+		up := w.Up()
+		runJob()
+		first := w.Spare()
+		require.NotZero(t, first)
+		runJob()
+		assert.NotContains(t, []int{0, first}, w.Spare())
+
+		up.Kill()
+		w.Eventually("the spare has ended", func() bool { return len(w.Running()) == 0 })
+		leaks := strings.Join(w.Leaks(), "\n")
+		assert.Contains(t, leaks, "boxes/spare-")
+		up = up.Restart()
+		assert.Empty(t, w.Leaks())
+
+		runJob()
+		up.Stop()
+		assert.Empty(t, w.Leaks())
+	})
+}

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -15,10 +16,56 @@ import (
 
 // BenchmarkWholeJob times a job that runs `true`, from its submission until its receipt is stored.
 func BenchmarkWholeJob(b *testing.B) {
+	contenders := func(b *testing.B) []contender {
+		w := harness.New(b)
+		w.Up()
+		api := w.Client()
+		return []contender{{name: "triplane", run: func() { finish(b, api, trueJob()) }}, runc(b, w, "true"), bubblewrap(b, w, "true")}
+	}
+	b.Run("back-to-back", func(b *testing.B) {
+		all := contenders(b)
+		report(b, all, timeBackToBack(max(5 / *shrink, 1), 60, all...))
+	})
+	b.Run("100ms-gaps", func(b *testing.B) {
+		all := contenders(b)
+		for i := range all {
+			all[i].reset = func() { time.Sleep(100 * time.Millisecond) }
+		}
+		compare(b, max(200 / *shrink, 1), all...)
+	})
+}
+
+// BenchmarkJobRate counts such jobs for a minute, with one in flight for each of the executor's slots.
+func BenchmarkJobRate(b *testing.B) {
 	w := harness.New(b)
-	w.Up()
-	api := w.Client()
-	compare(b, 200, contender{name: "triplane", run: func() { finish(b, api, trueJob()) }}, runc(b, w, "true"))
+	w.Up("--slots=8")
+	var (
+		clients    [8]*client.Client
+		containers [4]contender
+	)
+	for i := range clients {
+		clients[i] = w.Client()
+	}
+	for i := range containers {
+		containers[i] = runc(b, harness.New(b), "true")
+	}
+	compareRates(b, 1, time.Minute/time.Duration(*shrink),
+		load{name: "triplane", inFlight: len(clients), run: func(i int) { finish(b, clients[i], trueJob()) }},
+		load{name: "runc", inFlight: len(containers), run: func(i int) { containers[i].run() }})
+	require.Empty(b, w.Leaks())
+}
+
+// bubblewrap runs a command in new namespaces over the machine's system folders. It has no cgroup, filter or network.
+func bubblewrap(b *testing.B, w *harness.World, argv ...string) contender {
+	args := []string{"--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"}
+	for _, dir := range []string{"/usr", "/bin", "/lib", "/lib64"} {
+		args = append(args, "--ro-bind-try", dir, dir)
+	}
+	args = append(args, argv...)
+	return contender{name: "bubblewrap", run: func() {
+		said, err := w.Program("bwrap", args...).CombinedOutput()
+		require.NoError(b, err, "%s", said)
+	}}
 }
 
 func trueJob() contract.Job {

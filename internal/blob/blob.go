@@ -33,6 +33,7 @@ type Bucket struct {
 	// scratch is a local folder, for files on their way to or from another place.
 	scratch  string
 	expiring bool
+	batch    *batch
 }
 
 // Folder returns the bucket that a local folder is.
@@ -46,6 +47,7 @@ func Failing(err error) Bucket { return New("", Place{Backend: Unreachable(err)}
 
 // In returns a bucket within this one.
 func (b Bucket) In(names ...string) Bucket {
+	b.batch = nil // which is of one folder
 	for _, name := range names {
 		var err error
 		if b.dir, err = b.key(name); err != nil {

@@ -122,14 +122,8 @@ func (d directory) commit(key string, content *Draft, name func(file, path strin
 		}
 		content = own
 	}
-	if err := content.sync(); err != nil {
-		return err
-	}
 	// Whoever is told that the name is taken relies on it too, and its maker may not have synced it yet.
-	err := name(content.file.Name(), path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s was swept away as it was written", path) // which must not read as a source that is lost
-	}
+	err := content.name(path, name)
 	if err == nil || errors.Is(err, fs.ErrExist) {
 		// If the store went meanwhile, the file is in its mount point.
 		if err := cmp.Or(d.present(), d.unlessAway(syncDir(filepath.Dir(path)))); err != nil {

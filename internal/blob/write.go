@@ -1,9 +1,8 @@
 package blob
 
 import (
-	"bufio"
 	"bytes"
-	"crypto/sha256"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,23 +32,17 @@ func (b Bucket) Write(fill func(io.Writer) error) (events.Blob, error) {
 	if err != nil {
 		return events.Blob{}, err
 	}
+	stored, err := d.fill(fill)
+	if err != nil || stored == Empty {
+		d.discard()
+		return stored, err
+	}
+	key, _ := b.keyOf(stored.Digest) // which is valid
+	if b.batch != nil {
+		b.batch.add(key, d)
+		return stored, nil
+	}
 	defer d.discard()
-	sum := sha256.New()
-	buffer := bufio.NewWriterSize(io.MultiWriter(d, sum), 64<<10)
-	if err := fill(buffer); err != nil {
-		return events.Blob{}, err
-	}
-	if err := buffer.Flush(); err != nil {
-		return events.Blob{}, err
-	}
-	if d.size == 0 {
-		return Empty, nil
-	}
-	stored := events.Blob{Digest: events.Digest(sum.Sum(nil)), Size: d.size}
-	key, err := b.keyOf(stored.Digest)
-	if err != nil {
-		return events.Blob{}, err
-	}
 	return stored, b.Durable(b.each(func(_ int, p Place) error {
 		if b.expiring {
 			return p.Replace(key, d)
@@ -168,6 +161,11 @@ func (b Bucket) putNamedIn(p Place, key string, data []byte) (held []byte, err e
 	defer d.discard()
 	if _, err := d.Write(data); err != nil {
 		return nil, err
+	}
+	if b.batch != nil {
+		if err := cmp.Or(d.sync(), b.batch.commit()); err != nil {
+			return nil, err
+		}
 	}
 	if err = p.Create(key, d); errors.Is(err, fs.ErrExist) {
 		return readAll(p.Open(key))

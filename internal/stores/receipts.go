@@ -16,10 +16,10 @@ import (
 // put back from a backup, or if its key was used again after the log expired.
 func (d *Destination) receipts(job events.Ref) Ledger { return Ledger{d.Job(job), receipt.ReceiptFile} }
 
-// AddReceipt stores a receipt after the job's others, unless same takes the latest for another try at this
+// AddReceipt stores a receipt after the others in a job's bucket, unless same takes the latest for another try at this
 // one. It returns the name and the content of the one that counts.
-func (d *Destination) AddReceipt(job events.Ref, envelope []byte, same func([]byte) (bool, error)) (name string, stored []byte, err error) {
-	ledger := d.receipts(job)
+func AddReceipt(archive blob.Bucket, envelope []byte, same func([]byte) (bool, error)) (name string, stored []byte, err error) {
+	ledger := Ledger{archive, receipt.ReceiptFile}
 	for {
 		names, next, err := ledger.names()
 		if err != nil {

@@ -92,24 +92,17 @@ func (s *Service) seal(_ context.Context, j job.Job) (*work.Report, error) {
 	if err := renew(d, j.Ref, j.Created()); err != nil {
 		return nil, err
 	}
-	g := &gathering{Job: j, from: s.Stores.Job(j.Ref, j.Submission.Stores), to: d.Job(j.Ref), files: map[string]string{}}
-	if err := g.gather(); err != nil {
-		return nil, err
-	}
-	run := statement.Run(j, g.found)
-	envelope, err := signer.Sign(key, g.files, run)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := g.to.PutBytes(envelope)
-	if err != nil {
+	archive, commit := d.Job(j.Ref).Batch()
+	g := &gathering{Job: j, from: s.Stores.Job(j.Ref, j.Submission.Stores), to: archive, files: map[string]string{}}
+	seal, err := g.seal(key)
+	if err := errors.Join(err, commit()); err != nil {
 		return nil, err
 	}
 	var until time.Time
 	if j.Outcome == nil { // it may wait for long, and its receipt will move the date on
 		until = statement.RetainUntil(j)
 	}
-	return &work.Report{Seal: &events.Seal{Envelope: stored, Missing: run.Missing}}, secure(d, j.Ref, until, append(g.stored, stored.Digest)...)
+	return &work.Report{Seal: seal}, secure(d, j.Ref, until, append(g.stored, seal.Envelope.Digest)...)
 }
 
 // receipt signs the job's last word. It is stored by name, so that it can be found without the log.
@@ -123,7 +116,7 @@ func (s *Service) receipt(_ context.Context, j job.Job) (*work.Report, error) {
 	if err := reopen(d, j.Ref); err != nil {
 		return nil, err
 	}
-	archive := d.Job(j.Ref)
+	archive, _ := d.Job(j.Ref).Batch() // which the receipt commits
 	log, err := archive.Write(func(w io.Writer) error { return writeLines(w, j.Log...) })
 	if err != nil {
 		return nil, err
@@ -134,7 +127,7 @@ func (s *Service) receipt(_ context.Context, j job.Job) (*work.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	name, stored, err := d.AddReceipt(j.Ref, envelope, func(other []byte) (bool, error) { return signsLog(d, other, log) })
+	name, stored, err := stores.AddReceipt(archive, envelope, func(other []byte) (bool, error) { return signsLog(d, other, log) })
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
+	"github.com/triplane-run/triplane/services/evidence/signer"
 	"github.com/triplane-run/triplane/services/evidence/statement"
 )
 
@@ -27,6 +28,20 @@ type gathering struct {
 	// stored lists the digests that this seal put in the archive, which earlier seals are not among.
 	stored []string
 	found  statement.Found
+}
+
+// seal gathers the files, and stores the envelope that signs them.
+func (g *gathering) seal(key *signer.Signer) (*events.Seal, error) {
+	if err := g.gather(); err != nil {
+		return nil, err
+	}
+	run := statement.Run(g.Job, g.found)
+	envelope, err := signer.Sign(key, g.files, run)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := g.to.PutBytes(envelope)
+	return &events.Seal{Envelope: stored, Missing: run.Missing}, err
 }
 
 func (g *gathering) gather() error {

@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -77,20 +78,58 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	published, stop, err := s.hear(j.StatusSubject())
+	if err != nil {
+		return err
+	}
+	defer stop()
 	w.Header().Set("Content-Type", "application/x-ndjson")
-	sent := 0
-	return s.follow(r.Context(), j.Ref, func(j job.Job) (again, error) {
-		if j.Revision() > sent {
-			sent = j.Revision()
-			if err := json.NewEncoder(flushing{w}).Encode(j.Status()); err != nil {
-				return enough, err
+	var (
+		status []byte
+		sent   int
+	)
+	for {
+		var seen struct {
+			Revision int
+			State    events.State
+		}
+		if json.Unmarshal(status, &seen) != nil { // there is none at first, nor after a silence
+			if status, err = s.statusOf(r.Context(), j.Ref); err != nil {
+				return err
+			}
+			continue
+		}
+		if seen.Revision > sent {
+			sent = seen.Revision
+			if _, err := fmt.Fprintf(flushing{w}, "%s\n", status); err != nil || seen.State.Final() {
+				return err
 			}
 		}
-		if j.Phase == events.PhaseDone {
-			return enough, nil
+		select {
+		case status = <-published:
+		case <-time.After(recheck):
+			status = nil
+		case <-r.Context().Done():
+			return r.Context().Err()
 		}
-		return afterChange, nil
-	})
+	}
+}
+
+// statusOf works a job's status out from its log.
+func (s *Service) statusOf(ctx context.Context, ref events.Ref) ([]byte, error) {
+	j, err := s.stillKept(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(j.Status())
+}
+
+func (s *Service) stillKept(ctx context.Context, ref events.Ref) (job.Job, error) {
+	head, err := s.logs.Load(ctx, ref)
+	if err == nil && !head.Exists() {
+		err = events.Refuse(events.NotFound, "the job %s is no longer kept", ref.ID)
+	}
+	return head.Job, err
 }
 
 // again is when a follower wants to see a job again.
@@ -105,14 +144,15 @@ const (
 // recheck is how often a follower looks for itself, since the news of a status is missed while NATS is away.
 const recheck = 2 * time.Second
 
-// hear gives a sign when a status is published.
-func (s *Service) hear(subject string) (_ <-chan struct{}, stop func(), _ error) {
-	changed := make(chan struct{}, 1)
-	subscription, err := s.bus.Conn.Subscribe(subject, func(*nats.Msg) {
+// hear gives each status that is published. One that has not been taken makes way for the next.
+func (s *Service) hear(subject string) (_ <-chan []byte, stop func(), _ error) {
+	changed := make(chan []byte, 1)
+	subscription, err := s.bus.Conn.Subscribe(subject, func(msg *nats.Msg) {
 		select {
-		case changed <- struct{}{}:
+		case <-changed:
 		default:
 		}
+		changed <- msg.Data
 	})
 	return changed, func() { _ = subscription.Unsubscribe() }, err
 }
@@ -125,14 +165,11 @@ func (s *Service) follow(ctx context.Context, ref events.Ref, see func(job.Job) 
 	}
 	defer stop()
 	for {
-		head, err := s.logs.Load(ctx, ref)
+		j, err := s.stillKept(ctx, ref)
 		if err != nil {
 			return err
 		}
-		if !head.Exists() {
-			return events.Refuse(events.NotFound, "the job %s is no longer kept", ref.ID)
-		}
-		next, err := see(head.Job)
+		next, err := see(j)
 		if err != nil || next == enough {
 			return err
 		}

@@ -37,6 +37,11 @@ func needsSurvey(j job.Job, event machine.Event) bool {
 	return j.Queued() && (event.Tick != nil && j.Place != nil || claims(event) && len(j.Submission.Failover) > 0)
 }
 
+// needsLatest reports whether an event has effects before its own entry is appended.
+func (s *scheduler) needsLatest(j job.Job, event machine.Event) bool {
+	return needsSurvey(j, event) || claims(event) && s.limit(j) > 0
+}
+
 // observe adds to an event what the core must know of the world to decide on it.
 func (s *scheduler) observe(ctx context.Context, j job.Job, known *sent, event machine.Event) (_ machine.Event, err error) {
 	switch {

@@ -27,12 +27,18 @@ type sent struct {
 func (s *scheduler) lock(ref events.Ref) (_ *sent, unlock func()) {
 	lock := &s.locks[maphash.Comparable(s.seed, ref)%uint64(len(s.locks))]
 	lock.Lock()
+	return s.sentFor(ref), lock.Unlock
+}
+
+func (s *scheduler) sentFor(ref events.Ref) *sent {
 	known, ok := s.sent.Get(ref)
 	if !ok {
 		known = &sent{}
-		s.sent.Add(ref, known)
+		if other, ok, _ := s.sent.PeekOrAdd(ref, known); ok {
+			return other
+		}
 	}
-	return known, lock.Unlock
+	return known
 }
 
 // publish sends all that a job is owed. A turn is fresh if the event that is being handled began it.

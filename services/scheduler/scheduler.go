@@ -144,6 +144,8 @@ func (s *scheduler) handler(read reader) bus.Handler {
 func (s *scheduler) ended(ref events.Ref, timer time.Time) bool {
 	known, unlock := s.lock(ref)
 	defer unlock()
+	known.status.Lock()
+	defer known.status.Unlock()
 	return known.status.state.Final() && known.timer.Equal(timer)
 }
 
@@ -165,8 +167,7 @@ func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Ev
 // record gets an event into the log, however many others write to it.
 func (s *scheduler) record(ctx context.Context, ref events.Ref, known *sent, event machine.Event) (before, after joblog.Head, verdict work.Verdict, err error) {
 	// A report mostly follows this process's own last entry, and then the append proves that there was no other.
-	// A claim is left out, since it takes a seat before that.
-	if before, ok := s.logs.Recall(ref); ok && event.Report != nil && !claims(event) {
+	if before, ok := s.logs.Recall(ref); ok && event.Report != nil && !s.needsLatest(before.Job, event) {
 		if after, verdict, err := s.decide(ctx, before, known, event); err == nil && after.Revision() > before.Revision() {
 			return before, s.rouse(ctx, after, known, event.Time), verdict, nil
 		}

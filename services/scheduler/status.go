@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,6 +22,8 @@ const statusGap = 100 * time.Millisecond
 
 // shown is the status that this process last published, or found.
 type shown struct {
+	// It has its own lock, so that the job goes on while its status is written.
+	sync.Mutex
 	revision int
 	sequence uint64
 	state    events.State
@@ -35,9 +38,9 @@ func (s *scheduler) announce(ctx context.Context, head joblog.Head, event machin
 	if !head.Exists() || head.Archived || head.Live() && routine(event) { // an archived status has left the stream for good
 		return nil
 	}
-	known, unlock := s.lock(head.Ref)
-	defer unlock()
-	last := &known.status
+	last := &s.sentFor(head.Ref).status
+	last.Lock()
+	defer last.Unlock()
 	wait := statusGap - time.Since(last.time)
 	if last.revision >= head.Revision() || wait <= 0 || !goesOn(head.Job, event, last.state) {
 		return s.publishStatus(ctx, head.Job, last)
@@ -58,14 +61,15 @@ func (s *scheduler) announceAfter(ctx context.Context, ref events.Ref, wait time
 	if !bus.Pause(ctx, wait) {
 		return
 	}
-	known, unlock := s.lock(ref)
-	defer unlock()
-	if known.status.putOff = false; known.status.state.Final() {
+	last := &s.sentFor(ref).status
+	last.Lock()
+	defer last.Unlock()
+	if last.putOff = false; last.state.Final() {
 		return
 	}
 	head, err := s.logs.Load(ctx, ref)
 	if err == nil && !head.Archived {
-		err = s.publishStatus(ctx, head.Job, &known.status)
+		err = s.publishStatus(ctx, head.Job, last)
 	}
 	s.leaveToTimer(ctx, ref, err)
 }
@@ -89,7 +93,7 @@ func (s *scheduler) publishStatus(ctx context.Context, j job.Job, known *shown) 
 		if err != nil {
 			return err
 		}
-		*known = shown{putOff: known.putOff}
+		known.revision, known.sequence, known.state = 0, 0, ""
 		if last != nil {
 			var stored struct{ Revision int }
 			_ = json.Unmarshal(last.Data, &stored) // what cannot be read is replaced

@@ -103,6 +103,8 @@ func newRepository(b *testing.B, files int) repository {
 	require.NoError(b, out.Flush())
 	require.NoError(b, stream.Close())
 	commit := gittest.Sh(b, dir, "git init -q --template=; git -c core.compression=1 fast-import --quiet --depth=0 <stream; rm stream; git reset -q --hard; git rev-parse HEAD")
+	// Until its index is newer than its files, git reads them all at each status, as in no checkout that is in use.
+	gittest.Sh(b, dir, "sleep 1; git status")
 	server := httptest.NewServer(gittest.Handler(b, dir, ""))
 	b.Cleanup(server.Close)
 	return repository{files: files, dir: dir, url: server.URL + "/.git", commit: commit}

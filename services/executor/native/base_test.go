@@ -19,9 +19,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/services/executor/local/overlay"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 	"github.com/triplane-run/triplane/services/executor/sandbox/sandboxtest"
 )
@@ -41,8 +43,8 @@ var baseTime = time.Unix(1_600_000_000, 5)
 
 // newBased has folders three deep, each with files that differ only in their content, and a file of 1 MiB.
 func newBased(t *testing.T) *based {
-	if os.Geteuid() != 0 {
-		t.Skip("only root shares a base")
+	if !overlay.Allowed() {
+		t.Skip("only the machine's own root shares a base")
 	}
 	t.Parallel()
 	driver, err := subject.Open(t.TempDir())
@@ -207,6 +209,48 @@ func TestASharedBaseKeepsToTheViews(t *testing.T) {
 	spec = f.spec()
 	spec.Filesystem = contract.Filesystem{Read: []string{"/workspace/a"}}
 	assert.Equal(t, "a\n", f.pair(spec).sh("ls"))
+}
+
+func TestASharedBaseIsCheckpointedWhileCommandsRun(t *testing.T) {
+	f := newBased(t)
+	spec := f.spec()
+	spec.Open = true
+	p := f.pair(spec)
+	for _, script := range []string{"cp -p g f; mv a/a c", "cp -p b/f f; cp -p b/f c/f"} {
+		for _, box := range []sandbox.Box{p.copied, p.shared} {
+			started, err := box.Start(t.Context(), sandbox.Command{Argv: []string{"sh", "-ec", script}, Dir: sandbox.Workspace})
+			require.NoError(t, err)
+			result, err := started.Wait()
+			require.NoError(t, err)
+			require.Zero(t, result.ExitCode)
+		}
+		var paths []string
+		require.NoError(t, p.changes(sandbox.Workspace).Walk(func(e layer.Entry, _ io.Reader) error {
+			paths = append(paths, e.Path)
+			return nil
+		}))
+		assert.Subset(t, paths, []string{"/workspace/f", "/workspace/c/f"})
+	}
+}
+
+func TestABoxReadsOnlyThePartOfASharedBaseThatItChanges(t *testing.T) {
+	f := newBased(t)
+	box := f.create(f.spec(), "overlayfs")
+	watcher, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	require.NoError(t, err)
+	defer unix.Close(watcher)
+	for _, untouched := range []string{"/workspace/b", "/workspace/a/a", "/workspace/big"} {
+		_, err := unix.InotifyAddWatch(watcher, f.dir+untouched, unix.IN_OPEN)
+		require.NoError(t, err)
+	}
+	opened := func(script string) bool {
+		sh(t, box, script)
+		require.NoError(t, box.Changes(t.Context(), io.Discard))
+		n, _ := unix.Read(watcher, make([]byte, 4096))
+		return n > 0
+	}
+	assert.False(t, opened("echo 1 >>a/b/f"))
+	assert.True(t, opened("echo 1 >>b/f"))
 }
 
 func TestASharedBaseCountsAsDisk(t *testing.T) {

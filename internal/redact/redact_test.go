@@ -141,6 +141,18 @@ func TestHoldsBackOnlyWhatCouldMatch(t *testing.T) {
 	assert.Equal(t, "so far "+secret[:10], out.String())
 }
 
+// A long write is passed over several bytes at a time.
+func TestFindsAMatchAtEveryPlaceInALongWrite(t *testing.T) {
+	r := redact.New([]redact.Secret{{Name: "KEY", Value: "hunter2"}}, nil)
+	const length = 8 << 10
+	for i := range 20 {
+		for _, at := range []int{i, length/2 + i, length - i} {
+			before, after := strings.Repeat(" ", at), strings.Repeat(" ", length-at)
+			require.Equal(t, before+"[redacted:KEY]"+after, r.String(before+"hunter2"+after))
+		}
+	}
+}
+
 func TestEndlessLines(t *testing.T) {
 	long := strings.Repeat("a", 200<<10)
 	r := redact.New(nil, []*regexp.Regexp{regexp.MustCompile(`a+@`)})

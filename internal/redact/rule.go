@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strconv"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -129,6 +130,8 @@ type ruleSet struct {
 	size    int
 	// window is the most that is ever held back. Of a longer match, only the end is sure to be removed.
 	window int64
+	// pairs is opens with a byte for each bit, which is quicker to read, and worth making only for a long stream.
+	pairs func() *pairTable
 }
 
 func newRuleSet(rules []*rule) *ruleSet {
@@ -144,12 +147,18 @@ func newRuleSet(rules []*rule) *ruleSet {
 			}
 		}
 	}
+	set.pairs = sync.OnceValue(func() *pairTable { return newPairTable(&set.opens) })
 	return set
 }
 
 // skip counts the bytes at the start of p at which no match can begin.
 func (s *ruleSet) skip(p []byte) int {
-	for i := 1; i < len(p); i++ {
+	const long = 4 << 10
+	passed := 0
+	if len(p) >= long {
+		passed = s.pairs().pass(p)
+	}
+	for i := passed + 1; i < len(p); i++ {
 		if s.opens[p[i-1]].has(p[i]) {
 			return i - 1
 		}

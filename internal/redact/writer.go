@@ -7,7 +7,7 @@ import (
 
 const (
 	// chunk bounds the memory that one large write takes.
-	chunk = 64 << 10
+	chunk = 256 << 10
 	// unheld is how much of a possible secret a Masker lets go rather than stall a stream.
 	unheld = 3
 )

@@ -102,10 +102,13 @@ func (l *link) connect(address string, limit time.Duration) (net.Conn, error) {
 func (l *link) handshake(conn net.Conn, host string, protocols []string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(l.ctx, patience)
 	defer cancel()
-	secured := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: l.gateway.roots(), NextProtos: protocols})
+	secured := gatherTLS(conn, tls.Client, &tls.Config{ServerName: host, RootCAs: l.gateway.roots(), NextProtos: protocols})
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
 		return nil, err
+	}
+	if secured.ConnectionState().NegotiatedProtocol == "h2" {
+		return secured.Conn, nil // net/http speaks it over no other type, and gathers what it reads by itself.
 	}
 	return secured, nil
 }

@@ -158,10 +158,8 @@ func (x *exchange) sendBody(response *http.Response, content io.Reader) {
 	if response.ContentLength < 0 {
 		_, _ = guest.Write(nil) // A stream's first event may be long in coming.
 	}
-	buf := buffers.Get().(*buffer)
-	defer buffers.Put(buf)
 	masked := x.guard.Body(guest)
-	if _, err := io.CopyBuffer(masked, struct{ io.Reader }{content}, buf[:]); err != nil || masked.Close() != nil {
+	if copyBody(masked, content) != nil || masked.Close() != nil {
 		panic(http.ErrAbortHandler) // A body that was cut short must not look whole.
 	}
 

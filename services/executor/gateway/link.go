@@ -50,6 +50,7 @@ func newLink(st *step, conn net.Conn, host string, port uint16) *link {
 		step: st, gateway: st.session.gateway, host: host, port: port,
 		sockets: map[*socket]struct{}{}, carrying: map[*policy.Ask]struct{}{},
 	}
+	unpace(conn)
 	l.guest = &socket{Conn: conn, link: l}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	return l

@@ -10,10 +10,6 @@ import (
 	"github.com/triplane-run/triplane/services/executor/gateway/policy"
 )
 
-type buffer [64 << 10]byte
-
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
-
 // pass carries bytes that the gateway does not read. The server is dialled unless it is given.
 func (l *link) pass(use policy.Use, guest, server *stream, agreed string) {
 	v, done := l.admit(l.ask(use))

@@ -137,6 +137,29 @@ func TestBulkAndHalfClose(t *testing.T) {
 	assert.Equal(t, want, digest(conn))
 }
 
+func TestTheEndOfABurstArrivesWhileTheServerWaits(t *testing.T) {
+	const size = 4<<20 + 1
+	bursts := func(conn net.Conn) {
+		for ask := make([]byte, 1); ; {
+			if _, err := conn.Read(ask); err != nil {
+				return
+			}
+			_, _ = io.Copy(conn, noise(size))
+		}
+	}
+	w := newWorld(t)
+	port := w.tcp(bursts)
+	inTLS := w.tcp(func(conn net.Conn) { bursts(tls.Server(conn, w.serverTLS())) })
+	w.start("api.test:"+port, "api.test:"+inTLS)
+	want := digest(noise(size))
+	for _, conn := range []net.Conn{w.dial("api.test:" + port), tls.Client(w.dial("api.test:"+inTLS), trusting(w.session.CA(), "api.test"))} {
+		for range 3 {
+			w.write(conn, "\x00")
+			require.Equal(t, want, digest(io.LimitReader(conn, size)))
+		}
+	}
+}
+
 func (w *world) passthrough(entry string) {
 	r := w.rule(entry)
 	r.TLS = contract.Passthrough

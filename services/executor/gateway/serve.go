@@ -126,7 +126,7 @@ func (l *link) serveTLS(guest *stream) {
 
 	ctx, cancel := context.WithTimeout(l.ctx, patience)
 	defer cancel()
-	opened := tls.Server(guest, &tls.Config{GetConfigForClient: l.greet})
+	opened := gatherTLS(guest, tls.Server, &tls.Config{GetConfigForClient: l.greet})
 	if opened.HandshakeContext(ctx) != nil {
 		if reason := l.judge(l.ask(policy.Connect)); reason.Allows() && l.ctx.Err() == nil {
 			l.record(events.Decision{Reason: events.NetHandshake, Protocol: "tls"})

@@ -23,11 +23,13 @@ func splice(dst, src *net.TCPConn, allowed func() bool) (bool, error) {
 	defer unix.Close(pipe[1])
 	_, _ = unix.FcntlInt(uintptr(pipe[0]), unix.F_SETPIPE_SZ, pipeSize) // A smaller pipe is only slower.
 
+	incoming := surge{conn: src}
 	for {
 		held, err := move(from.Read, func(fd int) (int64, error) { return spliceOnce(fd, pipe[1], pipeSize) })
 		if held == 0 {
 			return true, err
 		}
+		incoming.found(int(held))
 		for held > 0 {
 			sent, _ := move(to.Write, func(fd int) (int64, error) {
 				if !allowed() {

@@ -48,6 +48,7 @@ func apart(t *testing.T, test func(scratch string)) {
 	require.Zero(t, os.Getuid(), "Docker's daemon needs root")
 	// There is no network in there, so Go must have every module by then.
 	run(t, "go", "-C", harness.Project(t), "list", "-deps", "-test", "./cmd/triplane", "./e2e/...")
+	run(t, "env", "GOWORK=off", "go", "-C", harness.Project(t), "list", "-deps", "./cmd/triplane") // the image's versions
 	scratch := filepath.Join(os.TempDir(), "compose-"+events.NewID()[:8])
 	require.NoError(t, os.Mkdir(scratch, 0o755))
 	defer func() {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -108,8 +109,7 @@ func runSuite(t *testing.T, s *stack, usher string) {
 		skipped = append(skipped, strings.Fields(names)...)
 	}
 	project := harness.Project(t)
-	all := strings.Fields(run(t, "go", slices.Concat([]string{"-C", project, "test", "-vet=off", "-list", "^Test"}, suite)...))
-	assert.Subset(t, all, skipped, "each test that is left out exists")
+	assert.Subset(t, suiteTests(t), skipped, "each test that is left out exists")
 
 	tests := exec.CommandContext(t.Context(), "go", slices.Concat([]string{
 		"test", "-vet=off", "-json", "-count=1", "-parallel=6", "-timeout=20m", "-skip", "^(" + strings.Join(skipped, "|") + ")$",
@@ -139,6 +139,21 @@ func runSuite(t *testing.T, s *stack, usher string) {
 	require.NoError(t, tests.Wait())
 	t.Logf("%d tests passed, %d of them after the kill; %d need a server of their own", passed, passed-killAfter, len(skipped))
 	assert.Greater(t, passed, 2*killAfter)
+}
+
+// suiteTests reads their names from the source, since `go test -list` would link each package once more.
+func suiteTests(t *testing.T) (names []string) {
+	declared := regexp.MustCompile(`(?m)^func (Test\w+)`)
+	for _, dir := range suite {
+		files, err := filepath.Glob(filepath.Join(harness.Project(t), dir, "*_test.go"))
+		require.NoError(t, err)
+		for _, file := range files {
+			for _, match := range declared.FindAllStringSubmatch(read(t, file), -1) {
+				names = append(names, match[1])
+			}
+		}
+	}
+	return names
 }
 
 // killLeader kills the node whose loss hurts most, the one that takes the executors' leases, at a moment when

@@ -60,12 +60,16 @@ func Ask[T any](ctx context.Context, b *Bus, subject string, body T) (work.Verdi
 func Answer[T any](b *Bus, m Message, answer T) error {
 	inbox := m.Header.Get(replyHeader)
 	if m.Handed() {
-		inbox, m.handed.Reply = m.handed.Reply, ""
+		inbox = m.handed.Reply
 	}
-	if isInbox(inbox) {
-		return Notify(b, inbox, answer)
+	if !isInbox(inbox) {
+		return nil
 	}
-	return nil
+	err := Notify(b, inbox, answer)
+	if err == nil && m.Handed() {
+		m.handed.Reply = ""
+	}
+	return err
 }
 
 // isInbox keeps an asker from having the answer written, with the answerer's rights, into a stream.

@@ -12,15 +12,15 @@ import (
 const (
 	// handPatience is how long a turn may take before it is queued too, in case its worker is dead.
 	handPatience = 3 * time.Second
-	// handedEntries bounds a log that goes with its turn. A worker reads a longer one itself.
-	handedEntries = 64
+	// copiedEntries bounds a log that goes with a message. A longer one is read from the stream.
+	copiedEntries = 64
 )
 
 // Hand has a process that calls Work do a turn at once, and returns its report, if it has one. Unless the turn
 // was handled, the caller is to queue it.
 func (l *Log) Hand(ctx context.Context, head Head, item work.Item) (_ *work.Report, handled bool) {
-	if item.Phase != events.PhaseExecute && len(head.Log) <= handedEntries {
-		item.Log, item.Sequence = head.Log, head.sequence
+	if item.Phase != events.PhaseExecute {
+		item.Log = head.Copy()
 	}
 	data, err := events.Encode(item)
 	if err != nil {
@@ -34,13 +34,24 @@ func (l *Log) Hand(ctx context.Context, head Head, item work.Item) (_ *work.Repo
 	return &report, err == nil
 }
 
-// adopt remembers the log that came with a turn. Only a scheduler can send one, and Load still asks whether it is the latest.
-func (l *Log) adopt(item work.Item) {
-	head := Head{Job: job.Job{Ref: item.Job}, sequence: item.Sequence, reconnects: l.bus.Conn.Stats().Reconnects}
-	for _, entry := range item.Log {
+// Copy returns the log for another process to Adopt, or nil.
+func (h Head) Copy() *work.Log {
+	if h.Archived || len(h.Log) > copiedEntries {
+		return nil
+	}
+	return &work.Log{Entries: h.Log, Sequence: h.sequence}
+}
+
+// Adopt remembers a log, if there is one, that a scheduler sent just now. Load still asks whether it is the latest.
+func (l *Log) Adopt(ref events.Ref, log *work.Log) {
+	if log == nil {
+		return
+	}
+	head := Head{Job: job.Job{Ref: ref}, sequence: log.Sequence, reconnects: l.bus.Conn.Stats().Reconnects}
+	for _, entry := range log.Entries {
 		head.Job = head.With(entry)
 	}
 	if head.Exists() {
-		l.known.Add(item.Job, head)
+		l.known.Add(ref, head)
 	}
 }

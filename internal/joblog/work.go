@@ -34,7 +34,7 @@ func (l *Log) Work(ctx context.Context, phase events.Phase, slots int, do func(c
 			return bus.Hopeless(err)
 		}
 		if m.Handed() {
-			l.adopt(item)
+			l.Adopt(item.Job, item.Log)
 		}
 		result, err, _ := turns.Do(item.Subject(), func() (any, error) {
 			share, away := shares.join(item.Job.Tenant, m.Stored, time.Now())

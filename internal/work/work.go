@@ -19,9 +19,15 @@ type Item struct {
 	Submission *events.Submission `json:"submission,omitempty"`
 	// Driver is the one that the scheduler chose, when it offers the item to an executor.
 	Driver string `json:"driver,omitempty"`
-	// Log, with the sequence of its last entry, spares a worker who is handed the item the reading of it.
-	Log      []*events.Entry `json:"log,omitempty"`
-	Sequence uint64          `json:"sequence,omitempty"`
+	// Log is set for a worker who is handed the item.
+	Log *Log `json:"log,omitempty"`
+}
+
+// Log is a job's, as a scheduler has stored it. It spares whoever gets it a request for each entry.
+type Log struct {
+	Entries []*events.Entry `json:"entries"`
+	// Sequence is that of the last.
+	Sequence uint64 `json:"sequence"`
 }
 
 // Subject is the item's own, so that offering it again while it is queued adds nothing.
@@ -92,6 +98,8 @@ type Verdict struct {
 	// Command answers a request with one. Executor is set if one has the open step just now.
 	Command  *events.CommandStatus `json:"command,omitempty"`
 	Executor string                `json:"executor,omitempty"`
+	// Log answers a submission.
+	Log *Log `json:"log,omitempty"`
 }
 
 // Order is a task, and all that an executor needs to do it from nothing.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/triplane-run/triplane/internal/bus"
@@ -136,8 +137,18 @@ func (s *scheduler) handler(read reader) bus.Handler {
 			verdict.Refusal = events.Refuse(events.Invalid, "the scheduler could not handle the message, which is now a dead letter")
 			return bus.Hopeless(errors.Join(unreadable, bus.Answer(s.bus, m, verdict)))
 		}
-		return bus.Answer(s.bus, m, verdict)
+		return s.answer(m, head, event, verdict)
 	}
+}
+
+// answer gives a submission its job's log too, if that fits in a message.
+func (s *scheduler) answer(m bus.Message, head joblog.Head, event machine.Event, verdict work.Verdict) error {
+	if event.Request != nil && event.Request.Submit != nil && verdict.Refusal == nil {
+		if err := bus.Answer(s.bus, m, work.Verdict{Log: head.Copy()}); !errors.Is(err, nats.ErrMaxPayload) {
+			return err
+		}
+	}
+	return bus.Answer(s.bus, m, verdict)
 }
 
 // ended reports whether this process set a timer, and has since published its job's final status.

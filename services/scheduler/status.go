@@ -18,7 +18,12 @@ import (
 
 // statusGap is the least time between two statuses of a job that only gets on with its work. Each is a synced
 // write, and as long as the job's list of steps.
-const statusGap = 100 * time.Millisecond
+func statusGap(state events.State) time.Duration {
+	if state == events.Finishing { // all that is left to wait for is the end
+		return time.Second
+	}
+	return 100 * time.Millisecond
+}
 
 // shown is the status that this process last published, or found.
 type shown struct {
@@ -41,7 +46,7 @@ func (s *scheduler) announce(ctx context.Context, head joblog.Head, event machin
 	last := &s.sentFor(head.Ref).status
 	last.Lock()
 	defer last.Unlock()
-	wait := statusGap - time.Since(last.time)
+	wait := statusGap(last.state) - time.Since(last.time)
 	if last.revision >= head.Revision() || wait <= 0 || !goesOn(head.Job, event, last.state) {
 		return s.publishStatus(ctx, head.Job, last)
 	}

@@ -1,0 +1,83 @@
+//go:build tools
+
+package bench
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+)
+
+const workflowsInFlight = 64
+
+// BenchmarkThreeSteps counts the jobs of three steps that need no sandbox, each from its submission until its
+// receipt is stored, beside Temporal's workflows of three activities that do nothing.
+func BenchmarkThreeSteps(b *testing.B) {
+	compareRates(b, 2, 15*time.Second/time.Duration(*shrink), threeSleeps(b), temporal(b))
+}
+
+func threeSleeps(b *testing.B) load {
+	w := harness.New(b)
+	w.Up()
+	api := w.Client()
+	api.HTTP.Transport.(*http.Transport).MaxIdleConnsPerHost = workflowsInFlight
+	sleep := contract.Step{Sleep: new(contract.Duration(0))}
+	job := contract.Job{Steps: []contract.Step{sleep, sleep, sleep}}
+
+	var logged []string
+	for _, entry := range harness.JSON[[]events.Entry](w.Run("history", "--json", finish(b, api, job).ID)) {
+		logged = append(logged, entry.Type)
+	}
+	require.Equal(b, []string{"submitted", "slept", "slept", "slept", "sealed", "cleaned", "succeeded"}, logged)
+	return load{name: "triplane", inFlight: workflowsInFlight, run: func(int) { finish(b, api, job) }}
+}
+
+// temporal starts the development server, on a file that it syncs at each commit, and a worker.
+func temporal(b *testing.B) load {
+	w := harness.New(b)
+	server, err := exec.LookPath("temporal")
+	require.NoError(b, err)
+	build := exec.CommandContext(b.Context(), "go", "build", "-o", w.Path("workflows"), ".")
+	build.Dir, build.Env = "testdata/workflows", append(os.Environ(), "GOWORK=off")
+	output, err := build.CombinedOutput()
+	require.NoError(b, err, "%s", output)
+
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(b, err)
+	require.NoError(b, free.Close())
+	w.Launch(w.Program(server, "server", "start-dev", "--headless", "--log-level=error",
+		"--ip=127.0.0.1", "--port="+strconv.Itoa(free.Addr().(*net.TCPAddr).Port), "--db-filename="+w.Path("temporal.db"),
+		"--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=FULL",
+		"--dynamic-config-value=history.transferProcessorMaxPollRPS=10000",
+	)).Await("Server:")
+	w.Launch(w.Program(w.Path("workflows"), free.Addr().String(), w.Path("workflows.sock"))).Await("ready")
+
+	worker := &http.Client{Transport: &http.Transport{
+		MaxIdleConnsPerHost: workflowsInFlight,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", w.Path("workflows.sock"))
+		},
+	}}
+	run := func(int) {
+		answer, err := worker.Post("http://workflows/", "", nil)
+		require.NoError(b, err)
+		defer answer.Body.Close()
+		problem, _ := io.ReadAll(answer.Body)
+		assert.Equal(b, http.StatusOK, answer.StatusCode, "%s", problem)
+	}
+	run(0)
+	return load{name: "temporal", inFlight: workflowsInFlight, run: run}
+}

@@ -76,8 +76,6 @@ func filter(o Options) program {
 		mounts,
 		argumentRules(),
 		allowOnly(slices.Concat(calls, archCalls)),
-		// Newer than the list, or of the x32 ABI.
-		verdict(unknown),
 	)
 }
 
@@ -114,17 +112,34 @@ func argumentRules() program {
 	)
 }
 
-// allowOnly allows the listed calls and denies those between them. It tests runs of numbers, because
-// the kernel compiles a short filter sooner, and does so for every box.
+// span is a run of calls that have one verdict. It ends where the next begins.
+type span struct{ first, verdict uint32 }
+
+// allowOnly allows the listed calls and denies those between them. Those above are newer than the list, or of the x32 ABI.
 func allowOnly(numbers []uint32) program {
 	slices.Sort(numbers)
-	var code program
+	spans := []span{{0, deny}}
 	for i, n := range numbers {
-		if i > 0 && numbers[i-1] != n-1 {
-			code = slices.Concat(code, below(numbers[i-1]+1, verdict(allow)), below(n, verdict(deny)))
+		if i == 0 || numbers[i-1]+1 < n {
+			spans = append(spans, span{n, allow})
+		}
+		if i == len(numbers)-1 {
+			spans = append(spans, span{n + 1, unknown})
+		} else if numbers[i+1] > n+1 {
+			spans = append(spans, span{n + 1, deny})
 		}
 	}
-	return slices.Concat(below(numbers[0], verdict(deny)), code, below(numbers[len(numbers)-1]+1, verdict(allow)))
+	return search(spans)
+}
+
+// search halves the spans at each test, because the kernel tries the filter on every call's number as it installs
+// it, and does so for every box.
+func search(spans []span) program {
+	if len(spans) == 1 {
+		return verdict(spans[0].verdict)
+	}
+	half := len(spans) / 2
+	return slices.Concat(below(spans[half].first, search(spans[:half])), search(spans[half:]))
 }
 
 func load(offset uint32) program {

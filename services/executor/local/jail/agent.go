@@ -35,9 +35,6 @@ type Agent struct {
 	// These are those of [guest.Machine].
 	Measure, Watch func() (finish func(*sandbox.Result))
 	Settle         func()
-
-	// confined is the thread for commands, if that was made ahead.
-	confined *thread
 }
 
 // Folders of the disk.
@@ -48,11 +45,10 @@ const (
 )
 
 // Serve answers the executor until the stream ends.
-func (a Agent) Serve(stream io.ReadWriter) error {
-	l := &launcher{Guest: a.Guest, cgroup: a.Cgroup, thread: a.confined}
-	if l.thread == nil {
-		l.thread = newConfinedThread(a.Cgroup)
-	}
+func (a Agent) Serve(stream io.ReadWriter) error { return a.serveWith(newLauncher(a.Cgroup), stream) }
+
+func (a Agent) serveWith(l *launcher, stream io.ReadWriter) error {
+	l.Guest = a.Guest
 	return a.serve(stream, l.furnish, guest.Machine{Start: l.start})
 }
 

@@ -44,7 +44,7 @@ type Guest struct {
 	// Open is that of [sandbox.Spec].
 	Open bool
 	// Base is nil unless the executor has made the box's disk.
-	Base *Base `json:",omitempty"`
+	Base *Base
 }
 
 // Config describes one box to its first process.

@@ -26,6 +26,9 @@ type parts struct {
 // treePlace is where an unpacked image is attached, beside the root that will lie over it.
 const treePlace = "/tree"
 
+// blankFile is an empty file in the root, and not a device, which a view could not show.
+const blankFile = "./dev/.blank"
+
 func gather(image rootfs.Image) (*parts, error) {
 	p := &parts{Image: image}
 	if image.Tree != "" {
@@ -57,7 +60,7 @@ func mountPoints(g Guest) []string {
 func (p *parts) begin(root string) error {
 	err := errors.Join(os.Mkdir(root, 0o755), mountTmpfs(root, "mode=755"), unix.Chdir(root))
 	if err == nil {
-		err = errors.Join(p.makeFiles(), makeDev(), os.Mkdir("proc", 0o755))
+		err = errors.Join(p.makeFiles(), makeDev(), os.Mkdir("proc", 0o755), unix.Mknod(blankFile, unix.S_IFREG|0o644, 0))
 	}
 	if err == nil && p.trust {
 		err = beginTrust()
@@ -77,17 +80,20 @@ func (p *parts) finish(root string, points []string, tails map[string][]byte) er
 	for _, point := range points {
 		err = errors.Join(err, os.MkdirAll("."+point, 0o755))
 	}
-	switch {
-	case err != nil:
-	case p.Tree != "":
+	if err == nil && p.Tree != "" {
 		err = p.overlayTree(root)
-	default:
+	}
+	if err == nil {
+		// What is mounted in it has its own restrictions, and a cover takes this one.
+		err = restrict(unix.AT_FDCWD, root, 0, readOnly)
+	}
+	if err == nil && p.Tree == "" {
 		err = p.coverHost()
 	}
 	if err != nil {
 		return fmt.Errorf("make the root: %w", err)
 	}
-	return restrict(unix.AT_FDCWD, root, unix.AT_RECURSIVE, readOnly)
+	return nil
 }
 
 func (p *parts) makeFiles() error {
@@ -112,7 +118,7 @@ func (p *parts) coverHost() error {
 		}
 	}
 	for _, hidden := range p.Hidden {
-		if err := cover(hidden); err != nil {
+		if err := cover(hidden, blankFile); err != nil {
 			return err
 		}
 	}

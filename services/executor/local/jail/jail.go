@@ -112,14 +112,20 @@ func (j *Jail) cgroup() Cgroup {
 
 // serve makes this process the guest agent. It returns when the executor is gone.
 func (j *Jail) serve() error {
-	confined := newConfinedThread(j.cgroup())
+	l := newLauncher(j.cgroup())
+	// An unpacked image's root is a mount that comes with the terms.
+	if l.furnished = j.Image.Tree == ""; l.furnished {
+		if err := showKernel(); err != nil {
+			return err
+		}
+	}
 	if err := j.takeTerms(); err != nil {
 		return err
 	}
 	return Agent{
-		Guest: j.Guest, Root: staging + GuestRoot, Disk: staging + "/disk", Cgroup: j.cgroup(), InUserNamespace: true,
-		File: j.File, Ready: func() error { return <-j.network }, confined: confined,
-	}.Serve(j.Channel())
+		Guest: j.Guest, Root: staging + GuestRoot, Disk: staging + "/disk", InUserNamespace: true,
+		File: j.File, Ready: func() error { return <-j.network },
+	}.serveWith(l, j.Channel())
 }
 
 // becomeGuest takes the guest's identity, and sheds what the agent inherited from the executor.

@@ -79,7 +79,7 @@ func makeProc() error {
 		return fmt.Errorf("set up /proc/sys: %w", err)
 	}
 	for _, name := range masked {
-		if err := cover("/proc/" + name); err != nil {
+		if err := cover("/proc/"+name, "./dev/null"); err != nil {
 			return err
 		}
 	}

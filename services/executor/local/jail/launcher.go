@@ -50,17 +50,26 @@ type launcher struct {
 	Guest
 	cgroup Cgroup
 	thread *thread
+	// furnished is set if the root has its devices and /proc already.
+	furnished bool
 	// granted is what the thread has been restricted to, if it has.
 	granted []fileID
 }
 
-// newConfinedThread returns a launcher's first thread. A box with a list of commands starts none from it.
-func newConfinedThread(cgroup Cgroup) *thread {
-	return newThread(func() error { return errors.Join(confine(cgroup, false), cgroup.join()) })
+// newLauncher begins to confine a thread, from which a box with a list of commands starts none.
+func newLauncher(cgroup Cgroup) *launcher {
+	return &launcher{cgroup: cgroup, thread: newThread(func() error { return errors.Join(confine(cgroup, false), cgroup.join()) })}
 }
 
 // furnish shows commands the kernel that they share with the agent.
-func (l *launcher) furnish() error { return errors.Join(attachDevices(), makeProc(), l.thread.ready()) }
+func (l *launcher) furnish() error {
+	if l.furnished {
+		return l.thread.ready()
+	}
+	return errors.Join(showKernel(), l.thread.ready())
+}
+
+func showKernel() error { return errors.Join(attachDevices(), makeProc()) }
 
 func attachDevices() error {
 	var devices mounts

@@ -3,19 +3,19 @@
 package jail
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"runtime"
 
+	"github.com/vmihailenco/msgpack/v5"
 	"golang.org/x/sys/unix"
 )
 
 // Tell sends a first process its Frame, and later its Terms, before anything else on its channel. The text travels
 // in a file, so that a process which reads nothing cannot hold up the sender.
 func Tell[T Frame | Terms](channel *os.File, message T, files ...*os.File) error {
-	text, err := json.Marshal(message)
+	text, err := msgpack.Marshal(message)
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func hear[T Frame | Terms](message *T) ([]*os.File, error) {
 		return nil, io.ErrUnexpectedEOF
 	}
 	defer files[0].Close()
-	return files[1:], json.NewDecoder(files[0]).Decode(message)
+	return files[1:], msgpack.NewDecoder(files[0]).Decode(message)
 }
 
 // FileInMemory returns a file with no name, to be read from its start.

@@ -95,8 +95,8 @@ func pivot() error {
 	return nil
 }
 
-// cover makes a path of the guest look empty. One that the guest cannot reach needs no cover.
-func cover(p string) error {
+// cover makes a path of the guest look empty, by a read-only blank if it is a file. One that the guest cannot reach needs no cover.
+func cover(p, blank string) error {
 	info, err := os.Lstat("." + p)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
@@ -105,7 +105,7 @@ func cover(p string) error {
 	case info.IsDir():
 		err = unix.Mount("tmpfs", "."+p, "tmpfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "mode=555")
 	default:
-		err = unix.Mount("./dev/null", "."+p, "", unix.MS_BIND, "")
+		err = unix.Mount(blank, "."+p, "", unix.MS_BIND, "")
 	}
 	if err != nil {
 		return fmt.Errorf("hide %s: %w", p, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
@@ -58,8 +59,9 @@ type assignment struct {
 	box  *box
 	// lastSession is that of the newest box, which may be gone. The next box carries on from it.
 	lastSession *gateway.Session
-	// littered is set once a box could not be removed.
-	littered bool
+	retiring    sync.WaitGroup
+	// unremoved counts the boxes that are being removed, or could not be.
+	unremoved atomic.Int32
 }
 
 func newAssignment(e *Executor, driver sandbox.Driver, t *term, item work.Item) *assignment {
@@ -151,7 +153,7 @@ func (a *assignment) perform(order *work.Order) *work.Progress {
 	if p.Leaving || err != nil || p.Fault != nil || p.Run == nil {
 		a.destroyBox()
 	}
-	p.Clear = a.box == nil && !a.littered
+	p.Clear = a.box == nil && a.unremoved.Load() == 0
 	return p
 }
 

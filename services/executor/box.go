@@ -94,18 +94,30 @@ func (a *assignment) openBox(order *work.Order) error {
 	return nil
 }
 
+// destroyBox returns when the assignment has no box, or has failed to remove one.
 func (a *assignment) destroyBox() {
-	if a.box == nil {
+	a.retireBox()
+	a.retiring.Wait()
+}
+
+// retireBox revokes the box's grants, and begins to remove it.
+func (a *assignment) retireBox() {
+	old := a.box
+	if old == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-	defer cancel()
-	a.box.network.Close()
-	if err := a.box.Destroy(ctx); err != nil {
-		a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("could not remove a sandbox")
-		a.littered = true
-	}
+	old.network.Close()
 	a.box = nil
+	a.unremoved.Add(1)
+	a.retiring.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+		defer cancel()
+		if err := safely(func() error { return old.Destroy(ctx) }); err != nil {
+			a.bus.Log.Error().Err(err).Str("job", a.job.ID).Msg("could not remove a sandbox")
+			return
+		}
+		a.unremoved.Add(-1)
+	})
 }
 
 // stack returns the base and the checkpoints over it.

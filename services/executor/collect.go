@@ -31,7 +31,7 @@ type collection struct {
 // collect returns as much as it could take, even with an error: a patch that is over its limit is no
 // reason to lose the artifacts.
 func (a *assignment) collect(order *work.Order) (*events.Result, error) {
-	a.destroyBox()
+	a.retireBox()
 	err := a.fetchBase(order)
 	if err != nil {
 		return nil, err

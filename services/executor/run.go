@@ -39,7 +39,11 @@ func (a *assignment) run(order *work.Order) (*events.Run, error) {
 		// Even a command that exited is not finished without its checkpoint.
 		run.Failure, err = failure(events.ReasonStopped, "%s was stopped: %v", run.Name, context.Cause(a.ctx)), nil
 	}
-	if run.Failure != nil || !order.Whole {
+	switch {
+	case run.Failure == nil && order.Whole:
+	case run.Failure == nil && run.Stage == events.StageStep:
+		a.retireBox() // it goes while this is logged and the diff is taken, whose report waits for it
+	default:
 		a.destroyBox()
 	}
 	return run, err

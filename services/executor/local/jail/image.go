@@ -26,8 +26,8 @@ type parts struct {
 // treePlace is where an unpacked image is attached, beside the root that will lie over it.
 const treePlace = "/tree"
 
-// blankFile is an empty file in the root, and not a device, which a view could not show.
-const blankFile = "./dev/.blank"
+// blankFile covers a hidden file. It lies beside the root, and is not a device, which a view could not show.
+const blankFile = staging + "/blank"
 
 func gather(image rootfs.Image) (*parts, error) {
 	p := &parts{Image: image}
@@ -60,7 +60,7 @@ func mountPoints(g Guest) []string {
 func (p *parts) begin(root string) error {
 	err := errors.Join(os.Mkdir(root, 0o755), mountTmpfs(root, "mode=755"), unix.Chdir(root))
 	if err == nil {
-		err = errors.Join(p.makeFiles(), makeDev(), os.Mkdir("proc", 0o755), unix.Mknod(blankFile, unix.S_IFREG|0o644, 0))
+		err = errors.Join(p.makeFiles(), makeDev(), os.Mkdir("proc", 0o755))
 	}
 	if err == nil && p.trust {
 		err = beginTrust()
@@ -84,7 +84,7 @@ func (p *parts) finish(root string, points []string, tails map[string][]byte) er
 		err = p.overlayTree(root)
 	}
 	if err == nil {
-		// What is mounted in it has its own restrictions, and a cover takes this one.
+		// What is mounted in it has its own restrictions.
 		err = restrict(unix.AT_FDCWD, root, 0, readOnly)
 	}
 	if err == nil && p.Tree == "" {
@@ -117,12 +117,27 @@ func (p *parts) coverHost() error {
 			return err
 		}
 	}
+	if len(p.Hidden) == 0 {
+		return nil
+	}
+	if err := makeBlank(); err != nil {
+		return err
+	}
 	for _, hidden := range p.Hidden {
 		if err := cover(hidden, blankFile); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// makeBlank gives the file a mount of its own, whose restrictions each cover then takes.
+func makeBlank() error {
+	return errors.Join(
+		unix.Mknod(blankFile, unix.S_IFREG|0o644, 0),
+		unix.Mount(blankFile, blankFile, "", unix.MS_BIND, ""),
+		restrict(unix.AT_FDCWD, blankFile, 0, readOnly),
+	)
 }
 
 // overlayTree lays what has been made over the image. Every mount point is then a folder of our own making,

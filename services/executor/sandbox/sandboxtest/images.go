@@ -76,6 +76,7 @@ var imageCases = []testCase{
 		}
 		b.sh("printf 1 >a")
 		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed())
+		b.assertMountsClosed()
 	}},
 	{"an image with no shell runs a list", func(f *fixture) {
 		spec := f.spec(layerOf(file("/workspace/a", "1")))

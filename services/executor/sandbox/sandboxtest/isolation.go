@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -65,7 +67,11 @@ var wallCases = []sharedCase{
 		for _, p := range absent {
 			assert.NotZero(b, b.try("test -e "+p).ExitCode, p)
 		}
-		assert.Equal(b, "fd\nfull\nnull\nptmx\npts\nrandom\nshm\nstderr\nstdin\nstdout\ntty\nurandom\nzero\n", b.sh("ls /dev"))
+		assert.Equal(b, "fd\nfull\nnull\nptmx\npts\nrandom\nshm\nstderr\nstdin\nstdout\ntty\nurandom\nzero\n", b.sh("ls -A /dev"))
+	}},
+	{"every mount but the writable places is read-only", func(b testBox) {
+		b.restsOn(sandbox.ClosedKernel)
+		b.assertMountsClosed()
 	}},
 	{"the kernel's controls are closed", func(b testBox) {
 		b.restsOn(sandbox.ClosedKernel)
@@ -100,4 +106,28 @@ var wallCases = []sharedCase{
 		}
 		assert.Equal(b, "alive\n", b.sh("echo alive"))
 	}},
+}
+
+// assertMountsClosed is for a box whose only writable paths are the usual ones.
+func (b testBox) assertMountsClosed() {
+	b.Helper()
+	if !b.has(sandbox.ClosedKernel) {
+		return
+	}
+	writable := []string{sandbox.Workspace, "/tmp", sandbox.Outbox, "/dev/shm", "/dev/pts", "/proc"}
+	var points []string
+	for line := range strings.Lines(b.sh("cat /proc/self/mountinfo")) {
+		fields := strings.Fields(line)
+		point, options := fields[4], strings.Split(fields[5], ",")
+		points = append(points, point)
+		if b.onLinux() {
+			assert.Contains(b, options, "nosuid", line)
+		} else if strings.HasPrefix(point, "/dev/") {
+			continue // gVisor's devices are its own, and it lists no nosuid
+		}
+		if !slices.Contains(writable, point) {
+			assert.Contains(b, options, "ro", line)
+		}
+	}
+	assert.Contains(b, points, "/")
 }

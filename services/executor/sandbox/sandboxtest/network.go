@@ -114,6 +114,7 @@ var gatewayCases = []sharedCase{
 		}
 		assert.NotZero(b, b.try("echo >>"+trust.Bundle).ExitCode)
 		assert.NotZero(b, b.try("grep -r 'PRIVATE KEY' /etc/triplane").ExitCode)
+		b.assertMountsClosed()
 	}},
 	{"a gateway leaves no changes", func(b testBox) {
 		var changes bytes.Buffer

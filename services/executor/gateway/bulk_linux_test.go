@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"io"
 	"net"
+	"sync"
 	"testing"
 	"time"
 
@@ -124,4 +125,48 @@ func TestAGatheredWriteThatWasNotSentFails(t *testing.T) {
 		require.ErrorIs(t, err, net.ErrClosed)
 		assert.Zero(t, n)
 	}
+}
+
+// sizeNoter keeps the size of the largest write.
+type sizeNoter struct {
+	io.Writer
+	largest int
+}
+
+func (w *sizeNoter) Write(p []byte) (int, error) {
+	w.largest = max(w.largest, len(p))
+	return w.Writer.Write(p)
+}
+
+func TestStalledTransfersHoldOnlySoManyBatches(t *testing.T) {
+	sent := make([]byte, 2<<20)
+	rand.Read(sent)
+	largestWrite := func() int {
+		var got bytes.Buffer
+		dst := &sizeNoter{Writer: &got}
+		require.NoError(t, copyBody(dst, bytes.NewReader(sent)))
+		require.True(t, bytes.Equal(sent, got.Bytes()))
+		return dst.largest
+	}
+	var stalled []*io.PipeReader
+	var copies sync.WaitGroup
+	for range mostBatches {
+		r, w := io.Pipe()
+		stalled = append(stalled, r)
+		copies.Go(func() { assert.ErrorIs(t, copyBody(w, bytes.NewReader(sent)), io.ErrClosedPipe) })
+		_, err := io.CopyN(io.Discard, r, 1<<20+1)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, len(buffer{}), largestWrite())
+	_, writer, wire := tlsPair(t)
+	wire.keep = new(bytes.Buffer)
+	_, err := writer.Write(sent[:4*largestRecord])
+	require.NoError(t, err)
+	assert.Equal(t, 4, wire.writes)
+
+	for _, r := range stalled {
+		r.Close()
+	}
+	copies.Wait()
+	assert.Equal(t, batch, largestWrite())
 }

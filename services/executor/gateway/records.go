@@ -46,7 +46,12 @@ func (c *gatheredTLS) Write(p []byte) (int, error) {
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	c.under.begin()
+	room := takeBatch()
+	if room == nil {
+		return c.Conn.Write(p)
+	}
+	defer room.giveBack()
+	c.under.begin(room)
 	n, err := c.Conn.Write(p)
 	if err = cmp.Or(err, c.under.end()); err != nil {
 		return 0, err
@@ -63,10 +68,10 @@ type gatherer struct {
 	held int
 }
 
-func (g *gatherer) begin() {
+func (g *gatherer) begin(room *batchBuffer) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.room = batchBuffers.Get().(*batchBuffer)
+	g.room = room
 }
 
 func (g *gatherer) Write(record []byte) (int, error) {
@@ -88,7 +93,6 @@ func (g *gatherer) end() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	err := g.flush()
-	batchBuffers.Put(g.room)
 	g.room = nil
 	return err
 }

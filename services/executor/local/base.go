@@ -4,10 +4,13 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/guest/store"
@@ -48,10 +51,7 @@ func (m *Machine) overlaidDisk(ctx context.Context, spec sandbox.Spec) *os.File 
 		return store.Unpack(dir, r, uid, gid)
 	})
 	// What the base has where a mount lies goes into that mount.
-	covers := func(mount sandbox.Mount) bool {
-		_, err := os.Lstat(dir + mount.Path)
-		return !os.IsNotExist(err)
-	}
+	covers := func(mount sandbox.Mount) bool { return !lacks(dir, mount.Path) }
 	if err != nil || slices.ContainsFunc(spec.Mounts, covers) {
 		return nil
 	}
@@ -60,4 +60,19 @@ func (m *Machine) overlaidDisk(ctx context.Context, spec sandbox.Spec) *os.File 
 	room.Entries -= spec.Base.Extent.Entries
 	disk, _ := overlay.Disk(dir, room, uid, gid) // not every filesystem can lie under one
 	return disk
+}
+
+// lacks reports whether a base surely has nothing at a guest's path. Its links would lead to the host's files, so
+// none is followed.
+func lacks(base, p string) bool {
+	dir, err := os.Open(base)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	fd, err := unix.Openat2(int(dir.Fd()), "."+p, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err == nil {
+		unix.Close(fd)
+	}
+	return errors.Is(err, unix.ENOENT)
 }

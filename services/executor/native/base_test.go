@@ -275,6 +275,13 @@ func TestABaseIsCopiedWhereAnOverlayWouldDiffer(t *testing.T) {
 		func(s *sandbox.Spec) { s.Resources.Disk = 4 * contract.MiB },
 		func(s *sandbox.Spec) { s.Base.Extent.LongestFolder = 256 },
 		func(s *sandbox.Spec) { s.Mounts = []sandbox.Mount{{Path: "/workspace/b", Size: 1 << 20}} },
+		func(s *sandbox.Spec) { // the executor does not look where the base's link leads
+			var archive bytes.Buffer
+			out := layer.NewWriter(&archive)
+			require.NoError(t, errors.Join(out.Add(layer.Entry{Path: "/workspace/l", Kind: layer.Dir, Mode: 0o755}, nil), out.Close()))
+			s.Layers = append(s.Layers, layerOf(archive.Bytes()))
+			s.Mounts = []sandbox.Mount{{Path: "/workspace/l/absent", Size: 1 << 20}}
+		},
 		func(s *sandbox.Spec) {
 			s.Base.Folder = func(context.Context, string, func(string) error) (string, error) { return "", os.ErrPermission }
 		},

@@ -97,6 +97,7 @@ func TestImageHidesPaths(t *testing.T) {
 		Hide: []string{alias + "/data", tools + "/key", tools + "/absent", "/usr/share"},
 	})
 	assert.Equal(t, "open", sh(t, box, "cd "+tools+"; cat open key; ls -A data; ls -A state; ls -A /usr/share"))
+	assert.Contains(t, sh(t, box, "cat /proc/mounts"), tools+"/key tmpfs ro,nosuid,nodev")
 }
 
 func TestImageSubmountsAreReadOnly(t *testing.T) {

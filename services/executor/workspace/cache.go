@@ -67,8 +67,8 @@ func NewCache(dir string) (*Cache, error) {
 			e.manifest, err = readManifest(e.dir)
 		}
 		if err == nil {
-			_, absent := os.Lstat(filepath.Join(e.dir, unpackedDir))
-			e.used, e.hasFolder, c.entries[folder.Name()] = info.ModTime(), absent == nil, e
+			unpacked, _ := os.ReadDir(filepath.Join(e.dir, unpackedDir)) // most have none
+			e.used, e.hasFolder, c.entries[folder.Name()] = info.ModTime(), len(unpacked) > 0, e
 		} else if err := os.RemoveAll(e.dir); err != nil {
 			return nil, err
 		}

@@ -45,14 +45,19 @@ func (c *Cache) unpacked(ctx context.Context, e *entry, variant string, fill fun
 	if _, err := os.Lstat(dir); err == nil || e.unfit != nil {
 		return dir, e.unfit
 	}
-	c.mu.Lock()
-	e.hasFolder = true
-	c.mu.Unlock()
+	c.countFolder(e, true)
 	c.trim()
 	if err = c.makeFolder(dir, fill); ctx.Err() == nil {
 		e.unfit = err
 	}
+	c.countFolder(e, err == nil)
 	return dir, err
+}
+
+func (c *Cache) countFolder(e *entry, has bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e.hasFolder = has
 }
 
 // makeFolder puts a folder in place whole, as the only one in its parent.

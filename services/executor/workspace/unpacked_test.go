@@ -74,6 +74,7 @@ func TestAHalfUnpackedBaseIsNeverUsed(t *testing.T) {
 		_, err = b.Shared(0).Folder(t.Context(), "v", fill)
 		require.ErrorIs(t, err, unfit)
 	}
+	assert.Equal(t, b.entry.manifest.Stored, b.entry.size(), "no folder is counted")
 }
 
 func TestAnUnpackedBaseCountsInTheCacheAndStaysWhileInUse(t *testing.T) {

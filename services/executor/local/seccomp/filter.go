@@ -5,6 +5,7 @@ package seccomp
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -158,16 +159,24 @@ func when(value uint32, body ...program) program {
 func oneOf(values []uint32, body program) program {
 	var code program
 	for i, value := range values {
-		code = append(code, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jt: uint8(len(values) - 1 - i)})
+		code = append(code, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jt: jump(len(values) - 1 - i)})
 	}
-	code[len(code)-1].Jf = uint8(len(body))
+	code[len(code)-1].Jf = jump(len(body))
 	return append(code, body...)
 }
 
 func unless(value uint32, body program) program {
-	return append(program{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jt: uint8(len(body))}}, body...)
+	return append(program{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jt: jump(len(body))}}, body...)
 }
 
 func below(value uint32, body program) program {
-	return append(program{{Code: unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K, K: value, Jt: uint8(len(body))}}, body...)
+	return append(program{{Code: unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K, K: value, Jt: jump(len(body))}}, body...)
+}
+
+// jump is the offset that passes over some instructions. One that wrapped would land on another call's verdict.
+func jump(over int) uint8 {
+	if over > math.MaxUint8 {
+		panic("seccomp: a jump is too long for its instruction")
+	}
+	return uint8(over)
 }

@@ -40,3 +40,12 @@ func TestOnlyTheListedCallsAreAllowed(t *testing.T) {
 		}
 	}
 }
+
+func TestNoJumpWraps(t *testing.T) {
+	require.NotEmpty(t, filter(Options{Clone3: true, NoMemfd: true, Mounts: true}))
+	var scattered []uint32
+	for n := range uint32(300) {
+		scattered = append(scattered, 2*n)
+	}
+	require.Panics(t, func() { allowOnly(scattered) })
+}

@@ -19,7 +19,6 @@ import (
 	"github.com/triplane-run/triplane/internal/vercelapi"
 	"github.com/triplane-run/triplane/services/executor/guest"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
-	"github.com/triplane-run/triplane/services/executor/vercel"
 )
 
 func TestToolAReplacedVMIsAFault(t *testing.T) {
@@ -117,7 +116,7 @@ func TestToolOnlyItsOwnSandboxesAreDeleted(t *testing.T) {
 	theirs()
 	_, err := w.driver().Create(t.Context(), spec)
 	require.ErrorIs(t, err, vercelapi.ErrNameTaken)
-	assert.False(t, vercel.Littered(w.dir))
+	assert.Empty(t, w.journal())
 	assert.Contains(t, w.Remains(), "sandbox "+name)
 	require.NoError(t, w.api.Delete(t.Context(), name))
 
@@ -128,7 +127,7 @@ func TestToolOnlyItsOwnSandboxesAreDeleted(t *testing.T) {
 	down := w.Inject(standin.Fault{Kind: standin.FailBefore, Op: standin.OpDelete, Every: 1})
 	require.Error(t, box.Destroy(t.Context()))
 	require.Error(t, w.driver().Sweep(t.Context()))
-	assert.True(t, vercel.Littered(w.dir))
+	assert.Len(t, w.journal(), 1)
 	down.Remove()
 
 	other := w.target
@@ -140,7 +139,7 @@ func TestToolOnlyItsOwnSandboxesAreDeleted(t *testing.T) {
 	require.NoError(t, w.api.Delete(t.Context(), name))
 	theirs()
 	require.NoError(t, w.driver().Sweep(t.Context()))
-	assert.False(t, vercel.Littered(w.dir))
+	assert.Empty(t, w.journal())
 	assert.Contains(t, w.Remains(), "sandbox "+name)
 }
 

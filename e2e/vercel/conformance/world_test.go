@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -55,12 +56,19 @@ func (w *world) create(spec sandbox.Spec) sandbox.Remote {
 	return box.(sandbox.Remote)
 }
 
+// journal lists the sandboxes that the driver has recorded.
+func (w *world) journal() []string {
+	files, err := filepath.Glob(filepath.Join(w.dir, "vercel", "*"))
+	require.NoError(w, err)
+	return files
+}
+
 // refused returns the error of a Create that must leave no sandbox.
 func (w *world) refused(spec sandbox.Spec) error {
 	w.Helper()
 	_, err := w.driver().Create(w.Context(), spec)
 	require.Error(w, err)
-	require.False(w, vercel.Littered(w.dir))
+	require.Empty(w, w.journal())
 	require.NotContains(w, strings.Join(w.Remains(), "\n"), spec.Name)
 	return err
 }

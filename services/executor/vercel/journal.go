@@ -60,12 +60,6 @@ func (j journal) list() ([]os.DirEntry, error) {
 	return files, err
 }
 
-// Littered reports whether the journal in a driver's folder may list a sandbox.
-func Littered(dir string) bool {
-	files, err := journalIn(dir).list()
-	return len(files) > 0 || err != nil
-}
-
 // Sweep implements [sandbox.Driver].
 func (d *Driver) Sweep(ctx context.Context) error {
 	// Another sweep's sandboxes would pass for open ones.

@@ -76,7 +76,7 @@ func boot(modules []string) error {
 		mount("devtmpfs", "/dev", "devtmpfs", 0),
 		mount("proc", "/proc", "proc", 0),
 		mount("cgroup2", cgroupsDir, "cgroup2", 0),
-		mount(RootTag, imageDir, "virtiofs", unix.MS_RDONLY|unix.MS_NODEV),
+		mount(RootTag, imageDir, "virtiofs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV),
 	)
 	if err != nil {
 		return err

@@ -239,11 +239,11 @@ func working(msg jetstream.Msg, do func() error) error {
 			_ = msg.InProgress()
 		}
 	}()
-	return safely(do)
+	return Safely(do)
 }
 
-// safely takes a panic for one message's fault, which must not take down every job with it.
-func safely(do func() error) (err error) {
+// Safely takes a panic for one message's fault, which must not take down every job with it.
+func Safely(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = Hopeless(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))

@@ -84,7 +84,7 @@ func (b *Bus) deliverDirect(ctx context.Context, queue Queue, msg *nats.Msg, han
 		Subject: "triplane." + strings.TrimPrefix(msg.Subject, directPrefix), Data: msg.Data,
 		Stored: time.Now(), Deliveries: 1, handed: msg,
 	}
-	err := b.unlessHopeless(ctx, m, safely(func() error { return handle(ctx, m) }))
+	err := b.unlessHopeless(ctx, m, Safely(func() error { return handle(ctx, m) }))
 	b.conclude(msg, err == nil)
 	telemetry.Handled(string(queue.Stream))
 }

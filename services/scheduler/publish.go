@@ -58,7 +58,7 @@ func (s *scheduler) publish(ctx context.Context, head joblog.Head, known *sent, 
 	case item == nil || item.Turn == known.handed:
 	case fresh && bus.WorkQueue(item.Phase).Direct:
 		known.handed = item.Turn
-		s.chores.Go(func() { s.leaveToTimer(ctx, head.Ref, s.handOver(ctx, head, *item)) })
+		s.chore(ctx, head.Ref, func() error { return s.handOver(ctx, head, *item) })
 	default:
 		if err := s.enqueue(ctx, *item); err != nil {
 			return err
@@ -67,10 +67,10 @@ func (s *scheduler) publish(ctx context.Context, head joblog.Head, known *sent, 
 	return s.wakeBy(ctx, head.Ref, known, now, debt.Wake)
 }
 
-// wakeBy sees to it that a timer fires by a time, unless that is zero.
-func (s *scheduler) wakeBy(ctx context.Context, ref events.Ref, known *sent, now, by time.Time) error {
+// wakeBy sees to it that a timer fires after one time and by another, unless that is zero.
+func (s *scheduler) wakeBy(ctx context.Context, ref events.Ref, known *sent, after, by time.Time) error {
 	// A timer that is yet to fire, and soon enough, will set the next one when it does.
-	if by.IsZero() || known.timer.After(now) && known.timer.After(time.Now()) && !known.timer.After(by) {
+	if by.IsZero() || known.timer.After(after) && known.timer.After(time.Now()) && !known.timer.After(by) {
 		return nil
 	}
 	err := s.bus.SetTimer(ctx, ref, by)
@@ -116,8 +116,11 @@ func (s *scheduler) handOver(ctx context.Context, head joblog.Head, item work.It
 	return err
 }
 
-func (s *scheduler) leaveToTimer(ctx context.Context, ref events.Ref, err error) {
-	if err != nil && ctx.Err() == nil {
-		s.bus.Log.Warn().Err(err).Str("job", ref.ID).Msg("will try again when the job's timer fires")
-	}
+// chore does something for a job that no sender waits for, and that its timer makes up for if it fails.
+func (s *scheduler) chore(ctx context.Context, ref events.Ref, do func() error) {
+	s.chores.Go(func() {
+		if err := bus.Safely(do); err != nil && ctx.Err() == nil {
+			s.bus.Log.Warn().Err(err).Str("job", ref.ID).Msg("will try again when the job's timer fires")
+		}
+	})
 }

@@ -43,14 +43,16 @@ type scheduler struct {
 	chores sync.WaitGroup
 }
 
-// Run serves until ctx ends.
-func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) error {
-	recent, err := lru.New[events.Ref, *sent](4096)
-	if err != nil {
-		return err
-	}
+func newScheduler(b *bus.Bus, c *config.Config, files *stores.Set) *scheduler {
+	recent, _ := lru.New[events.Ref, *sent](4096) // fails only for a size below 1
 	s := &scheduler{bus: b, config: c, logs: joblog.New(b, files), sent: recent, seed: maphash.MakeSeed()}
 	s.dispatcher = dispatch.New(b, c, s)
+	return s
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) error {
+	s := newScheduler(b, c, files)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.dispatcher.Run(ctx) })
 	for queue, read := range map[bus.Queue]reader{
@@ -225,7 +227,8 @@ func (s *scheduler) decide(ctx context.Context, head joblog.Head, known *sent, e
 	}
 	// A request or a report may be in no queue. If this process dies after the append, only a timer takes its place.
 	if event.Request != nil || event.Report != nil {
-		if err := s.wakeBy(ctx, head.Ref, known, event.Time, machine.Soon(head.Job, event.Time)); err != nil {
+		after, by := machine.Soon(head.Job, event.Time)
+		if err := s.wakeBy(ctx, head.Ref, known, after, by); err != nil {
 			return head, work.Verdict{}, err
 		}
 	}

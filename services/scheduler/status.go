@@ -52,7 +52,7 @@ func (s *scheduler) announce(ctx context.Context, head joblog.Head, event machin
 	}
 	if !last.putOff {
 		last.putOff = true
-		s.chores.Go(func() { s.announceAfter(ctx, head.Ref, wait) })
+		s.chore(ctx, head.Ref, func() error { return s.announceAfter(ctx, head.Ref, wait) })
 	}
 	return nil
 }
@@ -62,21 +62,21 @@ func goesOn(j job.Job, event machine.Event, before events.State) bool {
 	return event.Report != nil && j.State() == before && j.Wait == nil && !j.Live()
 }
 
-func (s *scheduler) announceAfter(ctx context.Context, ref events.Ref, wait time.Duration) {
+func (s *scheduler) announceAfter(ctx context.Context, ref events.Ref, wait time.Duration) error {
 	if !bus.Pause(ctx, wait) {
-		return
+		return ctx.Err()
 	}
 	last := &s.sentFor(ref).status
 	last.Lock()
 	defer last.Unlock()
 	if last.putOff = false; last.state.Final() {
-		return
+		return nil
 	}
 	head, err := s.logs.Load(ctx, ref)
-	if err == nil && !head.Archived {
-		err = s.publishStatus(ctx, head.Job, last)
+	if err != nil || head.Archived {
+		return err
 	}
-	s.leaveToTimer(ctx, ref, err)
+	return s.publishStatus(ctx, head.Job, last)
 }
 
 // publishStatus never replaces a status with an older one, whichever scheduler wrote it.

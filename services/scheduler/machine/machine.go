@@ -3,7 +3,8 @@
 //
 // The caller stores the entry first, publishes what is owed second, and acknowledges the event last.
 // It publishes what is owed after every event, also one that made no entry, so a crash between any two
-// of those strands nothing.
+// of those strands nothing. For an event that is in no queue, and so may not come again, it sets a timer
+// before it stores the entry: see Soon.
 package machine
 
 import (

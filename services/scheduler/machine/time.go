@@ -126,12 +126,23 @@ func napOf(j job.Job, now time.Time) time.Duration {
 	}
 }
 
-// Soon is when a job that is about to move, or to be submitted, is to be woken at the latest.
-func Soon(j job.Job, now time.Time) time.Time {
-	if !j.Exists() || j.Wait != nil {
-		return now.Add(shortestNap)
+// Soon is the span in which a job that is about to move, or to be submitted, is to be woken. A timer that another
+// scheduler takes just before the move is followed by one for the job as it was. Where that one would be far off,
+// the span leaves time for the append, and for a server's clock that is ahead.
+func Soon(j job.Job, now time.Time) (after, by time.Time) {
+	const leeway = time.Second
+	switch {
+	case !j.Exists():
+		return now.Add(leeway), now.Add(shortestNap)
+	case j.Wait != nil || j.Place != nil:
+		now = now.Add(leeway)
 	}
-	return j.Created().Add(now.Sub(j.Created()).Truncate(shortestNap) + shortestNap)
+	return now, endOfNap(j, now, shortestNap)
+}
+
+// endOfNap is on a grid that starts with the job, so the timers that different events set coincide.
+func endOfNap(j job.Job, now time.Time, nap time.Duration) time.Time {
+	return j.Created().Add(now.Sub(j.Created()).Truncate(nap) + nap)
 }
 
 // Slept reports whether a job is in a sleep that a Tick would end.
@@ -140,9 +151,7 @@ func Slept(j job.Job, now time.Time) bool {
 }
 
 func wake(j job.Job, now time.Time) time.Time {
-	nap := napOf(j, now)
-	// Naps end on a grid that starts with the job, so the timers that different events set coincide.
-	next := j.Created().Add(now.Sub(j.Created()).Truncate(nap) + nap)
+	next := endOfNap(j, now, napOf(j, now))
 
 	var deadlines []time.Time
 	if j.Due.After(now) {

@@ -23,10 +23,11 @@ func (f *filler) fill(dir string) error {
 	return os.WriteFile(dir+"/file", nil, 0o600)
 }
 
-func (f *filler) folderOf(t *testing.T, b *Base, variant string) string {
-	dir, err := b.Shared(0).Folder(t.Context(), variant, f.fill)
-	assert.NoError(t, err)
-	assert.FileExists(t, dir+"/file")
+func (f *filler) folderOf(t *testing.T, b *Base) string {
+	dir, err := b.Shared(0).Folder(t.Context(), "v", f.fill)
+	if assert.NoError(t, err) { // it may be on another goroutine than the test's
+		assert.FileExists(t, dir+"/file")
+	}
 	return dir
 }
 
@@ -36,22 +37,22 @@ func TestABaseIsUnpackedOnceForEachTenantAndBoot(t *testing.T) {
 	b := f.base(o)
 	var boxes sync.WaitGroup
 	for range 4 {
-		boxes.Go(func() { filled.folderOf(t, b, "v") })
+		boxes.Go(func() { filled.folderOf(t, b) })
 	}
 	boxes.Wait()
 	f.restart()
-	dir := filled.folderOf(t, f.base(o), "v")
+	dir := filled.folderOf(t, f.base(o))
 	assert.EqualValues(t, 1, filled.Load())
 
 	other, err := f.cache.Base(t.Context(), "other", o)
 	require.NoError(t, err)
 	defer other.Release()
-	assert.NotEqual(t, dir, filled.folderOf(t, other, "v"))
+	assert.NotEqual(t, dir, filled.folderOf(t, other))
 
 	earlier := filepath.Join(filepath.Dir(dir), "an-earlier-boot-v")
 	require.NoError(t, os.Rename(dir, earlier))
 	f.restart()
-	filled.folderOf(t, f.base(o), "v")
+	filled.folderOf(t, f.base(o))
 	assert.EqualValues(t, 3, filled.Load())
 	assert.NoDirExists(t, earlier)
 }
@@ -66,7 +67,7 @@ func TestAHalfUnpackedBaseIsNeverUsed(t *testing.T) {
 	})
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Empty(t, sh(t, f.dir, "find . -name half"))
-	filled.folderOf(t, b, "v")
+	filled.folderOf(t, b)
 
 	// A failure that is not the job's own would only come again.
 	b, unfit := f.base(f.folder("2")), errors.New("unfit")
@@ -82,7 +83,7 @@ func TestAnUnpackedBaseCountsInTheCacheAndStaysWhileInUse(t *testing.T) {
 	o := f.folder("1")
 	b := f.base(o)
 	stored := b.entry.size()
-	dir := filled.folderOf(t, b, "v")
+	dir := filled.folderOf(t, b)
 	f.restart()
 	f.cache.maxBytes = stored
 	b = f.base(o)

@@ -187,11 +187,12 @@ func (a Agent) gatherViews(files *store.Store) (mounts, error) {
 	}
 	for i, view := range a.Views {
 		from, attributes := a.Disk+filesDir, readOnly
-		if view.Overlay {
+		switch {
+		case view.Overlay:
 			from = a.Disk + mergedDir
-		} else if view.Size > 0 {
+		case view.Size > 0:
 			from = a.mountDisk(i) + filesDir
-		} else if a.Base != nil && layer.Within(view.Path, sandbox.Workspace) {
+		case a.Base != nil && layer.Within(view.Path, sandbox.Workspace):
 			from = a.Disk + overlay.Merged
 		}
 		if view.Writable {

@@ -117,7 +117,7 @@ func (m *Machine) limit(c Config) error {
 	group := cgroups().Plan("standin-" + rand.Text()[:10])
 	m.cgroups = group.Folders
 	size := contract.Resources{CPU: float64(c.VCPUs), Memory: contract.Size(c.MemoryM) * contract.MiB, Processes: mostProcesses}
-	if err := group.Create(size, 0); err != nil {
+	if err := errors.Join(group.Create(0), group.Limit(size)); err != nil {
 		return err
 	}
 	capped := group.Folders

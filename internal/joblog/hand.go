@@ -1,7 +1,9 @@
 package joblog
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/job"
@@ -36,22 +38,29 @@ func (l *Log) Hand(ctx context.Context, head Head, item work.Item) (_ *work.Repo
 
 // Copy returns the log for another process to Adopt, or nil.
 func (h Head) Copy() *work.Log {
-	if h.Archived || len(h.Log) > copiedEntries {
+	if h.Archived || h.stored == nil {
 		return nil
 	}
-	return &work.Log{Entries: h.Log, Sequence: h.sequence}
+	return &work.Log{Entries: h.stored, Sequence: h.sequence}
 }
 
 // Adopt remembers a log, if there is one, that a scheduler sent just now. Load still asks whether it is the latest.
-func (l *Log) Adopt(ref events.Ref, log *work.Log) {
+func (l *Log) Adopt(ref events.Ref, log *work.Log) (_ Head, adopted bool) {
 	if log == nil {
-		return
+		return Head{}, false
 	}
-	head := Head{Job: job.Job{Ref: ref}, sequence: log.Sequence, reconnects: l.bus.Conn.Stats().Reconnects}
-	for _, entry := range log.Entries {
-		head.Job = head.With(entry)
+	// What it has read already, it need not decode again.
+	head, ok := l.Recall(ref)
+	if known := len(head.Log); !ok || known > len(log.Entries) || !slices.EqualFunc(head.stored, log.Entries[:known], bytes.Equal) {
+		head = Head{Job: job.Job{Ref: ref}, reconnects: l.bus.Conn.Stats().Reconnects}
+	}
+	for _, data := range log.Entries[len(head.Log):] {
+		if head.take(data, log.Sequence) != nil {
+			return Head{}, false
+		}
 	}
 	if head.Exists() {
 		l.known.Add(ref, head)
 	}
+	return head, head.Exists()
 }

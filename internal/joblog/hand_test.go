@@ -44,9 +44,11 @@ func TestTheStreamOutranksALogThatCameWithATurn(t *testing.T) {
 
 	// Intake may store a turn, to replay a dead letter, so a log that comes from the queue counts for nothing.
 	second := load(t, scheduler)
-	other := &work.Log{Entries: []*events.Entry{first.Log[0], next(first, "not in the stream")}, Sequence: second.sequence}
+	forged, err := events.Encode(next(first, "not in the stream"))
+	require.NoError(t, err)
+	other := &work.Log{Entries: [][]byte{first.stored[0], forged}, Sequence: second.sequence}
 	item := work.Item{Job: ref, Phase: second.Phase, Turn: second.Turn, Log: other}
-	_, err := bus.Publish(t.Context(), b, item.Subject(), item)
+	_, err = bus.Publish(t.Context(), b, item.Subject(), item)
 	require.NoError(t, err)
 	assert.Equal(t, "second", bustest.Receive(t, seen))
 }

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/triplane-run/triplane/internal/bus"
@@ -36,6 +38,8 @@ type Head struct {
 	Expired bool
 
 	sequence uint64
+	// stored is its entries as they are stored, unless there are too many to Copy.
+	stored [][]byte
 	// reconnects is the connection's count when the log was read from its start.
 	reconnects uint64
 }
@@ -132,8 +136,15 @@ func (h *Head) take(data []byte, sequence uint64) error {
 	if entry.Revision != h.Revision()+1 {
 		return fmt.Errorf("entry %d %w", h.Revision()+1, errBroken)
 	}
-	h.Job, h.sequence = h.With(&entry), sequence
+	h.add(&entry, data, sequence)
 	return nil
+}
+
+func (h *Head) add(entry *events.Entry, stored []byte, sequence uint64) {
+	h.Job, h.sequence = h.With(entry), sequence
+	if h.stored = append(slices.Clip(h.stored), stored); len(h.Log) > copiedEntries {
+		h.stored = nil
+	}
 }
 
 func (l *Log) unarchive(ctx context.Context, ref events.Ref) (Head, error) {
@@ -168,7 +179,11 @@ func (l *Log) Append(ctx context.Context, head Head, entry *events.Entry) (Head,
 	if head.Archived || head.Expired {
 		return Head{}, bus.Hopeless(fmt.Errorf("the job %s has ended, and its log is closed", head.ID))
 	}
-	sequence, err := bus.Publish(ctx, l.bus, head.LogSubject(), entry, bus.After(head.sequence))
+	data, err := events.Encode(entry)
+	if err != nil {
+		return Head{}, bus.Hopeless(err)
+	}
+	sequence, err := l.bus.Store(ctx, &nats.Msg{Subject: head.LogSubject(), Data: data}, bus.After(head.sequence))
 	if err != nil {
 		return Head{}, err
 	}
@@ -179,7 +194,7 @@ func (l *Log) Append(ctx context.Context, head Head, entry *events.Entry) (Head,
 			return Head{}, cmp.Or(err, bus.ErrConflict)
 		}
 	}
-	head.Job, head.sequence = head.With(entry), sequence
+	head.add(entry, data, sequence)
 	l.known.Add(head.Ref, head)
 	return head, nil
 }

@@ -25,7 +25,8 @@ type Item struct {
 
 // Log is a job's, as a scheduler has stored it. It spares whoever gets it a request for each entry.
 type Log struct {
-	Entries []*events.Entry `json:"entries"`
+	// Entries are as they are stored.
+	Entries [][]byte `json:"entries"`
 	// Sequence is that of the last.
 	Sequence uint64 `json:"sequence"`
 }

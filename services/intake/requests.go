@@ -179,7 +179,9 @@ func (s *Service) ask(ctx context.Context, ref events.Ref, request events.Reques
 	if verdict.Refusal != nil {
 		return events.Status{}, verdict.Refusal
 	}
-	s.logs.Adopt(ref, verdict.Log)
+	if head, ok := s.logs.Adopt(ref, verdict.Log); ok {
+		return head.Status(), nil
+	}
 	head, err := s.logs.Load(ctx, ref)
 	if err != nil {
 		return events.Status{}, err

@@ -52,3 +52,34 @@ func TestTheStreamOutranksALogThatCameWithATurn(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "second", bustest.Receive(t, seen))
 }
+
+func TestAnAdoptedLogIsTheSendersWhateverWasKnownBefore(t *testing.T) {
+	t.Parallel()
+	b, files := bustest.Start(t).Connect(), stores.Local(t.TempDir(), t.TempDir())
+	scheduler, worker := New(b, files), New(b, files)
+	adopt := func(log *work.Log) []string {
+		head, adopted := worker.Adopt(ref, log)
+		require.True(t, adopted)
+		return kinds(head)
+	}
+	add(t, scheduler, "first")
+	short := load(t, scheduler)
+	add(t, scheduler, "second")
+	long := load(t, scheduler).Copy()
+	other, err := events.Encode(next(short, "other"))
+	require.NoError(t, err)
+
+	assert.Equal(t, []string{"first"}, adopt(short.Copy()))
+	assert.Equal(t, []string{"first", "second"}, adopt(long))
+	assert.Equal(t, []string{"first"}, adopt(short.Copy()))
+	assert.Equal(t, []string{"first", "other"}, adopt(&work.Log{Entries: [][]byte{long.Entries[0], other}}))
+	assert.Equal(t, []string{"first", "second"}, adopt(long))
+	_, adopted := worker.Adopt(ref, &work.Log{Entries: long.Entries[1:]})
+	assert.False(t, adopted, "it lacks its start")
+
+	for range copiedEntries {
+		add(t, scheduler, "more")
+	}
+	assert.Nil(t, load(t, scheduler).Copy())
+	assert.Len(t, load(t, worker).Log, copiedEntries+2)
+}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -49,6 +50,7 @@ type Service struct {
 	load func(context.Context, events.Ref) (joblog.Head, error)
 	// published holds each publication that is known to have been made.
 	published sync.Map
+	lastKey   atomic.Pointer[signer.Signer]
 }
 
 // New publishes the public half of the signing key, and refuses a key that a destination does not expect.

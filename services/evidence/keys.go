@@ -46,10 +46,11 @@ func (s *Service) rereadKey(struct{}) struct{} {
 // keyFor returns the key with which to sign for a destination. The file is read each time, so a rotation
 // needs no restart.
 func (s *Service) keyFor(d *stores.Destination) (*signer.Signer, error) {
-	key, err := signer.Open(s.KeyFile)
+	key, err := signer.Reopen(s.KeyFile, s.lastKey.Load())
 	if err != nil {
 		return nil, err
 	}
+	s.lastKey.Store(key)
 	return key, s.publish(d, key)
 }
 

@@ -169,5 +169,9 @@ func (s *Service) load(ctx context.Context, ref events.Ref) (job.Job, error) {
 			return job.Job{}, events.Refuse(events.NotFound, "the job %s has expired: only its evidence is kept", ref.ID)
 		}
 	}
-	return job.Job{}, events.Refuse(events.NotFound, "there is no job %s", strictyaml.Quote(ref.ID))
+	return job.Job{}, noSuchJob(ref.ID)
+}
+
+func noSuchJob(id string) error {
+	return events.Refuse(events.NotFound, "there is no job %s", strictyaml.Quote(id))
 }

@@ -74,26 +74,31 @@ func (s *Service) status(w http.ResponseWriter, r *http.Request) error {
 
 // watch streams the status, one line now and one after each change, until the job is final.
 func (s *Service) watch(w http.ResponseWriter, r *http.Request) error {
-	j, err := s.job(r)
-	if err != nil {
-		return err
+	ref := events.Ref{Tenant: callerOf(r).Tenant, ID: r.PathValue("id")}
+	if !events.ValidID(ref.ID) {
+		return noSuchJob(ref.ID)
 	}
-	published, stop, err := s.hear(j.StatusSubject())
+	// It listens before it reads, so that no change falls between the two.
+	published, stop, err := s.hear(ref.StatusSubject())
 	if err != nil {
 		return err
 	}
 	defer stop()
+	j, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	status, err := json.Marshal(j.Status())
+	if err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
-	var (
-		status []byte
-		sent   int
-	)
-	for {
+	for sent := 0; ; {
 		var seen struct {
 			Revision int
 			State    events.State
 		}
-		if json.Unmarshal(status, &seen) != nil { // there is none at first, nor after a silence
+		if json.Unmarshal(status, &seen) != nil { // there is none after a silence
 			if status, err = s.statusOf(r.Context(), j.Ref); err != nil {
 				return err
 			}

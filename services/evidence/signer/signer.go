@@ -2,6 +2,7 @@
 package signer
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/json"
@@ -21,6 +22,8 @@ type Signer struct {
 	Public  ed25519.PublicKey
 	// Replaces lists the keys that this one was made to follow, oldest first.
 	Replaces receipt.Keys
+	// text is that of its file.
+	text []byte
 }
 
 // New returns the text of a new key file: the private key, and after it the public keys that it replaces.
@@ -37,16 +40,22 @@ func New(replaces receipt.Keys) ([]byte, error) {
 }
 
 // Open reads a key file.
-func Open(path string) (*Signer, error) {
+func Open(path string) (*Signer, error) { return Reopen(path, nil) }
+
+// Reopen returns last if the file still holds that, since to set a key up takes longer than to sign with it.
+func Reopen(path string, last *Signer) (*Signer, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("the signing key: %w", err)
+	}
+	if last != nil && bytes.Equal(text, last.text) {
+		return last, nil
 	}
 	if block, rest := pem.Decode(text); block != nil {
 		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
 		if private, ok := parsed.(ed25519.PrivateKey); ok {
 			replaces, _ := receipt.ParseKeys(rest) // without them it replaces nothing, which the stores then refuse
-			return &Signer{private: private, Public: private.Public().(ed25519.PublicKey), Replaces: replaces}, nil
+			return &Signer{private: private, Public: private.Public().(ed25519.PublicKey), Replaces: replaces, text: text}, nil
 		}
 	}
 	return nil, fmt.Errorf("%s is not an Ed25519 key in PEM form: restore it from a backup", path)

@@ -26,16 +26,35 @@ type spares struct {
 	mu     sync.Mutex
 	next   *spare
 	closed bool
+	// lastBox is when a box last asked for a spare, and lull is the time between that and the one before.
+	lastBox time.Time
+	lull    time.Duration
 }
+
+// Raising a cell takes as much of a processor as the whole of a short job. So after a lull, when the next box is
+// likely to be far off too, the job that has just begun gets a head start.
+const (
+	longLull  = 100 * time.Millisecond
+	headStart = 25 * time.Millisecond
+)
 
 type spare struct {
 	*cell
 	expiry *time.Timer
+	// hurry ends its wait to be raised.
+	hurry context.CancelFunc
 	// raised is closed once the rest may be read.
 	raised chan struct{}
 	err    error
 	// bound is what the host had at the places that the cell shows.
 	bound []fileID
+}
+
+// await returns once the cell is raised, or has failed to be. It no longer expires.
+func (s *spare) await() {
+	s.expiry.Stop()
+	s.hurry()
+	<-s.raised
 }
 
 // refill begins to raise a cell of the host image, unless there is one.
@@ -51,11 +70,17 @@ func (s *spares) refill(plan plan) {
 	if m.hold(id, id) != nil {
 		return
 	}
-	next := &spare{cell: m.newCell(id), raised: make(chan struct{})}
+	var delay time.Duration
+	if s.lull >= longLull {
+		delay = headStart
+	}
+	waiting, hurry := context.WithTimeout(context.Background(), delay)
+	next := &spare{cell: m.newCell(id), hurry: hurry, raised: make(chan struct{})}
 	s.next, next.expiry = next, time.AfterFunc(m.spareLife, func() { s.expire(next) })
 	s.busy.Add(1)
 	go func() {
 		defer close(next.raised)
+		<-waiting.Done()
 		next.bound = boundBy(m.host)
 		next.err = next.raise(plan)
 	}()
@@ -66,13 +91,12 @@ func (s *spares) refill(plan plan) {
 func (s *spares) take(id string) *cell {
 	s.mu.Lock()
 	taken := s.next
-	s.next = nil
+	s.next, s.lull, s.lastBox = nil, time.Since(s.lastBox), time.Now()
 	s.mu.Unlock()
 	if taken == nil {
 		return nil
 	}
-	taken.expiry.Stop()
-	<-taken.raised
+	taken.await()
 	m := s.machine
 	if taken.err != nil || taken.ended() || !slices.Equal(taken.bound, boundBy(m.host)) || m.journal.rename(taken.id, id) != nil {
 		s.drop(taken) // a new cell meets the same trouble, if it lasts, and reports it
@@ -98,8 +122,7 @@ func (s *spares) expire(old *spare) {
 
 func (s *spares) drop(unused *spare) {
 	defer s.busy.Done()
-	unused.expiry.Stop()
-	<-unused.raised
+	unused.await()
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	_ = unused.destroy(ctx, func() {}) // the journal keeps what is left, for Sweep

@@ -26,7 +26,11 @@ const workflowsInFlight = 64
 // BenchmarkThreeSteps counts the jobs of three steps that need no sandbox, each from its submission until its
 // receipt is stored, beside Temporal's workflows of three activities that do nothing.
 func BenchmarkThreeSteps(b *testing.B) {
-	compareRates(b, 2, 15*time.Second/time.Duration(*shrink), threeSleeps(b), temporal(b))
+	for _, worker := range []string{"default", "eager"} {
+		b.Run(worker+"-worker", func(b *testing.B) {
+			compareRates(b, 2, 15*time.Second/time.Duration(*shrink), threeSleeps(b), temporal(b, worker))
+		})
+	}
 }
 
 func threeSleeps(b *testing.B) load {
@@ -45,8 +49,8 @@ func threeSleeps(b *testing.B) load {
 	return load{name: "triplane", inFlight: workflowsInFlight, run: func(int) { finish(b, api, job) }}
 }
 
-// temporal starts the development server, on a file that it syncs at each commit, and a worker.
-func temporal(b *testing.B) load {
+// temporal starts the development server, on a file that it syncs at each commit, and a worker of a kind.
+func temporal(b *testing.B, kind string) load {
 	w := harness.New(b)
 	server, err := exec.LookPath("temporal")
 	require.NoError(b, err)
@@ -63,7 +67,7 @@ func temporal(b *testing.B) load {
 		"--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=FULL",
 		"--dynamic-config-value=history.transferProcessorMaxPollRPS=10000",
 	)).Await("Server:")
-	w.Launch(w.Program(w.Path("workflows"), free.Addr().String(), w.Path("workflows.sock"))).Await("ready")
+	w.Launch(w.Program(w.Path("workflows"), free.Addr().String(), w.Path("workflows.sock"), kind)).Await("ready")
 
 	worker := &http.Client{Transport: &http.Transport{
 		MaxIdleConnsPerHost: workflowsInFlight,

@@ -18,24 +18,26 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-const (
-	queue   = "bench"
-	pollers = 16
-)
+const queue = "bench"
 
 func main() {
-	if len(os.Args) != 3 {
-		log.Fatal("usage: workflows TEMPORAL_ADDRESS SOCKET")
+	if len(os.Args) != 4 {
+		log.Fatal("usage: workflows TEMPORAL_ADDRESS SOCKET default|eager")
 	}
-	log.Fatal(serve(os.Args[1], os.Args[2]))
+	log.Fatal(serve(os.Args[1], os.Args[2], os.Args[3] == "eager"))
 }
 
-func serve(address, socket string) error {
+// serve has the SDK's defaults unless it is eager: then it has more pollers, and asks to start each workflow in its own worker.
+func serve(address, socket string, eager bool) error {
 	temporal, err := client.Dial(client.Options{HostPort: address, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
-	w := worker.New(temporal, queue, worker.Options{MaxConcurrentWorkflowTaskPollers: pollers, MaxConcurrentActivityTaskPollers: pollers})
+	var options worker.Options
+	if eager {
+		options.MaxConcurrentWorkflowTaskPollers, options.MaxConcurrentActivityTaskPollers = 16, 16
+	}
+	w := worker.New(temporal, queue, options)
 	w.RegisterWorkflow(threeSteps)
 	w.RegisterActivity(nothing)
 	if err := w.Start(); err != nil {
@@ -47,7 +49,7 @@ func serve(address, socket string) error {
 	}
 	log.Print("ready")
 	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		run, err := temporal.ExecuteWorkflow(r.Context(), client.StartWorkflowOptions{TaskQueue: queue, EnableEagerStart: true}, threeSteps)
+		run, err := temporal.ExecuteWorkflow(r.Context(), client.StartWorkflowOptions{TaskQueue: queue, EnableEagerStart: eager}, threeSteps)
 		if err == nil {
 			err = run.Get(r.Context(), nil)
 		}

@@ -57,7 +57,7 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	GOWORK=off GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' -ldflags=-s ./...
 
 bench: ## Measure beside the peers, all or those that match BENCH; needs root and `.ci/run install-bench`
-	$(with_binary) $(TEST) -tags tools -run '^$$' -bench '$(BENCH)' -benchtime 1x -v -timeout 3h $(BENCH_PACKAGES)
+	$(with_binary) $(TEST) -tags tools -run '^$$' -bench '$(BENCH)' -benchtime 1x -v $(BENCH_PACKAGES)
 
 chaos: ## Run 1,000 jobs while processes are killed and paused, and the disk fills; then 180 in three regions, with partitions and a loss
 	go test -tags tools -run TestToolChaos -count=1 -v -timeout 2h ./e2e/chaos -jobs 1000

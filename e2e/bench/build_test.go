@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -36,14 +37,19 @@ func BenchmarkBuild(b *testing.B) {
 	if *shrink > 1 {
 		target = "./pkg/contract"
 	}
-	script := fmt.Sprintf(`GOMODCACHE=%q GOPROXY=off GOWORK=off GOTOOLCHAIN=local CGO_ENABLED=0 %q build -o "$HOME/built" %s`,
+	script := fmt.Sprintf(`GOMODCACHE=%q GOPROXY=off GOWORK=off GOTOOLCHAIN=local CGO_ENABLED=0 %q build -buildvcs=false -o "$HOME/built" %s`,
 		modules, filepath.Join(root, "bin", "go"), target)
 	job := contender{name: "job", run: func() {
 		status := w.RunJob(fmt.Sprintf("source: {dir: project}\nsteps: [{run: %q}]", script))
 		require.Equal(b, events.Succeeded, status.State, status.Message)
 	}}
-	host := contender{name: "host", run: func() { w.Sh("project", script) }, reset: func() {
-		require.NoError(b, os.RemoveAll(filepath.Join(w.Home, ".cache")))
+	// The job writes to a tmpfs, and so does its peer.
+	home := "/dev/shm/bench-" + events.NewID()
+	b.Cleanup(func() { require.NoError(b, os.RemoveAll(home)) })
+	host := contender{name: "host", run: func() {
+		w.Sh("project", fmt.Sprintf("export HOME=%s GOCACHE=%[1]s/cache TMPDIR=%[1]s; %s", home, script))
+	}, reset: func() {
+		require.NoError(b, errors.Join(os.RemoveAll(home), os.Mkdir(home, 0o700)))
 	}}
 	// Each build takes a minute or so, and only the machine's file cache needs warming.
 	w.Sh(".", fmt.Sprintf("find %q -type f -exec cat {} + >/dev/null", root+"/"))

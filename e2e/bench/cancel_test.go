@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -26,7 +27,8 @@ const sleepers = 8
 func BenchmarkCancel(b *testing.B) {
 	w := harness.New(b)
 	w.Up()
-	contenders := []contender{cancelJob(b, w), killChild(b)}
+	cancel, settle := cancelJob(b, w)
+	contenders := []contender{cancel, killChild(b, settle)}
 	times := timeByTurns(max(300 / *shrink, 1), contenders...)
 	report(b, contenders, times)
 	extra := times[0].percentile(99) - times[1].percentile(99)
@@ -34,31 +36,31 @@ func BenchmarkCancel(b *testing.B) {
 	b.Logf("a cancellation takes %.1f ms more than a kill, at the p99", extra)
 }
 
-func cancelJob(b *testing.B, w *harness.World) contender {
+// cancelJob also returns a function that waits until the cancelled job has its receipt.
+func cancelJob(b *testing.B, w *harness.World) (_ contender, settle func()) {
 	var (
 		api      = w.Client()
 		jobs     []sleeper
 		started  int
 		watched  []int32
-		answered chan error
+		answered = make(chan error, 1)
 	)
+	settle = func() {
+		require.NoError(b, <-answered)
+		require.Equal(b, events.Cancelled, w.Await(jobs[0].id, harness.Final).State)
+		jobs = jobs[1:]
+	}
 	reset := func() {
-		if answered != nil {
-			require.NoError(b, <-answered)
-			require.Equal(b, events.Cancelled, w.Await(jobs[0].id, harness.Final).State)
-			jobs = jobs[1:]
-		}
 		for ; len(jobs) < sleepers; started++ {
 			jobs = append(jobs, startSleeper(b, w, api, started))
 		}
-		watched, answered = nil, make(chan error, 1)
+		watched = nil
 		for _, pid := range []int{jobs[0].command, jobs[0].agent} {
 			fd, err := unix.PidfdOpen(pid, 0)
 			require.NoError(b, err)
 			watched = append(watched, int32(fd))
 		}
 	}
-	b.Cleanup(func() { <-answered })
 	return contender{name: "triplane", reset: reset, run: func() {
 		go func() {
 			_, err := api.Cancel(b.Context(), jobs[0].id, events.Cancel{})
@@ -67,7 +69,7 @@ func cancelJob(b *testing.B, w *harness.World) contender {
 		for _, fd := range watched {
 			awaitDeath(b, w, fd)
 		}
-	}}
+	}}, settle
 }
 
 // awaitDeath closes the pidfd.
@@ -82,7 +84,7 @@ func awaitDeath(b *testing.B, w *harness.World, pidfd int32) {
 	}
 }
 
-func killChild(b *testing.B) contender {
+func killChild(b *testing.B, settle func()) contender {
 	var children []*exec.Cmd
 	kill := func() {
 		require.NoError(b, children[0].Process.Kill())
@@ -100,6 +102,8 @@ func killChild(b *testing.B) contender {
 			require.NoError(b, child.Start())
 			children = append(children, child)
 		}
+		settle()
+		time.Sleep(rest / 10)
 	}}
 }
 

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -24,21 +25,21 @@ func BenchmarkWholeJob(b *testing.B) {
 	}
 	b.Run("back-to-back", func(b *testing.B) {
 		all := contenders(b)
-		report(b, all, timeBackToBack(max(5 / *shrink, 1), 60, all...))
+		report(b, all, timeInBursts(max(5 / *shrink, 1), 60, all...))
 	})
 	b.Run("100ms-gaps", func(b *testing.B) {
 		all := contenders(b)
 		for i := range all {
 			all[i].reset = func() { time.Sleep(100 * time.Millisecond) }
 		}
-		compare(b, max(200 / *shrink, 1), all...)
+		report(b, all, timeInBursts(max(5 / *shrink, 1), 40, all...))
 	})
 }
 
 // BenchmarkJobRate counts such jobs for a minute, with one in flight for each of the executor's slots.
 func BenchmarkJobRate(b *testing.B) {
 	w := harness.New(b)
-	w.Up("--slots=8")
+	server := w.Up("--slots=8")
 	var (
 		clients    [8]*client.Client
 		containers [4]contender
@@ -49,7 +50,7 @@ func BenchmarkJobRate(b *testing.B) {
 	for i := range containers {
 		containers[i] = runc(b, harness.New(b), "true")
 	}
-	compareRates(b, 1, time.Minute/time.Duration(*shrink),
+	compareRates(b, server,
 		load{name: "triplane", inFlight: len(clients), run: func(i int) { finish(b, clients[i], trueJob()) }},
 		load{name: "runc", inFlight: len(containers), run: func(i int) { containers[i].run() }})
 	require.Empty(b, w.Leaks())
@@ -74,9 +75,11 @@ func trueJob() contract.Job {
 
 // finish submits a job, and waits for its receipt.
 func finish(b *testing.B, api *client.Client, job contract.Job) events.Status {
-	status, err := api.Submit(b.Context(), job)
+	ctx, cancel := context.WithTimeout(b.Context(), patience)
+	defer cancel()
+	status, err := api.Submit(ctx, job)
 	require.NoError(b, err)
-	status, err = api.Wait(b.Context(), status.ID)
+	status, err = api.Wait(ctx, status.ID)
 	require.NoError(b, err)
 	require.Equal(b, events.Succeeded, status.State, status.Message)
 	require.NotEmpty(b, status.ReceiptDigest)

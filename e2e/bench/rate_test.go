@@ -3,9 +3,12 @@
 package bench
 
 import (
+	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/triplane-run/triplane/e2e/harness"
 )
 
 // load is a contender that is run from several goroutines at once.
@@ -16,26 +19,42 @@ type load struct {
 	run func(worker int)
 }
 
-// compareRates keeps each load going for a while, by turns, and returns the ratio of our median rate to the peer's.
-func compareRates(b *testing.B, turns int, length time.Duration, ours, peer load) float64 {
+// compareRates keeps our load going for a minute. Each peer has half a minute before that, and half a minute once
+// our server has stopped, so that none pays for what it leaves for later.
+func compareRates(b *testing.B, server *harness.Process, ours load, peers ...load) {
 	b.Helper()
-	loads, rates := []load{ours, peer}, make([][]float64, 2)
-	for range turns {
-		for i, l := range loads {
-			rates[i] = append(rates[i], l.sustain(b, length)...)
+	minute := time.Minute / time.Duration(*shrink)
+	loads, rates := append([]load{ours}, peers...), make([][]float64, 1+len(peers))
+	peersTurn := func() {
+		for i, peer := range peers {
+			rates[1+i] = append(rates[1+i], peer.sustain(b, minute/2)...)
 			time.Sleep(rest)
 		}
 	}
+	peersTurn()
+	// Jobs are archived once a minute, when they are a minute old. After this the measured minute pays for that too.
+	ours.sustain(b, 2*minute)
+	rates[0] = ours.sustain(b, minute)
+	server.Stop()
+	peersTurn()
+
 	b.ReportMetric(0, "ns/op")
 	for i, l := range loads {
-		b.ReportMetric(percentile(rates[i], 50), l.name+"/s")
-		b.Logf("%-12s p50 %7.1f a second   min %7.1f   max %7.1f   with %d in flight, over %d × %s",
-			l.name, percentile(rates[i], 50), percentile(rates[i], 0), percentile(rates[i], 100), l.inFlight, turns, length)
+		b.ReportMetric(mean(rates[i]), l.name+"/s")
+		b.Logf("%-16s mean %6.1f a second   p50 %6.1f   min %6.1f   max %6.1f   with %d in flight",
+			l.name, mean(rates[i]), percentile(rates[i], 50), slices.Min(rates[i]), slices.Max(rates[i]), l.inFlight)
 	}
-	ratio := percentile(rates[0], 50) / percentile(rates[1], 50)
-	b.ReportMetric(ratio, "ratio")
-	b.Logf("%s does %.2f times as many as %s", ours.name, ratio, peer.name)
-	return ratio
+	for i, peer := range peers {
+		b.Logf("%s does %.2f times as many as %s", ours.name, mean(rates[0])/mean(rates[1+i]), peer.name)
+	}
+	b.ReportMetric(mean(rates[0])/mean(rates[1]), "ratio")
+}
+
+func mean(values []float64) (mean float64) {
+	for _, value := range values {
+		mean += value / float64(len(values))
+	}
+	return mean
 }
 
 // sustain returns the rate in each of up to six equal parts of its time. A part has at least five seconds,

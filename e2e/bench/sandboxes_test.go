@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ func BenchmarkSandboxMemory(b *testing.B) {
 		if running := i + 1; running == 1 || running == jobs {
 			each := (weigh() - before) / float64(running)
 			b.Logf("%.1f MiB a sandbox with %d running, over %.1f MiB with none", each, running, before)
-			b.ReportMetric(each, "MiB/sandbox")
+			b.ReportMetric(each, fmt.Sprint("MiB/sandbox-of-", running))
 		}
 	}
 }

@@ -55,9 +55,9 @@ func timeByTurns(rounds int, contenders ...contender) []samples {
 	return times
 }
 
-// timeBackToBack gives each contender turns of many runs with no gap. With one run a turn, whatever it
+// timeInBursts gives each contender turns of many runs. With one run a turn, whatever it
 // leaves for later would be done in its peer's time, and would count against the peer.
-func timeBackToBack(turns, runs int, contenders ...contender) []samples {
+func timeInBursts(turns, runs int, contenders ...contender) []samples {
 	times := make([]samples, len(contenders))
 	for range turns {
 		for i, c := range contenders {
@@ -69,10 +69,16 @@ func timeBackToBack(turns, runs int, contenders ...contender) []samples {
 				times[i] = append(times[i], c.time())
 			}
 			time.Sleep(rest)
+			if i == 0 {
+				time.Sleep(lastTimer)
+			}
 		}
 	}
 	return times
 }
+
+// lastTimer is how long after a job its timer may still fire.
+const lastTimer = 4 * time.Second
 
 // rest comes between turns, for the kernel to finish removing namespaces and cgroups.
 const rest = 200 * time.Millisecond

@@ -38,19 +38,23 @@ func BenchmarkTenfoldWaiting(b *testing.B) {
 		idle = outlayOf(b, large.everything(), func() { time.Sleep(time.Minute / time.Duration(*shrink)) })
 	}).cpu.Seconds())
 	large.add("idle minute CPU s", idle.cpu.Seconds())
-	byTurns(1, func(r *waitingRoom) {
-		r.add("five services PSS MiB", pss(b, r.services()...))
-		r.add("NATS PSS MiB", pss(b, r.servers["nats"].PID()))
-	})
+	byTurns(1, func(r *waitingRoom) { r.add("NATS PSS MiB", pss(b, r.servers["nats"].PID())) })
+	weigh := func(item string) {
+		byTurns(9, func(r *waitingRoom) {
+			time.Sleep(time.Second / time.Duration(*shrink))
+			r.add(item, pss(b, r.services()...))
+		})
+		more := percentile(large.figures[item], 50) - percentile(small.figures[item], 50)
+		b.Logf("%s: %.0f bytes more for each further job", item, more*mib/float64(large.size-small.size))
+	}
+	weigh("five services PSS MiB")
 
 	byTurns(30, func(r *waitingRoom) {
 		r.clock("new job ms", func() { finish(b, r.api, trueJob()) })
 		r.clock("signal to receipt ms", r.wake)
 	})
-	byTurns(1, func(r *waitingRoom) {
-		r.clock("first overview ms", r.count)
-		r.add("PSS after overview MiB", pss(b, r.services()...))
-	})
+	byTurns(1, func(r *waitingRoom) { r.clock("first overview ms", r.count) })
+	weigh("PSS after overview MiB")
 	byTurns(3, func(r *waitingRoom) {
 		for _, server := range r.servers {
 			server.Kill()
@@ -98,7 +102,7 @@ func (r *waitingRoom) submit(jobs int) {
 	o := outlayOf(r.b, r.everything(), func() {
 		atOnce(r.b, jobs, func(i int) {
 			status, err := r.api.Submit(r.b.Context(), contract.Job{Steps: []contract.Step{{WaitFor: "go"}}})
-			assert.NoError(r.b, err)
+			require.NoError(r.b, err)
 			assert.Equal(r.b, events.Waiting, status.State)
 			ids[i] = status.ID
 		})

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -11,9 +12,7 @@ import (
 	"os/exec"
 	"strconv"
 	"testing"
-	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
@@ -26,16 +25,12 @@ const workflowsInFlight = 64
 // BenchmarkThreeSteps counts the jobs of three steps that need no sandbox, each from its submission until its
 // receipt is stored, beside Temporal's workflows of three activities that do nothing.
 func BenchmarkThreeSteps(b *testing.B) {
-	for _, worker := range []string{"default", "eager"} {
-		b.Run(worker+"-worker", func(b *testing.B) {
-			compareRates(b, 2, 15*time.Second/time.Duration(*shrink), threeSleeps(b), temporal(b, worker))
-		})
-	}
+	w := harness.New(b)
+	server := w.Up()
+	compareRates(b, server, threeSleeps(b, w), temporal(b, "default"), temporal(b, "eager"))
 }
 
-func threeSleeps(b *testing.B) load {
-	w := harness.New(b)
-	w.Up()
+func threeSleeps(b *testing.B, w *harness.World) load {
 	api := w.Client()
 	api.HTTP.Transport.(*http.Transport).MaxIdleConnsPerHost = workflowsInFlight
 	sleep := contract.Step{Sleep: new(contract.Duration(0))}
@@ -69,19 +64,26 @@ func temporal(b *testing.B, kind string) load {
 	)).Await("Server:")
 	w.Launch(w.Program(w.Path("workflows"), free.Addr().String(), w.Path("workflows.sock"), kind)).Await("ready")
 
-	worker := &http.Client{Transport: &http.Transport{
+	worker := &http.Client{Timeout: patience, Transport: &http.Transport{
 		MaxIdleConnsPerHost: workflowsInFlight,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", w.Path("workflows.sock"))
 		},
 	}}
+	// Under load the server fails a start now and then.
 	run := func(int) {
-		answer, err := worker.Post("http://workflows/", "", nil)
-		require.NoError(b, err)
-		defer answer.Body.Close()
-		problem, _ := io.ReadAll(answer.Body)
-		assert.Equal(b, http.StatusOK, answer.StatusCode, "%s", problem)
+		for range 3 {
+			answer, err := worker.Post("http://workflows/", "", nil)
+			require.NoError(b, err)
+			problem, err := io.ReadAll(answer.Body)
+			require.NoError(b, errors.Join(err, answer.Body.Close()))
+			if answer.StatusCode == http.StatusOK {
+				return
+			}
+			b.Logf("a workflow failed: %s", problem)
+		}
+		b.Error("three workflows failed in a row")
 	}
 	run(0)
-	return load{name: "temporal", inFlight: workflowsInFlight, run: run}
+	return load{name: "temporal-" + kind, inFlight: workflowsInFlight, run: run}
 }

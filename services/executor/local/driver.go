@@ -43,7 +43,7 @@ func (m *Machine) Driver(r Runtime) sandbox.Driver {
 	} else {
 		p.Missing[events.FeatureOCIImages] = "there is no folder to unpack them in"
 	}
-	d := &driver{Machine: m, runtime: r, profile: r.Profile(p), spares: &spares{machine: m}}
+	d := &driver{Machine: m, runtime: r, profile: r.Profile(p), spares: &spares{machine: m, headStart: headStart}}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.drivers = append(m.drivers, d)

@@ -19,7 +19,8 @@ import (
 // spares keeps at most one cell raised for a driver's next box. It makes one only after a box, and drops one
 // that waits too long, so an idle executor has none.
 type spares struct {
-	machine *Machine
+	machine   *Machine
+	headStart time.Duration
 	// busy counts the spares that no box has taken, until they are gone.
 	busy sync.WaitGroup
 
@@ -72,7 +73,7 @@ func (s *spares) refill(plan plan) {
 	}
 	var delay time.Duration
 	if s.lull >= longLull {
-		delay = headStart
+		delay = s.headStart
 	}
 	waiting, hurry := context.WithTimeout(context.Background(), delay)
 	next := &spare{cell: m.newCell(id), hurry: hurry, raised: make(chan struct{})}

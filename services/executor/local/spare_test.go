@@ -231,3 +231,18 @@ func TestAClosedMachineHasNoSpare(t *testing.T) {
 	s.sh(s.create(s.spec()), "true")
 	assert.Nil(t, s.spare())
 }
+
+func TestASpareThatWaitsAfterALullIsRaisedForTheNextBox(t *testing.T) {
+	s, _ := withSpare(t, Options{})
+	s.spares.headStart, s.spares.lastBox = time.Hour, time.Now().Add(-longLull)
+	s.sh(s.create(s.spec()), "true")
+	waiting := s.spares.next
+	select {
+	case <-waiting.raised:
+		require.Fail(t, "the job had no head start")
+	default:
+	}
+	next := s.create(s.spec())
+	assert.Same(t, waiting.cell, next.cell)
+	s.sh(next, "true")
+}

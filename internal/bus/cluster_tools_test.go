@@ -51,6 +51,11 @@ func TestToolAClusterOutlastsAPartition(t *testing.T) {
 	}
 
 	c.nodes[leader].cut.Store(false)
-	c.leader(spared, bus.JobLog, 2)
-	log.requireWhole(t, c.dial(leader))
+	// Until it hears of the election, the node still takes itself for the leader, and answers from its old copy.
+	healed, written := c.dial(leader), log.acknowledged.Load()
+	require.Eventually(t, func() bool {
+		last, err := healed.Last(t.Context(), bus.JobLog, log.subject)
+		return err == nil && int64(len(last.Data)) >= written && c.leader(healed, bus.JobLog, 2) != leader
+	}, bustest.Patience, 50*time.Millisecond)
+	log.requireWhole(t, healed)
 }

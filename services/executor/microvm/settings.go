@@ -87,6 +87,8 @@ func (s settings) kernelArguments(modules []string) []string {
 	arguments := []string{
 		"console=ttyS0", "quiet", "panic=-1", "oops=panic", "reboot=t", "random.trust_cpu=on", "lsm=landlock",
 		"pci=off", "audit=0", "nowatchdog", "noreplace-smp", "no_timer_check", "cryptomgr.notests", "swiotlb=noforce",
+		// Init wakes the others. Booting and loading modules rewrite the kernel's code, which is slow and delicate while another runs it.
+		"maxcpus=1",
 		"initcall_blacklist=" + strings.Join(needless, ","),
 		// The balloon hands back free runs of 128 KiB, and not only whole huge pages.
 		"page_reporting.page_reporting_order=5",

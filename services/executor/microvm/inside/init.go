@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"syscall"
@@ -69,6 +70,9 @@ func boot(modules []string) error {
 	if err := kernel.LoadModules(modules...); err != nil {
 		return err
 	}
+	if err := wakeProcessors(); err != nil {
+		return fmt.Errorf("start the other processors: %w", err)
+	}
 	if err := leaveInitramfs(); err != nil {
 		return fmt.Errorf("leave the initramfs: %w", err)
 	}
@@ -76,7 +80,7 @@ func boot(modules []string) error {
 		mount("devtmpfs", "/dev", "devtmpfs", 0),
 		mount("proc", "/proc", "proc", 0),
 		mount("cgroup2", cgroupsDir, "cgroup2", 0),
-		mount(RootTag, imageDir, "virtiofs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV),
+		mount(RootTag, imageDir, "virtiofs", unix.MS_RDONLY|unix.MS_NODEV),
 	)
 	if err != nil {
 		return err
@@ -100,6 +104,19 @@ func boot(modules []string) error {
 		return fmt.Errorf("give up root: %w", err)
 	}
 	return serve()
+}
+
+// wakeProcessors starts those that the kernel has booted without.
+func wakeProcessors() error {
+	const place = "/sys"
+	if err := mount("sysfs", place, "sysfs", 0); err != nil {
+		return err
+	}
+	switches, err := filepath.Glob(place + "/devices/system/cpu/cpu[1-9]*/online")
+	for _, online := range switches {
+		err = errors.Join(err, os.WriteFile(online, []byte("1"), 0))
+	}
+	return errors.Join(err, unix.Unmount(place, 0))
 }
 
 // leaveInitramfs makes the root a second mount of the same files, because pivot_root refuses to move the first.

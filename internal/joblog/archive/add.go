@@ -105,6 +105,9 @@ func (a *Archive) purge(ctx context.Context, tenant string, h head) (head, error
 		return h, err
 	}
 	places, err := a.places(ctx, b)
+	for _, p := range b.Parts { // whoever archives is now done with them
+		a.opened.Remove(fileKey{tenant, p.Store, p.File})
+	}
 	if err == nil {
 		err = inParallel(slices.Collect(maps.Keys(places)), func(id string) error { return a.Purge(ctx, events.Ref{Tenant: tenant, ID: id}) })
 	}

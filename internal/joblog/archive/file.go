@@ -45,7 +45,8 @@ func (c contents) describe(store, file string) Part {
 // Neither fails with these options. A process that archives nothing makes neither.
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+		// It keeps twice its window for good, and a job is most like those just before it.
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {

@@ -12,14 +12,14 @@ import (
 )
 
 // BenchmarkIdleMemory weighs `up` and all its processes, with any sandbox that it has prepared: when it has
-// just started, and when it has run jobs and rested. Nothing else runs the program meanwhile, so none of its
+// just started, when it has run jobs, and when it has rested after them. Nothing else runs the program meanwhile, so none of its
 // pages is counted as somebody else's.
 func BenchmarkIdleMemory(b *testing.B) {
 	w := harness.New(b)
 	w.Up()
 	b.ReportMetric(0, "ns/op")
-	weigh := func(when string) {
-		time.Sleep(10 * time.Second / time.Duration(*shrink))
+	weigh := func(when string, after time.Duration) {
+		time.Sleep(after / time.Duration(*shrink))
 		var sizes []float64
 		for range 9 {
 			time.Sleep(rest)
@@ -34,10 +34,11 @@ func BenchmarkIdleMemory(b *testing.B) {
 		b.Logf("%-12s p50 %5.1f MiB   min %5.1f   max %5.1f   in %d processes",
 			when, percentile(sizes, 50), percentile(sizes, 0), percentile(sizes, 100), len(w.Running()))
 	}
-	weigh("new")
+	weigh("new", 10*time.Second)
 	api := w.Client()
 	for range 500 / *shrink {
 		finish(b, api, trueJob())
 	}
-	weigh("after-jobs")
+	weigh("after-jobs", 0)
+	weigh("rested", 20*time.Second)
 }

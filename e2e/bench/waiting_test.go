@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -32,12 +33,15 @@ func BenchmarkTenfoldWaiting(b *testing.B) {
 	byTurns(parts, func(r *waitingRoom) { r.submit(r.size / parts) })
 	byTurns(1, func(r *waitingRoom) { r.charge("take in", r.intake) })
 
-	// A minute holds one of cleanup's looks for jobs to archive.
-	var idle outlay
-	small.add("idle minute CPU s", outlayOf(b, small.everything(), func() {
-		idle = outlayOf(b, large.everything(), func() { time.Sleep(time.Minute / time.Duration(*shrink)) })
-	}).cpu.Seconds())
-	large.add("idle minute CPU s", idle.cpu.Seconds())
+	// A minute holds one of cleanup's looks for jobs to archive. The first ones also hold what the intake left to do.
+	for minute := range 3 {
+		var idle outlay
+		item := fmt.Sprintf("idle minute %d CPU s", minute+1)
+		small.add(item, outlayOf(b, small.everything(), func() {
+			idle = outlayOf(b, large.everything(), func() { time.Sleep(time.Minute / time.Duration(*shrink)) })
+		}).cpu.Seconds())
+		large.add(item, idle.cpu.Seconds())
+	}
 	byTurns(1, func(r *waitingRoom) { r.add("NATS PSS MiB", pss(b, r.servers["nats"].PID())) })
 	weigh := func(item string) {
 		byTurns(9, func(r *waitingRoom) {

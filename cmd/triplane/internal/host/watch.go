@@ -72,6 +72,7 @@ func (h *Host) Watched(ctx context.Context, serve func(context.Context) error) e
 		return err
 	}
 	defer stopTraces()
+	go shedMemory(ctx)
 	if h.MetricsListen == "" {
 		return serve(ctx)
 	}

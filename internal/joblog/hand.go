@@ -60,7 +60,7 @@ func (l *Log) Adopt(ref events.Ref, log *work.Log) (_ Head, adopted bool) {
 		}
 	}
 	if head.Exists() {
-		l.known.Add(ref, head)
+		l.remember(head)
 	}
 	return head, head.Exists()
 }

@@ -19,14 +19,19 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// recent is how many jobs are remembered, so that a busy one is not read again from its start.
-const recent = 512
+// recent is how many jobs are remembered, so that a busy one is not read again from its start. Only recentEnds
+// of them may have an outcome, since those are soon of no more use.
+const (
+	recent     = 512
+	recentEnds = 128
+)
 
 // Log gives access to every job's log, in NATS or in the archive. It is safe for concurrent use.
 type Log struct {
 	bus     *bus.Bus
 	archive *archive.Archive
 	known   *lru.Cache[events.Ref, Head]
+	ends    *lru.Cache[events.Ref, struct{}]
 }
 
 // Head is a job as of one message of the stream.
@@ -46,8 +51,17 @@ type Head struct {
 
 // New returns the logs on a bus, and in the stores.
 func New(b *bus.Bus, files *stores.Set) *Log {
-	known, _ := lru.New[events.Ref, Head](recent) // fails only for a size below 1
-	return &Log{bus: b, archive: archive.New(b, files), known: known}
+	// These fail only for a size below 1.
+	known, _ := lru.New[events.Ref, Head](recent)
+	ends, _ := lru.NewWithEvict(recentEnds, func(ref events.Ref, _ struct{}) { known.Remove(ref) })
+	return &Log{bus: b, archive: archive.New(b, files), known: known, ends: ends}
+}
+
+func (l *Log) remember(head Head) {
+	l.known.Add(head.Ref, head)
+	if head.Outcome != nil {
+		l.ends.Add(head.Ref, struct{}{})
+	}
 }
 
 // Archive is where the logs go that leave NATS.
@@ -93,7 +107,7 @@ func (l *Log) load(ctx context.Context, ref events.Ref) (Head, error) {
 	case err != nil:
 		l.known.Remove(ref)
 	case head.Exists():
-		l.known.Add(ref, head)
+		l.remember(head)
 	}
 	return head, err
 }
@@ -195,6 +209,6 @@ func (l *Log) Append(ctx context.Context, head Head, entry *events.Entry) (Head,
 		}
 	}
 	head.add(entry, data, sequence)
-	l.known.Add(head.Ref, head)
+	l.remember(head)
 	return head, nil
 }

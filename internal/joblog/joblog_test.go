@@ -127,3 +127,17 @@ func TestWorkDoesOnlyThePresentTurn(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, work.Report{Turn: 2, Seal: &events.Seal{}}, report)
 }
+
+func TestJobsThatHaveEndedAreForgottenFirst(t *testing.T) {
+	t.Parallel()
+	l := New(bustest.Start(t).Connect(), stores.Local(t.TempDir(), t.TempDir()))
+	add(t, l, "first")
+	for range recent {
+		var ended Head
+		ended.Ref, ended.Outcome = events.Ref{Tenant: ref.Tenant, ID: events.NewID()}, &events.Outcome{}
+		l.remember(ended)
+	}
+	_, remembered := l.Recall(ref)
+	assert.True(t, remembered)
+	assert.Equal(t, 1+recentEnds, l.known.Len())
+}

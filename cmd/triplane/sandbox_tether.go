@@ -51,6 +51,7 @@ func (t tether) hold(ctx context.Context, follow func(context.Context, client.St
 		// With its input cut, the command would wait for ever.
 		if _, unread := errors.AsType[*os.PathError](err); unread {
 			t.part(ctx, status, "HUP")
+			t.hangUp(ctx, status)
 		}
 		return err
 	}
@@ -119,6 +120,16 @@ func (t tether) part(ctx context.Context, c events.CommandStatus, name string) {
 	defer cancel()
 	if t.owns && c.Number > 0 {
 		_ = t.api.SignalCommand(ctx, t.id, c.Number, name) // it may have ended
+	}
+}
+
+// hangUp ends a terminal's input, as a real hang-up does. A shell that gets the signal just before it waits for a key
+// sleeps on until there is one.
+func (t tether) hangUp(ctx context.Context, c events.CommandStatus) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if t.owns && t.input && t.terminal && c.Number > 0 {
+		_, _ = t.api.Attach(ctx, t.id, c.Number, client.Streams{Stdin: strings.NewReader("")}) // it may have ended
 	}
 }
 

@@ -87,11 +87,15 @@ func TestAShellHasARealTerminal(t *testing.T) {
 	assert.Equal(t, before, d.modes())
 	assert.Equal(t, "yes\n", b.sh("cat note").OK())
 
-	// A window that is closed hangs the shell up.
-	last := d.start(b.command("shell"))
-	d.says("echo here $((7*7))", "here 49")
-	d.screen.Kill()
-	require.NoError(t, d.keyboard.Close())
-	last.Wait()
-	b.Eventually("the shell has ended", func() bool { return b.do("ps", "--json").OK() == "[]\n" })
+	// A window that is closed hangs the shell up, even one that misses the signal.
+	for _, line := range []string{"echo here $((7*7))", "trap '' HUP; echo here $((7*7))"} {
+		d := newDesk(t, b.World)
+		last := d.start(b.command("shell"))
+		d.says("PS1=ready$((2*2)); "+line, "here 49")
+		d.screen.Await("ready4")
+		d.screen.Kill()
+		require.NoError(t, d.keyboard.Close())
+		last.Wait()
+		b.Eventually("the shell has ended", func() bool { return b.do("ps", "--json").OK() == "[]\n" })
+	}
 }

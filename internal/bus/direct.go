@@ -92,10 +92,8 @@ func (b *Bus) deliverDirect(ctx context.Context, queue Queue, msg *nats.Msg, han
 // flows reports whether a message that was stored now would be delivered at once. If not, none may go round the
 // queue: it would overtake the others, or do what a backup has paused.
 func (b *Bus) flows(ctx context.Context, queue Queue) bool {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	consumer, err := b.js.Consumer(ctx, string(queue.Stream), queue.Name)
-	return err == nil && !consumer.CachedInfo().Paused && consumer.CachedInfo().NumPending == 0
+	info, err := b.queueInfo(ctx, queue)
+	return err == nil && !info.Paused && info.NumPending == 0
 }
 
 // conclude tells a sender who has had no answer whether the message was handled.

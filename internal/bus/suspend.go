@@ -46,14 +46,23 @@ func (b *Bus) Resume(ctx context.Context, queue Queue) error {
 
 // Suspended reports whether a queue is so.
 func (b *Bus) Suspended(ctx context.Context, queue Queue) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	consumer, err := b.js.Consumer(ctx, string(queue.Stream), queue.Name)
+	info, err := b.queueInfo(ctx, queue)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	return consumer.CachedInfo().Paused, nil
+	return info.Paused, nil
+}
+
+// queueInfo asks the server how a queue stands.
+func (b *Bus) queueInfo(ctx context.Context, queue Queue) (*jetstream.ConsumerInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	consumer, err := b.js.Consumer(ctx, string(queue.Stream), queue.Name)
+	if err != nil {
+		return nil, err
+	}
+	return consumer.CachedInfo(), nil
 }

@@ -16,11 +16,7 @@ func (s *scheduler) takeCommands(ctx context.Context) error {
 			return work.Verdict{Refusal: events.Refuse(events.Invalid, "that is no command for a job")}
 		}
 		request := events.Request{ID: d.Request.ID, By: d.Request.By, Token: d.Request.Token, Command: d.Request.Command}
-		event := machine.Event{Request: &request}
-		head, verdict, err := s.handle(ctx, d.Job, event)
-		if err == nil {
-			err = s.announce(ctx, head, event)
-		}
+		verdict, err := s.handleAndAnnounce(ctx, d.Job, machine.Event{Request: &request})
 		if err != nil {
 			if ctx.Err() == nil {
 				s.bus.Log.Warn().Err(err).Str("job", d.Job.ID).Msg("could not log a command")

@@ -105,11 +105,7 @@ func (s *scheduler) handOver(ctx context.Context, head joblog.Head, item work.It
 	if report == nil {
 		return nil
 	}
-	event := machine.Event{Report: report}
-	head, _, err := s.handle(ctx, head.Ref, event)
-	if err == nil {
-		err = s.announce(ctx, head, event)
-	}
+	_, err := s.handleAndAnnounce(ctx, head.Ref, machine.Event{Report: report})
 	if err != nil {
 		_, err = bus.Publish(context.WithoutCancel(ctx), s.bus, bus.ReportSubject(item.Job), report)
 	}

@@ -162,6 +162,15 @@ func (s *scheduler) ended(ref events.Ref, timer time.Time) bool {
 	return known.status.state.Final() && known.timer.Equal(timer)
 }
 
+// handleAndAnnounce is for a caller with nothing to do between the two.
+func (s *scheduler) handleAndAnnounce(ctx context.Context, ref events.Ref, event machine.Event) (work.Verdict, error) {
+	head, verdict, err := s.handle(ctx, ref, event)
+	if err == nil {
+		err = s.announce(ctx, head, event)
+	}
+	return verdict, err
+}
+
 // handle stores first and publishes second. Its caller announces the job, and acknowledges last.
 func (s *scheduler) handle(ctx context.Context, ref events.Ref, event machine.Event) (joblog.Head, work.Verdict, error) {
 	known, unlock := s.lock(ref)

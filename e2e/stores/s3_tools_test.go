@@ -84,6 +84,8 @@ stores:
 			evidence = p
 		}
 	}
+	w.Setenv("BLOBS", "") // a caller holds neither
+	w.Setenv("ARCHIVE", "")
 	evidence.Await("the copies are whole")
 
 	eu.away.Store(true)

@@ -103,8 +103,7 @@ func TestClosingTheTerminalCancelsTheJob(t *testing.T) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	run := w.Start("run", "--", "sh", "-c", "echo started; sleep 300")
 	run.Await("started")
-	run.Signal(syscall.SIGHUP)
-	run.Wait().Exits(130)
+	run.HangUp().Exits(130)
 }
 
 func TestAConflictSaysWhatDiffers(t *testing.T) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
 	"os/signal"
 	"syscall"
 
@@ -93,23 +92,9 @@ func (c *cli) attend(ctx context.Context, api *client.Client, file *jobFile, bar
 		follower.Stdout = c.stderr
 	}
 	status, err = follower.Follow(ctx, id)
-	if errors.Is(err, syscall.EPIPE) {
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.EIO) { // a closed pipe, or a closed window
 		_, _ = api.Cancel(ctx, id, events.Cancel{Comment: "nobody read its output"})
 		return status, exitBrokenPipe
 	}
 	return status, err
-}
-
-// onInterrupt returns a context that the first SIGINT, SIGTERM or SIGHUP ends. The second ends the process.
-func onInterrupt(ctx context.Context) context.Context {
-	ctx, stop := signal.NotifyContext(ctx, endingSignals()...)
-	context.AfterFunc(ctx, stop)
-	return ctx
-}
-
-func endingSignals() []os.Signal {
-	if signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		return []os.Signal{os.Interrupt, syscall.SIGTERM}
-	}
-	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }

@@ -91,6 +91,7 @@ func (t tether) attend(ctx context.Context, streams client.Streams, follow func(
 	caught := make(chan os.Signal, 2)
 	signal.Notify(caught, endingSignals()...)
 	defer signal.Stop(caught)
+	defer outliveHangUps()
 	go func() {
 		if first := next(ctx, caught); first != nil && t.owns {
 			go func() {
@@ -98,7 +99,9 @@ func (t tether) attend(ctx context.Context, streams client.Streams, follow func(
 					_ = t.api.SignalCommand(ctx, t.id, number, unix.SignalName(first.(syscall.Signal))) // it may have ended
 				}
 			}()
-			next(ctx, caught)
+			for next(ctx, caught) == syscall.SIGHUP { // one closed window sends several
+				continue
+			}
 		}
 		leave(terminal.ErrLeft)
 	}()
@@ -114,9 +117,12 @@ func next[T any](ctx context.Context, from <-chan T) (value T) {
 	return value
 }
 
+// partingPatience outlasts the election of a NATS leader.
+const partingPatience = 30 * time.Second
+
 // part sends a last signal to a command that this process can no longer serve.
 func (t tether) part(ctx context.Context, c events.CommandStatus, name string) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, partingPatience)
 	defer cancel()
 	if t.owns && c.Number > 0 {
 		_ = t.api.SignalCommand(ctx, t.id, c.Number, name) // it may have ended
@@ -126,7 +132,7 @@ func (t tether) part(ctx context.Context, c events.CommandStatus, name string) {
 // hangUp ends a terminal's input, as a real hang-up does. A shell that gets the signal just before it waits for a key
 // sleeps on until there is one.
 func (t tether) hangUp(ctx context.Context, c events.CommandStatus) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, partingPatience)
 	defer cancel()
 	if t.owns && t.input && t.terminal && c.Number > 0 {
 		_, _ = t.api.Attach(ctx, t.id, c.Number, client.Streams{Stdin: strings.NewReader("")}) // it may have ended

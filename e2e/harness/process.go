@@ -134,6 +134,15 @@ func (p *Process) Stop() Result {
 	return p.Wait()
 }
 
+// HangUp sends SIGHUP until the process has ended, since a closed window sends several, at no set time.
+func (p *Process) HangUp() Result {
+	p.w.t.Helper()
+	for until := time.Now().Add(p.w.Patience); p.command.Process.Signal(syscall.SIGHUP) == nil && time.Now().Before(until); {
+		time.Sleep(100 * time.Microsecond)
+	}
+	return p.Wait()
+}
+
 // Kill ends the process as a crash would, and waits.
 func (p *Process) Kill() {
 	p.w.t.Helper()

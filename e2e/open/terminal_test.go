@@ -95,7 +95,7 @@ func TestAShellHasARealTerminal(t *testing.T) {
 		d.screen.Await("ready4")
 		d.screen.Kill()
 		require.NoError(t, d.keyboard.Close())
-		last.Wait()
+		last.HangUp()
 		b.Eventually("the shell has ended", func() bool { return b.do("ps", "--json").OK() == "[]\n" })
 	}
 }

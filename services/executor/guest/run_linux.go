@@ -5,26 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/services/executor/guest/store"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
-)
-
-// Exit codes, as a shell has them.
-const (
-	exitCannotRun = 126
-	exitNotFound  = 127
-	exitSignal    = 128
 )
 
 func (a *agent) run(ctx context.Context, req runRequest) (result sandbox.Result, err error) {
@@ -36,7 +25,7 @@ func (a *agent) run(ctx context.Context, req runRequest) (result sandbox.Result,
 	}
 	ctx, release := a.lease.bound(ctx)
 	defer release()
-	result = sandbox.Result{ExitCode: exitSignal + int(unix.SIGKILL), Killed: true}
+	result = sandbox.Result{ExitCode: exitKilled, Killed: true}
 	if ctx.Err() == nil {
 		if err := store.Empty(sandbox.Outbox); err != nil {
 			return sandbox.Result{}, fmt.Errorf("empty %s: %w", sandbox.Outbox, err)
@@ -102,77 +91,8 @@ func (a *agent) start(req runRequest, files []uintptr) (int, error) {
 	return pid, nil
 }
 
-// lookUp returns a command's program and its whole environment.
-func (a *agent) lookUp(req runRequest) (program string, variables []string, err error) {
-	env := maps.Clone(a.Env)
-	maps.Copy(env, req.Env)
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		variables = append(variables, name+"="+env[name])
-	}
-	if err := unix.Access(req.Dir+"/.", unix.X_OK); err != nil {
-		return "", nil, fmt.Errorf("cannot enter %s: %w", req.Dir, err)
-	}
-	program, found := lookPath(req.Argv[0], env["PATH"], req.Dir)
-	if !found && req.Shell {
-		return "", nil, fmt.Errorf("%s: %w: the image has no shell, so write the command as a list", req.Argv[0], errNoCommand)
-	}
-	if !found {
-		return "", nil, fmt.Errorf("%s: %w", req.Argv[0], errNoCommand)
-	}
-	return program, variables, nil
-}
-
-var errNoCommand = errors.New("command not found")
-
-// lookPath prefers an executable file, and settles for any, so that running it says what is wrong.
-func lookPath(name, searchPath, workDir string) (program string, found bool) {
-	if strings.Contains(name, "/") {
-		return name, true
-	}
-	for _, dir := range filepath.SplitList(searchPath) {
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(workDir, dir)
-		}
-		candidate := filepath.Join(dir, name)
-		info, err := os.Stat(candidate)
-		if err != nil || info.IsDir() {
-			continue
-		}
-		if info.Mode()&0o111 != 0 {
-			return candidate, true
-		}
-		program, found = candidate, true
-	}
-	return program, found
-}
-
 func (a *agent) refuse(cause error) (sandbox.Result, error) {
 	return Refuse(cause, frameWriter{a.wire, frameStderr})
-}
-
-// Refuse ends a command that could not start as a shell would, unless the fault is the machine's.
-func Refuse(cause error, stderr io.Writer) (sandbox.Result, error) {
-	result := sandbox.Result{ExitCode: exitCannotRun}
-	var errno syscall.Errno
-	switch {
-	case errors.Is(cause, errNoCommand), errors.Is(cause, unix.ENOENT):
-		result.ExitCode = exitNotFound
-	case errors.Is(cause, unix.ENOMEM):
-		result.OutOfMemory = true // the files of earlier commands have used it all
-	case errors.Is(cause, unix.EAGAIN):
-		result.OutOfProcesses = true // those that earlier commands left running
-	case !errors.As(cause, &errno), !slices.Contains(commandFaults, errno):
-		return sandbox.Result{}, fmt.Errorf("start %w", cause)
-	}
-	_, err := fmt.Fprintf(stderr, "triplane: %v\n", cause)
-	return result, err
-}
-
-// commandFaults are the failures to start that a command's own words and files can cause.
-var commandFaults = []syscall.Errno{
-	unix.EACCES, unix.ENOEXEC, unix.ENOTDIR, unix.EISDIR, unix.ELOOP, unix.ENAMETOOLONG,
-	unix.E2BIG, unix.EINVAL, unix.ELIBBAD, unix.EIO, unix.ETXTBSY,
-	unix.ENOSPC, // every terminal is in use
 }
 
 // supervise waits for the command or for ctx, then kills and reaps every process. Orphans come to
@@ -196,15 +116,13 @@ func supervise(ctx context.Context, command int) (sandbox.Result, error) {
 		case err != nil:
 			return result, fmt.Errorf("wait for the command: %w", err)
 		}
-		result.CPU += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-		result.PeakMemory = max(result.PeakMemory, usage.Maxrss<<10)
+		ended := ResultOf(status, usage)
+		result.CPU += ended.CPU
+		result.PeakMemory = max(result.PeakMemory, ended.PeakMemory)
 		if pid != command {
 			continue
 		}
-		result.ExitCode = status.ExitStatus()
-		if status.Signaled() {
-			result.ExitCode = exitSignal + int(status.Signal())
-		}
+		result.ExitCode = ended.ExitCode
 		if stop() {
 			killAll()
 		} else {

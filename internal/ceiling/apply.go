@@ -12,6 +12,7 @@ import (
 // Apply returns a job that Judge passed as it will run, and the record of that. Where the job is silent the
 // ceiling's bound takes the default's place, and the ceiling's approvals and deny rules are added.
 func (c *Ceiling) Apply(stated contract.Job) (contract.Job, *events.Ceiling) {
+	stated = stated.ExpandSets()
 	asked, job := askedOf(stated), stated.WithDefaults()
 	control, execution, evidence := &job.Contract.Control, &job.Contract.Execution, &job.Contract.Evidence
 

@@ -152,14 +152,28 @@ func (j *judgement) network() {
 	}
 	undenied := contract.Network{Initial: most.Initial, Allow: most.Allow}
 	public := contract.Network{Initial: most.Initial, Deny: j.Private}
-	for i, rule := range own.Allow {
-		switch at := strictyaml.Index(field+"allow", i); {
+	within := func(at, asked string, rule contract.NetworkRule) bool {
+		switch {
 		case !contains(undenied, rule):
-			j.refuse(at, rule.String(), "network.allow", allowed, "narrow it to the host, ports, methods and paths of one of those")
+			j.refuse(at, asked, "network.allow", allowed, "narrow it to the host, ports, methods and paths of one of those")
 		case !contains(public, rule) && !contains(contract.Network{Allow: most.Allow}, rule):
-			j.refuse(at, "the private host "+rule.String(), "network.allow", only(most.Allow), "remove it")
+			j.refuse(at, "the private host "+asked, "network.allow", only(most.Allow), "remove it")
 		case !contains(most, rule):
-			j.refuse(at, rule.String(), "network.deny", "no job to reach it", "remove it")
+			j.refuse(at, asked, "network.deny", "no job to reach it", "remove it")
+		default:
+			return true
+		}
+		return false
+	}
+	for i, entry := range own.Allow {
+		for _, rule := range contract.ExpandAllow(entry) {
+			asked := rule.String()
+			if rule.Host != entry.Host {
+				asked += " of " + entry.Host
+			}
+			if !within(strictyaml.Index(field+"allow", i), asked, rule) {
+				break
+			}
 		}
 	}
 }

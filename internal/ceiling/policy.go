@@ -80,7 +80,8 @@ func (c Ceiling) classes() []string {
 	return c.DataClasses
 }
 
-// All returns the ceilings in the order of their names, each with the rules that it inherits.
+// All returns the ceilings in the order of their names, each with the rules that it inherits, and with rules in
+// place of its host sets.
 func (p Policy) All() []Ceiling {
 	var all []Ceiling
 	for _, name := range slices.Sorted(maps.Keys(p.Ceilings)) {
@@ -90,6 +91,7 @@ func (p Policy) All() []Ceiling {
 			inherit(reflect.ValueOf(&c).Elem(), reflect.ValueOf(p.Ceilings[ancestor]))
 		}
 		c.Name, c.Version = name, p.Version
+		c.Network.Allow, c.Network.Deny = contract.ExpandAllow(c.Network.Allow...), contract.ExpandDeny(c.Network.Deny...)
 		all = append(all, c)
 	}
 	return all

@@ -41,9 +41,24 @@ func (c *checker) network(n *Network) {
 		}
 		c.rule(field, r)
 	})
+	c.count(at+"allow", len(ExpandAllow(n.Allow...)), maxEntries)
+	c.count(at+"deny", len(ExpandDeny(n.Deny...)), maxEntries)
+}
+
+func (c *checker) hostSet(field, name string, r NetworkRule) {
+	if _, err := findSet(name); err != nil {
+		c.reportError(field, err)
+	}
+	if r.Ports != nil || r.Methods != nil || r.Paths != nil || r.TLS != "" {
+		c.report(field, "a host set has its own ports, methods and paths", "write "+r.Host+" alone, or name one host")
+	}
 }
 
 func (c *checker) rule(field string, r *NetworkRule) {
+	if name, named := setName(r.Host); named {
+		c.hostSet(field, name, *r)
+		return
+	}
 	notEmpty(c, field+".ports", r.Ports, "the default ports")
 	notEmpty(c, field+".methods", r.Methods, "any method")
 	notEmpty(c, field+".paths", r.Paths, "any path")

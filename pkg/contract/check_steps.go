@@ -87,6 +87,7 @@ func (c *checker) step(s placedStep) {
 	between(c, field+".retries", s.Retries, 0, maxTries)
 	if s.Network != nil {
 		eachInPlace(c, field+".network", &s.Network.Allow, c.rule)
+		c.count(field+".network", len(ExpandAllow(s.Network.Allow...)), maxEntries)
 	}
 	if s.Required != nil && s.list != "checks" {
 		c.report(field+".required", "applies only to checks", "remove it, or move this under checks")

@@ -219,7 +219,7 @@ const (
 	NoCredentials CredentialMode = "none"
 )
 
-// NetworkRule is written as host, host:port, *.host, a CIDR, or a map.
+// NetworkRule is written as host, host:port, *.host, a CIDR, a host set such as set:npm, or a map.
 type NetworkRule struct {
 	// Host is a name, a name behind "*.", an address or a CIDR. A name is kept in lower-case ASCII with
 	// no final dot, and a single address as a CIDR of full length.

@@ -112,8 +112,13 @@ func (n StepNetwork) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads deny_all or a list.
 func (n *StepNetwork) UnmarshalJSON(data []byte) error { return unmarshal(data, n) }
 
-// Set reads a rule as ParseNetworkRule does.
+// Set reads an entry of a list of rules: a host set, or what ParseNetworkRule does.
 func (r *NetworkRule) Set(text string) (err error) {
+	if name, named := setName(text); named {
+		*r = NetworkRule{Host: text}
+		_, err = findSet(name)
+		return err
+	}
 	*r, err = ParseNetworkRule(text)
 	return err
 }

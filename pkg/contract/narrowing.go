@@ -12,6 +12,8 @@ func (c *checker) narrowing(j Job) {
 	if !c.sound(networkField) {
 		return
 	}
+	network := j.Contract.Execution.Network
+	network.Allow, network.Deny = ExpandAllow(network.Allow...), ExpandDeny(network.Deny...)
 	admitted := map[string]bool{}
 	for step := range allSteps(j) {
 		field := step.field() + ".network"
@@ -21,7 +23,8 @@ func (c *checker) narrowing(j Job) {
 		for i, r := range step.Network.Allow {
 			rule := r.String()
 			if _, judged := admitted[rule]; !judged {
-				admitted[rule] = j.Contract.Execution.Network.admits(r)
+				// The contract goes on bounding a step, so a set that it has only a part of still means something.
+				admitted[rule] = slices.ContainsFunc(ExpandAllow(r), network.Admits)
 			}
 			if len(admitted) > maxEntries {
 				c.report(field, fmt.Sprintf("the steps have more than %d different rules", maxEntries), "use wildcards")
@@ -35,9 +38,9 @@ func (c *checker) narrowing(j Job) {
 	}
 }
 
-// admits reports whether the contract has all the hosts of a step's rule, and each port and method
+// Admits reports whether the contract has all the hosts of a step's rule, and each port and method
 // that the rule names. What the rule leaves open, such as its paths, the contract goes on bounding.
-func (n Network) admits(r NetworkRule) bool {
+func (n Network) Admits(r NetworkRule) bool {
 	allow, deny := covering(n.Allow, r), covering(n.Deny, r)
 	if n.Initial == AllowAll {
 		allow = append(allow, NetworkRule{Ports: r.Ports})

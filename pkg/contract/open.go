@@ -39,7 +39,7 @@ func CheckCommand(run Command, env map[string]string, cwd string, timeout Durati
 	return nil
 }
 
-// CheckRules returns network rules in their canonical form. The error is Problems.
+// CheckRules returns network rules in their canonical form, with rules in place of each host set. The error is Problems.
 func CheckRules(field string, rules []NetworkRule) ([]NetworkRule, error) {
 	c := newChecker(nil)
 	rules = slices.Clone(rules)
@@ -50,8 +50,5 @@ func CheckRules(field string, rules []NetworkRule) ([]NetworkRule, error) {
 	if len(c.problems) > 0 {
 		return nil, c.problems
 	}
-	return rules, nil
+	return ExpandAllow(rules...), nil
 }
-
-// Admits reports whether a step's network could have the rule.
-func (n Network) Admits(r NetworkRule) bool { return n.admits(r) }

@@ -7,7 +7,7 @@ import (
 
 // Resolve returns the job as it will run: merged with the registered contract that it names, checked
 // against its contract, and with every default filled in, so that Contract is never nil. Resources
-// stay as asked, and the image stays empty if the operator's default applies.
+// and host sets stay as asked, and the image stays empty if the operator's default applies.
 //
 // registered is the file that job.ContractName names, and nil if there is none. Neither argument
 // needs to have come from Parse, and neither is changed. The error is Problems.
@@ -43,7 +43,7 @@ func Resolve(job Job, registered *Job) (Job, error) {
 	c.agreement(job)
 	c.completeness(job)
 	if len(c.problems) == 0 {
-		c.size(job)
+		c.size(job.ExpandSets())
 	}
 	if len(c.problems) > 0 {
 		return Job{}, c.problems

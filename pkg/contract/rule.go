@@ -14,6 +14,9 @@ func ParseNetworkRule(s string) (NetworkRule, error) {
 	if err := notAHost(s); err != nil {
 		return NetworkRule{}, err
 	}
+	if _, named := setName(s); named {
+		return NetworkRule{}, Problem{Message: quote(s) + " is a host set, and one host is needed here", Fix: "name the host"}
+	}
 	var rule NetworkRule
 	host, port, err := net.SplitHostPort(s)
 	switch {

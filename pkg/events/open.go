@@ -47,6 +47,9 @@ func (c NetworkChange) Canonical() (NetworkChange, *Error) {
 	}
 	if c.Narrow != nil {
 		rules, err := contract.CheckRules("narrow", c.Narrow.Allow)
+		if len(rules) > MaxNetworkChanges {
+			return c, Refuse(TooLarge, "a change of the network has at most %d entries, counting each rule of a host set", MaxNetworkChanges)
+		}
 		return NetworkChange{Narrow: &contract.StepNetwork{Allow: rules}}, invalid(err)
 	}
 	var entries []string

@@ -80,8 +80,12 @@ func (s *Service) repeated(known job.Job, stated contract.Job) (*events.Submissi
 		return new(*known.Submitted()), err
 	}
 	first := admit.Canonical(ceiling.Original(known.Submitted()), s.Config)
+	changed := changedFields(first, admit.Canonical(stated, s.Config))
+	if len(changed) == 0 {
+		return new(*known.Submitted()), nil // a retry, which has hosts where the file names their set
+	}
 	return nil, events.Refuse(events.Conflict, "the idempotency key or request id belongs to the job %s, which differs from this one in: %s",
-		known.ID, strings.Join(changedFields(first, admit.Canonical(stated, s.Config)), ", "))
+		known.ID, strings.Join(changed, ", "))
 }
 
 // changedFields names the top-level fields in which two jobs differ.

@@ -71,7 +71,7 @@ func begin(tenant string, job contract.Job, c *config.Config) (*admission, error
 	}
 	job, byDefault := withDefaultImage(job, c)
 	a := newAdmission(job, c, most)
-	a.DefaultImage = byDefault
+	a.Job, a.DefaultImage = a.Job.ExpandSets(), byDefault
 	a.image()
 	if most != nil {
 		a.Within = ceiling.Bounded(most.Regions)
@@ -90,6 +90,10 @@ func newAdmission(job contract.Job, c *config.Config, most *ceiling.Ceiling) *ad
 // Canonical is a stated job in the form in which two are compared. It owes nothing to the policy, the default
 // image, or what a tag or an object in S3 holds, so a change in those does not make a repeated job another one.
 func Canonical(job contract.Job, c *config.Config) contract.Job {
+	return canonical(job, c).ExpandSets()
+}
+
+func canonical(job contract.Job, c *config.Config) contract.Job {
 	job = newAdmission(job, c, nil).Job
 	for name, file := range job.Files {
 		if file.S3 != "" {
@@ -100,9 +104,10 @@ func Canonical(job contract.Job, c *config.Config) contract.Job {
 	return job
 }
 
-// Fingerprint is the digest of a job's Canonical form.
+// Fingerprint is the digest of a job's Canonical form, but with its host sets as they were written, since a later
+// release may give one other hosts.
 func Fingerprint(job contract.Job, c *config.Config) (string, error) {
-	text, err := json.Marshal(Canonical(job, c))
+	text, err := json.Marshal(canonical(job, c))
 	return events.BlobOf(text).Digest, err
 }
 

@@ -79,8 +79,8 @@ func Refused(err error, code events.Code) bool {
 func Narrowing(entries []string) (events.NetworkChange, error) {
 	kept := &contract.StepNetwork{}
 	for _, entry := range entries {
-		rule, err := contract.ParseNetworkRule(entry)
-		if err != nil {
+		var rule contract.NetworkRule
+		if err := rule.Set(entry); err != nil {
 			return events.NetworkChange{}, events.Refuse(events.Invalid, "%v", err)
 		}
 		kept.Allow = append(kept.Allow, rule)

@@ -32,16 +32,13 @@ func hookName(tenant, webhook string) string { return "hook=" + tenant + "=" + w
 func (b *Bus) Unread(ctx context.Context, queues ...Queue) (uint64, error) {
 	first := uint64(math.MaxUint64)
 	for _, queue := range queues {
-		call, cancel := context.WithTimeout(ctx, callTimeout)
-		consumer, err := b.js.Consumer(call, string(queue.Stream), queue.Name)
-		cancel()
+		info, err := b.queueInfo(ctx, queue)
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			continue
 		}
 		if err != nil {
 			return 0, err
 		}
-		info := consumer.CachedInfo()
 		if info.NumPending > 0 || info.NumAckPending > 0 {
 			first = min(first, info.AckFloor.Stream+1)
 			continue

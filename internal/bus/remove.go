@@ -2,9 +2,8 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -23,16 +22,16 @@ func (b *Bus) Purge(ctx context.Context, stream Stream, subject string) error {
 	return nil
 }
 
-// Subjects lists those that match a filter and have a message, in no order.
-func (b *Bus) Subjects(ctx context.Context, stream Stream, filter string) ([]string, error) {
-	// The handle is not the shared one, because asking for its info changes it.
-	s, err := b.js.Stream(ctx, string(stream))
-	if err != nil {
-		return nil, err
+// Erase removes a message, unless another process already has.
+func (b *Bus) Erase(ctx context.Context, stream Stream, sequence uint64) error {
+	_, err := b.get(ctx, stream, func(ctx context.Context, s jetstream.Stream) (*jetstream.RawStreamMsg, error) {
+		return nil, s.DeleteMsg(ctx, sequence)
+	})
+	if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
+		// The client does not tell one cause from another.
+		if left, err := b.At(ctx, stream, sequence); left == nil {
+			return err
+		}
 	}
-	info, err := s.Info(ctx, jetstream.WithSubjectFilter(filter))
-	if err != nil {
-		return nil, err
-	}
-	return slices.Collect(maps.Keys(info.State.Subjects)), nil
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -122,10 +123,35 @@ func TestTimersOutliveARestartAndAreNotEarly(t *testing.T) {
 	}, bustest.Patience, 10*time.Millisecond, "one timer is left, although it was set twice")
 }
 
-func TestJobOfTakesOnlyAValidID(t *testing.T) {
+func TestJobOfTakesOnlyAValidTenantAndID(t *testing.T) {
 	t.Parallel()
-	for _, subject := range []string{"triplane.inbox", "triplane.inbox.default.short", "triplane.inbox." + events.NewID()} {
+	for _, subject := range []string{"triplane.inbox", "triplane.inbox.default.short", "triplane.inbox." + events.NewID(), "triplane.inbox.a/b." + events.NewID()} {
 		_, ok := bus.JobOf(subject)
 		assert.False(t, ok, subject)
 	}
+}
+
+func TestAPanicInAnAnswerEndsNoProcess(t *testing.T) {
+	t.Parallel()
+	b, log := bustest.Start(t).Connect(), make(lines, 8)
+	b.Log = zerolog.New(log)
+	require.NoError(t, bus.Serve(b, "divide", func(n int) int { return 84 / n }))
+	require.NoError(t, bus.Notify(b, "divide", 0))
+	assert.Contains(t, bustest.Receive(t, log), "divide by zero")
+	answer, err := bus.Call[int](t.Context(), b, "divide", 2)
+	require.NoError(t, err)
+	assert.Equal(t, 42, answer)
+}
+
+// lines takes a log.
+type lines chan string
+
+func (l lines) Write(p []byte) (int, error) {
+	l <- string(p)
+	return len(p), nil
+}
+
+func TestASnapshotWithNoConfigIsRefused(t *testing.T) {
+	t.Parallel()
+	require.ErrorContains(t, bustest.Start(t).Connect().Restore(t.Context(), bus.JobLog, bus.Snapshot{}, 1, nil), "has no config")
 }

@@ -58,12 +58,16 @@ func ServeShared[Answer, Question any](b *Bus, subject string, answer func(Quest
 func serve[Answer, Question any](b *Bus, subject, group string, answer func(Question) Answer) error {
 	_, err := b.Conn.QueueSubscribe(subject, group, func(msg *nats.Msg) {
 		go func() {
-			question, err := events.Decode[Question](msg.Data)
-			if err == nil {
-				if reply := answer(question); isInbox(msg.Reply) {
-					err = Notify(b, msg.Reply, reply)
+			err := Safely(func() error {
+				question, err := events.Decode[Question](msg.Data)
+				if err != nil {
+					return err
 				}
-			}
+				if reply := answer(question); isInbox(msg.Reply) {
+					return Notify(b, msg.Reply, reply)
+				}
+				return nil
+			})
 			if err != nil && !b.Conn.IsClosed() {
 				b.Log.Warn().Err(err).Str("subject", subject).Msg("could not answer")
 			}

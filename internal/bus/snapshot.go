@@ -76,6 +76,9 @@ func copyChunk(ctx context.Context, chunks *nats.Subscription, w io.Writer) (mor
 
 // Restore makes a stream that does not exist, with so many replicas, from what Snapshot wrote.
 func (b *Bus) Restore(ctx context.Context, stream Stream, snapshot Snapshot, replicas int, r io.Reader) error {
+	if snapshot.Config == nil {
+		return fmt.Errorf("restore the stream %s: the snapshot has no config", stream)
+	}
 	snapshot.Config["num_replicas"] = fmt.Append(nil, replicas)
 	request, err := json.Marshal(snapshot)
 	if err != nil {

@@ -112,5 +112,5 @@ func JobOf(subject string) (events.Ref, bool) {
 		return events.Ref{}, false
 	}
 	job := events.Ref{Tenant: tokens[len(tokens)-2], ID: tokens[len(tokens)-1]}
-	return job, events.ValidID(job.ID)
+	return job, events.ValidTenant(job.Tenant) && events.ValidID(job.ID)
 }

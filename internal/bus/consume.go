@@ -172,15 +172,6 @@ func (b *Bus) deliver(ctx context.Context, msg jetstream.Msg, handle Handler) {
 	}
 }
 
-// unlessHopeless returns a handler's error, or makes a dead letter of its message.
-func (b *Bus) unlessHopeless(ctx context.Context, m Message, err error) error {
-	if _, ok := errors.AsType[hopeless](err); !ok {
-		return err
-	}
-	b.Log.Error().Err(err).Str("subject", m.Subject).Msg("dead letter")
-	return b.bury(ctx, m, err)
-}
-
 // working keeps a message from being delivered elsewhere while do runs.
 func working(msg jetstream.Msg, do func() error) error {
 	ctx, done := context.WithCancel(context.Background())

@@ -121,38 +121,3 @@ func TestConsumeReturnsARefusal(t *testing.T) {
 	err := b.Consume(t.Context(), bus.Queue{Stream: bus.Work, Name: "rival", Filter: seals.Filter}, 1, nil)
 	require.ErrorContains(t, err, "open the consumer rival of TRIPLANE_WORK")
 }
-
-func TestAHopelessMessageIsBuriedAndCanBeReplayed(t *testing.T) {
-	t.Parallel()
-	for name, fail := range map[string]func() error{
-		"error": func() error { return bus.Hopeless(errors.New("the cause")) },
-		"panic": func() error { panic("the cause") },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := bustest.Start(t).Connect()
-			var mended atomic.Bool
-			handler, bodies := noting(func(context.Context) error {
-				if mended.Load() {
-					return nil
-				}
-				return fail()
-			})
-			consume(t, b, seals, handler)
-			publish(t, b, sealSubject, "one")
-			bustest.AwaitEmpty(t, b, bus.Work)
-			letters, err := b.DeadLetters(t.Context())
-			require.NoError(t, err)
-			require.Len(t, letters, 1)
-			assert.Equal(t, sealSubject, letters[0].Subject)
-			assert.Contains(t, letters[0].Error, "the cause")
-
-			mended.Store(true)
-			require.NoError(t, b.Replay(t.Context(), letters[0].ID))
-			assert.Equal(t, []string{"one", "one"}, []string{bustest.Receive(t, bodies), bustest.Receive(t, bodies)})
-			var refusal *events.Error
-			require.ErrorAs(t, b.Replay(t.Context(), letters[0].ID), &refusal)
-			assert.Equal(t, events.NotFound, refusal.Code)
-		})
-	}
-}

@@ -152,7 +152,8 @@ func ensure(ctx context.Context, js jetstream.JetStream, want jetstream.StreamCo
 	if err != nil {
 		return err
 	}
-	config, outdated := stream.CachedInfo().Config, false
+	config := stream.CachedInfo().Config
+	outdated := boundDeadLetters(&config, stream.CachedInfo().State)
 	for _, subject := range want.Subjects {
 		if !slices.Contains(config.Subjects, subject) {
 			config.Subjects, outdated = append(config.Subjects, subject), true

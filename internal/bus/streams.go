@@ -48,7 +48,7 @@ var streamConfigs = map[Stream]jetstream.StreamConfig{
 	Hooks:       {Subjects: []string{"triplane.hook.>"}, Retention: jetstream.WorkQueuePolicy, MaxAge: 30 * 24 * time.Hour},
 	Settings:    {Subjects: []string{"triplane.setting.>"}, MaxMsgsPerSubject: 1},
 	Archive:     {Subjects: []string{"triplane.archive.>"}, MaxMsgsPerSubject: 1},
-	DeadLetters: {Subjects: []string{"triplane.dead.>"}},
+	DeadLetters: {Subjects: []string{"triplane.dead.>"}, MaxMsgs: MostDeadLetters, MaxBytes: deadLetterBytes},
 }
 
 // replyAge is how long a producer may stay away.

@@ -64,7 +64,7 @@ func (d *Desk) handle(ctx context.Context, m bus.Message) error {
 	}
 	id, ok := addressOf(m.Data)
 	if !ok {
-		return bus.Hopeless(errors.New("the request cannot be answered: it must be a JSON or msgpack map, with a request_id in UTF-8 that can end a subject"))
+		return bus.Garbage(errors.New("the request cannot be answered: it must be a JSON or msgpack map, with a request_id in UTF-8 that can end a subject"))
 	}
 	t := ticket{id: id, digest: digestOf(m.Data), stored: m.Stored}
 	if answered, err := d.recall(ctx, &t); answered || err != nil {

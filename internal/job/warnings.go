@@ -41,3 +41,33 @@ func (j Job) warnings() []string {
 	}
 	return warnings
 }
+
+func (j Job) driveWarnings() (warnings []string) {
+	skipped := func(s events.LeftOut, what, drive string) {
+		if s.Count > 0 {
+			warnings = append(warnings, fmt.Sprintf("the drive %s: %s (%d): %s", drive, what, s.Count, strings.Join(s.First, "; ")))
+		}
+	}
+	for _, d := range j.Drives() {
+		skipped(d.Skipped, "objects were left out", d.Name)
+	}
+	for _, d := range j.SavedDrives() {
+		skipped(d.Skipped, "links were not written back", d.Name)
+		if d.Withheld {
+			warnings = append(warnings, fmt.Sprintf("the drive %s was not written back, since the job did not succeed", d.Name))
+		}
+		if d.Problem != "" {
+			warnings = append(warnings, d.NotSaved().Message)
+		}
+	}
+	return warnings
+}
+
+func (j Job) cacheWarnings() (warnings []string) {
+	for _, run := range j.Runs {
+		if run.Cache != nil && run.Cache.Unfit != "" {
+			warnings = append(warnings, fmt.Sprintf("setup is not cached, because of %s: %s", run.Name, run.Cache.Unfit))
+		}
+	}
+	return warnings
+}

@@ -27,9 +27,6 @@ func (r Role) Covers(other Role) bool {
 	return slices.Contains(Roles, r) && slices.Contains(Roles, other) && (r == other || r == RoleAdmin || other == RoleRead)
 }
 
-// TenantHeader chooses a tenant over HTTP, for a caller who has several.
-const TenantHeader = "Triplane-Tenant"
-
 // Identity is a caller as the server sees them.
 type Identity struct {
 	// Name is how job logs and evidence name them: token:HOLDER, oidc:ISSUER:SUBJECT or nats:TENANT. The

@@ -19,6 +19,7 @@ import (
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
 	"github.com/triplane-run/triplane/internal/joblog/logtest"
+	"github.com/triplane-run/triplane/internal/safepack"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -244,7 +245,8 @@ func TestASurveySaysWhatIsMissing(t *testing.T) {
 		require.NoError(t, err)
 		return s
 	}
-	assert.Empty(t, survey(whole).Missing)
+	require.NoError(t, os.WriteFile(filepath.Join(d.blobs, "default", "history", "20260101-notes.txt"), nil, 0o600))
+	assert.Empty(t, survey(whole).Missing, "a stray file is no batch")
 	for _, a := range []*archive.Archive{d.process().Archive(), with(t.TempDir())} {
 		assert.Equal(t, []string{"all that was in the blob store eu for the tenant default"}, survey(a).Missing)
 	}
@@ -258,4 +260,15 @@ func TestASurveySaysWhatIsMissing(t *testing.T) {
 	assert.True(t, d.load(l, kept).Archived)
 	d.expire()
 	assert.True(t, d.isExpired(kept), "expiry gets past the gap")
+}
+
+func TestAJobLargerThanAnyMessageIsArchived(t *testing.T) {
+	d := deploy(t)
+	r := logtest.Store(t, d.bus, logtest.Job{})
+	r.Log = append(r.Log, slices.Repeat([][]byte{make([]byte, 1<<20)}, safepack.MaxSize>>20)...)
+	a := d.process().Archive()
+	logtest.Archive(t, a, r)
+	place, err := a.Find(t.Context(), refOf(r.ID))
+	require.NoError(t, err)
+	assert.True(t, place.Known())
 }

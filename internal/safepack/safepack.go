@@ -27,8 +27,11 @@ const (
 
 // Unmarshal checks a document, and then decodes it. A field's name is that of its msgpack tag, or else
 // of its json tag.
-func Unmarshal[T any](data []byte, into *T) error {
-	if err := check(data, shapeFor[T]()); err != nil {
+func Unmarshal[T any](data []byte, into *T) error { return UnmarshalUpTo(MaxSize, data, into) }
+
+// UnmarshalUpTo is Unmarshal with another bound on the size, for a document that is no message.
+func UnmarshalUpTo[T any](size int, data []byte, into *T) error {
+	if err := checkUpTo(size, data, shapeFor[T]()); err != nil {
 		return err
 	}
 	decoder := msgpack.NewDecoder(bytes.NewReader(data))
@@ -46,9 +49,11 @@ type level struct {
 }
 
 // check requires exactly one value, which is safe to decode into a type of that shape.
-func check(data []byte, root *shape) error {
-	if len(data) > MaxSize {
-		return fmt.Errorf("the msgpack is larger than %d MiB", MaxSize>>20)
+func check(data []byte, root *shape) error { return checkUpTo(MaxSize, data, root) }
+
+func checkUpTo(size int, data []byte, root *shape) error {
+	if len(data) > size {
+		return fmt.Errorf("the msgpack is larger than %d MiB", size>>20)
 	}
 	var (
 		s      = scanner(data)

@@ -36,12 +36,15 @@ func Encode[T any](body T) ([]byte, error) {
 
 // Decode unwraps what Encode wrote. It first checks the size, the depth and every declared length, so
 // what it allocates is bounded by a multiple of len(data), whatever data holds.
-func Decode[T any](data []byte) (T, error) {
+func Decode[T any](data []byte) (T, error) { return DecodeUpTo[T](safepack.MaxSize, data) }
+
+// DecodeUpTo is Decode for a file, which may have up to size bytes and so be larger than any message.
+func DecodeUpTo[T any](size int, data []byte) (T, error) {
 	var (
 		outer envelope
 		body  T
 	)
-	if err := unmarshal(data, &outer); err != nil {
+	if err := unmarshal(size, data, &outer); err != nil {
 		return body, err
 	}
 	switch {
@@ -50,7 +53,7 @@ func Decode[T any](data []byte) (T, error) {
 	case outer.Version < 1:
 		return body, errors.New("the envelope has no version")
 	}
-	err := unmarshal(outer.Body, &body)
+	err := unmarshal(size, outer.Body, &body)
 	return body, err
 }
 
@@ -65,8 +68,8 @@ func marshal[T any](v T) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-func unmarshal[T any](data []byte, into *T) error {
-	if err := safepack.Unmarshal(data, into); err != nil {
+func unmarshal[T any](size int, data []byte, into *T) error {
+	if err := safepack.UnmarshalUpTo(size, data, into); err != nil {
 		return fmt.Errorf("decode %T: %w", *into, err)
 	}
 	return nil

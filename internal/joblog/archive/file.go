@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/triplane-run/triplane/internal/blob"
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -42,6 +44,10 @@ func (c contents) describe(store, file string) Part {
 	return p
 }
 
+// largestFile bounds a file before it is compressed. One job alone can be larger than any message: the
+// commands of an open step may come to events.MaxCommands times events.MaxCommandSize.
+const largestFile = 1 << 30
+
 // Neither fails with these options. A process that archives nothing makes neither.
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
@@ -50,7 +56,7 @@ var (
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil)
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(largestFile))
 		return d
 	})
 )
@@ -62,11 +68,26 @@ func fileSuffix(data []byte) string {
 	return strings.TrimPrefix(events.BlobOf(data).Digest, "sha256:") + ".zst"
 }
 
+var fileName = lazy.Regexp(`^([0-9]{8,9})-[0-9a-f]{64}\.zst$`)
+
+// batchOf returns 0 for a name that is no file's of the archive.
+func batchOf(name string) int {
+	match := fileName().FindStringSubmatch(name)
+	if match == nil {
+		return 0
+	}
+	n, _ := strconv.Atoi(match[1]) // it has matched
+	return n
+}
+
 // write returns a file's name once it is safely stored.
 func (a *Archive) write(b Batch, store string, c contents) (string, error) {
 	plain, err := events.Encode(c)
 	if err != nil {
 		return "", err
+	}
+	if len(plain) > largestFile {
+		return "", fmt.Errorf("the logs of batch %d are over %d MiB, so they stay in NATS", b.Number, largestFile>>20)
 	}
 	data := compressor().EncodeAll(plain, nil)
 	name := filePrefix(b.Number) + fileSuffix(data)
@@ -96,7 +117,7 @@ func (a *Archive) open(tenant, store, name string) (contents, error) {
 	}
 	var c contents
 	if err == nil {
-		c, err = events.Decode[contents](data)
+		c, err = events.DecodeUpTo[contents](largestFile, data)
 	}
 	if err != nil {
 		return contents{}, fmt.Errorf("read the archive's file %s: %w", name, err)

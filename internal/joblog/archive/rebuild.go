@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/blob"
@@ -52,9 +51,8 @@ func (a *Archive) Survey(tenant string) (Survey, error) {
 			if other, ok := strings.CutPrefix(name, signpostPrefix); ok && !filled[other] {
 				filled[other] = false
 			}
-			number, _, _ := strings.Cut(name, "-")
-			n, err := strconv.Atoi(number)
-			if err != nil {
+			n := batchOf(name)
+			if n == 0 {
 				continue
 			}
 			filled[store], s.last = true, max(s.last, n)

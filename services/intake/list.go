@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/triplane-run/triplane/internal/joblog/listing"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/listing"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 // crowd is the most statuses that are read in one go.
 const crowd = 128
 
-func (s *search) subject() string { return events.Ref{Tenant: s.Tenant, ID: "*"}.StatusSubject() }
+func (s *search) subject() string { return events.StatusSubjects(s.Tenant) }
 
 // inNATS returns the sequence down to which it has seen every status, or 0 if it came to the first.
 func (s *search) inNATS(ctx context.Context) (uint64, error) {

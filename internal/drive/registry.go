@@ -10,7 +10,6 @@ import (
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/drive/prefix"
-	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/kept"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -124,12 +123,9 @@ func (r Registry) Release(ctx context.Context, jobs ...string) error {
 	return err
 }
 
-// Loader reads a job's log.
-type Loader func(context.Context, events.Ref) (job.Job, error)
-
 // ReleaseEnded ends the claims of those of some jobs that are past their cleanup, and reports whether there were
 // any. Such a claim was made by a worker whose turn had ended meanwhile.
-func (r Registry) ReleaseEnded(ctx context.Context, load Loader, jobs ...string) (bool, error) {
+func (r Registry) ReleaseEnded(ctx context.Context, load kept.Loader, jobs ...string) (bool, error) {
 	var ended []string
 	for _, id := range jobs {
 		j, err := load(ctx, events.Ref{Tenant: r.Tenant, ID: id})
@@ -148,7 +144,7 @@ func (r Registry) ReleaseEnded(ctx context.Context, load Loader, jobs ...string)
 
 // Sweep ends void claims, and removes the drives that have expired. In one store, it removes the files that no
 // drive needs, once they are older than settled.
-func (r Registry) Sweep(ctx context.Context, load Loader, store stores.Blobs, now, settled time.Time) error {
+func (r Registry) Sweep(ctx context.Context, load kept.Loader, store stores.Blobs, now, settled time.Time) error {
 	var expired []Record
 	t, err := r.change(ctx, func(t *Table) error {
 		expired = slices.DeleteFunc(slices.Clone(t.Drives), func(d Record) bool { return !t.expired(d, now) })

@@ -20,7 +20,7 @@ import (
 
 // Claim puts a job in the queue for its drives, unless it is there. It says what the job waits for, which is
 // nothing once it holds them all. An *events.Failure ends the job.
-func (r Registry) Claim(ctx context.Context, load Loader, j job.Job) (waitsFor string, err error) {
+func (r Registry) Claim(ctx context.Context, load kept.Loader, j job.Job) (waitsFor string, err error) {
 	mounts := j.Contract().Execution.Drives
 	t, err := r.change(ctx, func(t *Table) error {
 		if t.place(j.ID) >= 0 || len(t.Claims) >= mostClaims {

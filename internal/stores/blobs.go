@@ -60,13 +60,7 @@ func (b Blobs) Image(tenant, digest string) blob.Bucket {
 }
 
 // Images lists the digests of a tenant's images that have files here.
-func (b Blobs) Images(tenant string) ([]string, error) {
-	names, err := b.Top.In(tenant, images).Names("")
-	for i, name := range names {
-		names[i] = digestPrefix + name
-	}
-	return slices.DeleteFunc(names, func(digest string) bool { return !events.ValidDigest(digest) }), err
-}
+func (b Blobs) Images(tenant string) ([]string, error) { return b.Top.In(tenant, images).Digests() }
 
 // Tenants lists those that have files here.
 func (b Blobs) Tenants() ([]string, error) { return tenants(b.Top) }

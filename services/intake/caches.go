@@ -14,7 +14,9 @@ import (
 	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/oci/imports"
+	"github.com/triplane-run/triplane/internal/oci/reference"
 	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/finder"
 )
@@ -142,7 +144,7 @@ func (s *Service) planPull(ctx context.Context, tenant string, request events.Pu
 	}
 	found, err := s.finder.Find(ctx, finder.Query{Tenant: tenant, Ceiling: most, Name: name})
 	if err != nil {
-		return events.Image{}, nil, imageRefusal("", request.Reference, err)
+		return events.Image{}, nil, finder.Refusal("", request.Reference, err)
 	}
 	executors, err := fleet.Live(ctx, s.bus)
 	executors = slices.DeleteFunc(executors, func(e fleet.Lease) bool {
@@ -156,4 +158,16 @@ func (s *Service) planPull(ctx context.Context, tenant string, request events.Pu
 			request.Reference, strings.Join(found.Platforms, ", "))
 	}
 	return found.Image, executors, err
+}
+
+// imageName reads the name in a request that is about an image.
+func imageName(text string) (reference.Reference, error) {
+	if text == contract.HostImage {
+		return reference.Reference{}, events.Refuse(events.Invalid, "host is each executor's own system folders, and no name of an OCI image")
+	}
+	name, err := reference.Parse(text)
+	if err != nil {
+		return name, events.Refuse(events.Invalid, "%v", err)
+	}
+	return name, nil
 }

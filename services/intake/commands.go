@@ -93,7 +93,7 @@ func (s *Service) sendCommand(r *http.Request, command events.Command, hurry boo
 			return nil, err
 		}
 	}
-	verdict, err := s.direct(r.Context(), work.Direct{Job: ref, Request: callerOf(r).sign(request)})
+	verdict, err := s.direct(r.Context(), work.Direct{Job: ref, Request: callerOf(r).Sign(request)})
 	switch {
 	case err != nil:
 		return nil, err
@@ -172,20 +172,4 @@ func (s *Service) command(r *http.Request) (job.Job, events.CommandStatus, error
 		return j, command, events.Refuse(events.NotFound, "the job has no command %s", strictyaml.Quote(r.PathValue("number")))
 	}
 	return j, command, nil
-}
-
-// twoSwitches reads query parameters that are false unless they are given.
-func twoSwitches(r *http.Request, first, second string) (a, b bool, err error) {
-	if a, err = switchedOn(r, first); err == nil {
-		b, err = switchedOn(r, second)
-	}
-	return a, b, err
-}
-
-func switchedOn(r *http.Request, name string) (bool, error) {
-	text := r.URL.Query().Get(name)
-	if text != "" && text != "true" && text != "false" {
-		return false, events.Refuse(events.Invalid, "%s must be true or false, not %s", name, strictyaml.Quote(text))
-	}
-	return text == "true", nil
 }

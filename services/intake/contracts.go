@@ -5,7 +5,14 @@ import (
 
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/prepare"
 )
+
+func (s *Service) contractRoutes() []Route {
+	return []Route{
+		{Pattern: "GET /v1/contracts", Need: Read, Summary: "List the registered contracts", Answer: JSON[[]events.Registered](), serve: s.listContracts},
+	}
+}
 
 func (s *Service) listContracts(w http.ResponseWriter, r *http.Request) error {
 	tenant := callerOf(r).Tenant
@@ -26,7 +33,7 @@ func (s *Service) listContracts(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			entry.Error = err.Error()
 		} else {
-			entry.Contract, entry.Carries = registered.Job.Contract, changedFields(*registered.Job, contract.Job{Contract: registered.Job.Contract})
+			entry.Contract, entry.Carries = registered.Job.Contract, prepare.ChangedFields(*registered.Job, contract.Job{Contract: registered.Job.Contract})
 		}
 		list = append(list, entry)
 	}

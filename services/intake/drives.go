@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"context"
 	"net/http"
 	"time"
 
@@ -58,7 +57,7 @@ func (s *Service) listDrives(w http.ResponseWriter, r *http.Request) error {
 func (s *Service) removeDrive(w http.ResponseWriter, r *http.Request) error {
 	c := callerOf(r)
 	removed, err := s.drives(c.Tenant).Remove(r.Context(), r.PathValue("name"), func(d events.Drive) error {
-		if c.is(d.CreatedBy) || s.permit(c, Admin) == nil {
+		if c.Is(d.CreatedBy) || s.permit(c, Admin) == nil {
 			return nil
 		}
 		return events.Refuse(events.Forbidden, "only %s, who created the drive %s, or an admin may remove it", d.CreatedBy, d.Name)
@@ -67,13 +66,4 @@ func (s *Service) removeDrive(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writeJSON(w, removed)
-}
-
-// drivesFor lists a tenant's drives, unless the job mounts none.
-func (s *Service) drivesFor(ctx context.Context, tenant string, job contract.Job) ([]events.Drive, error) {
-	if len(job.Contract.Execution.Drives) == 0 {
-		return nil, nil
-	}
-	t, err := s.drives(tenant).Read(ctx)
-	return t.List(time.Now()), err
 }

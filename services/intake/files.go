@@ -8,6 +8,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/sealed"
 )
 
 func (s *Service) fileRoutes() []Route {
@@ -52,7 +53,7 @@ func (s *Service) writeFile(w http.ResponseWriter, r *http.Request) error {
 	if _, open := j.Spec().OpenStep(); !open || j.Closed() {
 		return events.Refuse(events.Conflict, "the job %s is not open, so it takes no files", j.ID)
 	}
-	write.Write.Content, err = s.Stores.Job(j.Ref, j.Submission.Stores).Put(http.MaxBytesReader(w, r.Body, int64(s.uploadLimit(j.Tenant))))
+	write.Write.Content, err = s.Stores.Job(j.Ref, j.Submission.Stores).Put(http.MaxBytesReader(w, r.Body, int64(s.prepare.UploadLimit(j.Tenant))))
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (s *Service) readFile(w http.ResponseWriter, r *http.Request) error {
 	if content.Size == 0 {
 		return nil
 	}
-	return damaged(path, sendRest(w, s.Stores.Job(j.Ref, j.Submission.Stores), content, 0))
+	return sealed.Damaged(path, sendRest(w, s.Stores.Job(j.Ref, j.Submission.Stores), content, 0))
 }
 
 // fileRefusals has a code for each failure that a file itself causes. Any other is a Conflict.

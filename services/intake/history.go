@@ -31,6 +31,19 @@ var (
 	sentEvents = framing{media: eventStream, entry: "id: %d\ndata: %s\n\n", filler: ":\n\n"}
 )
 
+func (s *Service) historyRoutes() []Route {
+	return []Route{
+		{
+			Pattern: "GET /v1/jobs/{id}/events", Need: Read,
+			Summary: "Get a job's log, or follow it as JSON lines or server-sent events",
+			Query:   map[string]Parameter{"after": takes[int]("Only entries after this revision"), "follow": takes[bool]("true for JSON lines, until the job is final")},
+			Empty:   "Server-sent events were asked for after the job's last",
+			Headers: map[string]string{"Last-Event-ID": "The revision after which to go on; it outranks after"},
+			Answer:  JSON[[]events.Entry](), OtherAnswers: []Content{Lines[events.Entry](), {Media: eventStream}}, serve: s.history,
+		},
+	}
+}
+
 // history gives the entries of a job's log after a revision: those that there are, or all until the job is final.
 func (s *Service) history(w http.ResponseWriter, r *http.Request) error {
 	j, err := s.job(r)
@@ -41,19 +54,21 @@ func (s *Service) history(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	switch follow := r.URL.Query().Get("follow"); {
+	follow, err := switchedOn(r, "follow")
+	if err != nil {
+		return err
+	}
+	switch {
 	case strings.Contains(r.Header.Get("Accept"), eventStream):
 		if j.Phase == events.PhaseDone && after >= j.Revision() {
 			w.WriteHeader(http.StatusNoContent) // the one answer after which an EventSource does not come back
 			return nil
 		}
 		return s.streamEntries(w, r, j.Ref, after, sentEvents)
-	case follow == "true":
+	case follow:
 		return s.streamEntries(w, r, j.Ref, after, jsonLines)
-	case follow == "" || follow == "false":
-		return writeJSON(w, j.Log[min(after, j.Revision()):])
 	default:
-		return events.Refuse(events.Invalid, "follow must be true or false, not %q", follow)
+		return writeJSON(w, j.Log[min(after, j.Revision()):])
 	}
 }
 

@@ -29,7 +29,7 @@ func (s *Service) changeHold(event events.CustodyEvent) handler {
 		if err != nil {
 			return err
 		}
-		d, j, err := s.locate(r)
+		j, err := s.locate(r, r.PathValue("id"))
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (s *Service) changeHold(event events.CustodyEvent) handler {
 		if event == events.EvidenceHeld && record.Reason == "" {
 			return events.Refuse(events.Invalid, "a hold needs a reason, for whoever comes to release it")
 		}
-		change := holds.Change{Job: j.Ref, Destination: d.Name, Record: record, Unfinished: j.Exists() && j.Receipt == nil}
+		change := holds.Change{Job: j.Ref, Destination: j.in.Name, Record: record, Unfinished: j.Exists() && j.Receipt == nil}
 		if record, err = holds.Make(r.Context(), s.bus, change); err != nil {
 			return err
 		}
@@ -46,11 +46,11 @@ func (s *Service) changeHold(event events.CustodyEvent) handler {
 }
 
 func (s *Service) custody(w http.ResponseWriter, r *http.Request) error {
-	d, j, err := s.locate(r)
+	j, err := s.locate(r, r.PathValue("id"))
 	if err != nil {
 		return err
 	}
-	custody, err := d.Custody(j.Ref)
+	custody, err := j.in.Custody(j.Ref)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/triplane-run/triplane/internal/oci/reference"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 	"github.com/triplane-run/triplane/services/intake/finder"
 )
 
@@ -52,7 +53,7 @@ func (s *Service) importImage(w http.ResponseWriter, r *http.Request) error {
 	if name.Digest != "" {
 		return events.Refuse(events.Invalid, "an image is imported under a tag, and its digest is its own: write %s:TAG", name.Repository())
 	}
-	store, err := s.uploadStore(c.Tenant, "", request.DataClass)
+	store, err := s.prepare.UploadStore(c.Tenant, "", request.DataClass)
 	if err != nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func (s *Service) importImage(w http.ResponseWriter, r *http.Request) error {
 		Image: events.Image{Reference: name.String(), Digest: request.Digest, Imported: true, Store: s.Config.Stores.Record(store, "").Blobs},
 	}
 	if err := s.keepImage(ctx, &record, s.Stores.Uploads(c.Tenant, store)); err != nil {
-		return imageRefusal("", request.Reference, err)
+		return finder.Refusal("", request.Reference, err)
 	}
 	if err := imports.Put(ctx, s.bus, record); err != nil {
 		return err
@@ -74,7 +75,7 @@ func (s *Service) importImage(w http.ResponseWriter, r *http.Request) error {
 }
 
 // mayImport refuses what no job could use, and what would displace an import of the operator's.
-func (s *Service) mayImport(ctx context.Context, c Caller, name reference.Reference, store string) error {
+func (s *Service) mayImport(ctx context.Context, c auth.Caller, name reference.Reference, store string) error {
 	if c.Operator || !s.Config.Governed() {
 		return nil
 	}
@@ -91,7 +92,7 @@ func (s *Service) mayImport(ctx context.Context, c Caller, name reference.Refere
 }
 
 // changeableImports returns those that a name stands for, unless one is the operator's and the caller is not.
-func (s *Service) changeableImports(ctx context.Context, c Caller, name reference.Reference) ([]events.Import, error) {
+func (s *Service) changeableImports(ctx context.Context, c auth.Caller, name reference.Reference) ([]events.Import, error) {
 	named, err := imports.In(ctx, s.bus, c.Tenant, name)
 	named = slices.DeleteFunc(named, func(i events.Import) bool { return !imports.Answers(i, name) })
 	if !c.Operator && slices.ContainsFunc(named, func(i events.Import) bool { return i.ByOperator }) {

@@ -47,7 +47,7 @@ func (s *Service) input(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	body := http.MaxBytesReader(w, r.Body, int64(s.uploadLimit(callerOf(r).Tenant)))
+	body := http.MaxBytesReader(w, r.Body, int64(s.prepare.UploadLimit(callerOf(r).Tenant)))
 	for piece := make([]byte, 64*contract.KiB); ; in.Offset += int64(len(in.Data)) {
 		n, err := body.Read(piece)
 		last := errors.Is(err, io.EOF)

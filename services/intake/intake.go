@@ -1,5 +1,8 @@
 // Package intake serves callers. It authenticates them, admits their jobs, passes their requests to the
 // scheduler, and shows them status, logs and evidence. It runs no job code and changes no job itself.
+//
+// This package has the routes, a file for each topic, and what a caller may do. Who they are is auth's to say, what
+// a job file becomes is prepare's, and evidence is read by sealed.
 package intake
 
 import (
@@ -18,11 +21,12 @@ import (
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 	"github.com/triplane-run/triplane/services/intake/board"
 	"github.com/triplane-run/triplane/services/intake/dashboard"
 	"github.com/triplane-run/triplane/services/intake/finder"
+	"github.com/triplane-run/triplane/services/intake/prepare"
 	"github.com/triplane-run/triplane/services/intake/rates"
-	"github.com/triplane-run/triplane/services/intake/sso"
 	"github.com/triplane-run/triplane/services/intake/tokens"
 )
 
@@ -45,8 +49,8 @@ type Service struct {
 	logs    *joblog.Log
 	mux     *http.ServeMux
 	tokens  tokens.Store
-	passes  tokens.Passes
-	issuers sso.Issuers
+	gate    *auth.Gate
+	prepare *prepare.Preparer
 	rates   *rates.Limiter
 	finder  *finder.Finder
 	// boards has one for each tenant.
@@ -62,9 +66,10 @@ type handler func(http.ResponseWriter, *http.Request) error
 func New(b *bus.Bus, o Options) *Service {
 	s := &Service{
 		Options: o, bus: b, logs: joblog.New(b, o.Stores), mux: http.NewServeMux(),
-		tokens: tokens.Store{Bus: b}, issuers: sso.New(o.Config, b.Log), rates: rates.New(b, allowances(o.Config)),
-		finder: finder.New(b, o.Config, o.Stores), passes: tokens.Passes{Bus: b, OperatorTokens: o.OperatorTokens}, boards: map[string]*board.Board{},
+		tokens: tokens.Store{Bus: b}, gate: auth.New(b, o.Config, o.Owner, o.OperatorTokens), rates: rates.New(b, allowances(o.Config)),
+		finder: finder.New(b, o.Config, o.Stores), boards: map[string]*board.Board{},
 	}
+	s.prepare = &prepare.Preparer{Bus: b, Config: o.Config, Stores: o.Stores, Logs: s.logs, Finder: s.finder}
 	s.barred, _ = lru.New[barring, struct{}](50_000) // fails only for a size below one
 	for _, tenant := range o.Config.TenantNames() {
 		s.boards[tenant] = board.New(b, s.logs.Archive(), tenant)
@@ -80,14 +85,10 @@ func New(b *bus.Bus, o Options) *Service {
 // ServeHTTP takes each caller for who their token says.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
 
-type vouchedKey struct{}
-
-func vouched(r *http.Request) bool { return r.Context().Value(vouchedKey{}) != nil }
-
 // AsOperator takes every caller for the operator. It is for a socket that nobody else can reach.
 func (s *Service) AsOperator() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), vouchedKey{}, true)))
+		s.ServeHTTP(w, auth.Vouch(r))
 	})
 }
 
@@ -98,11 +99,14 @@ func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	defer end(nil)
 	answer, r := newExchange(w, r.WithContext(ctx))
 
-	var c Caller
+	var c auth.Caller
 	var err error
 	if route.Need != Anyone {
 		telemetry.Handled("http")
 		c, err = s.letIn(r, route, end)
+	}
+	if err == nil {
+		err = checkQuery(r)
 	}
 	if err == nil {
 		err = route.serve(answer, withCaller(r, c))
@@ -118,8 +122,8 @@ func (s *Service) serve(route Route, w http.ResponseWriter, r *http.Request) {
 }
 
 // letIn returns the caller of a request that may go on. It ends the request if their token ends first.
-func (s *Service) letIn(r *http.Request, route Route, end context.CancelCauseFunc) (Caller, error) {
-	c, err := s.authenticate(r, end)
+func (s *Service) letIn(r *http.Request, route Route, end context.CancelCauseFunc) (auth.Caller, error) {
+	c, err := s.gate.Authenticate(r, end)
 	if err == nil {
 		err = s.permit(c, route.Need)
 	}
@@ -130,6 +134,17 @@ func (s *Service) letIn(r *http.Request, route Route, end context.CancelCauseFun
 		return c, s.spend(c, Read)
 	}
 	return c, s.spend(c, route.Need)
+}
+
+type callerKey struct{}
+
+func withCaller(r *http.Request, c auth.Caller) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), callerKey{}, c))
+}
+
+func callerOf(r *http.Request) auth.Caller {
+	c, _ := r.Context().Value(callerKey{}).(auth.Caller)
+	return c
 }
 
 // noRoute answers what no route does.
@@ -153,7 +168,7 @@ func (s *Service) job(r *http.Request) (job.Job, error) {
 }
 
 // find looks only among the jobs of the caller's tenant.
-func (s *Service) find(ctx context.Context, c Caller, id string) (job.Job, error) {
+func (s *Service) find(ctx context.Context, c auth.Caller, id string) (job.Job, error) {
 	if err := s.permit(c, Read); err != nil {
 		return job.Job{}, err
 	}

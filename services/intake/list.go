@@ -15,11 +15,39 @@ import (
 
 const (
 	maxPage = 10_000
+	// maxSearch bounds the words of a search, each of which is looked for in every job.
+	maxSearch = 64
 	// pageEffort covers all the jobs that stay in NATS by default, and ten thousand of the archive.
 	pageEffort = 4000
 )
 
 var waitKinds = []events.WaitKind{events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep, events.ForCommand}
+
+func (s *Service) listRoutes() []Route {
+	return []Route{
+		{
+			Pattern: "GET /v1/jobs", Need: Read,
+			Summary: "List jobs, the latest to change first",
+			Query: map[string]Parameter{
+				"limit":       takes[int]("At most so many; 50 by default, and no page has more than 10,000"),
+				"cursor":      takes[string]("Where to go on; take it from the Link header"),
+				"state":       takes[events.State]("Only jobs in this state"),
+				"waiting_for": takes[events.WaitKind]("Only jobs that wait for this: approval, resolution, signal, sleep or command"),
+				"name":        takes[string]("Only jobs of this name"),
+				"submitter":   takes[string]("Only jobs that this caller submitted"),
+				"label":       takes[[]string]("Only jobs with this label, as key=value; repeat it to ask for several"),
+				"search":      takes[string]("Only jobs in whose id, name, submitter or labels each of these words occurs, in any case"),
+				"since":       takes[time.Time]("Only jobs that last changed at or after this RFC 3339 time"),
+				"until":       takes[time.Time]("Only jobs that last changed before this RFC 3339 time"),
+			},
+			AnswerHeaders: map[string]string{
+				"Link":                  "The next page, as rel=next, if there may be one. A short page need not be the last.",
+				events.IncompleteHeader: "true if archived jobs that may belong on this page are lost",
+			},
+			Answer: JSON[[]events.Status](), serve: s.list,
+		},
+	}
+}
 
 // list gives the jobs that changed last, newest first.
 func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
@@ -62,6 +90,9 @@ func readFilter(query url.Values) (listing.Filter, error) {
 	}
 	if f.WaitingFor != "" && !slices.Contains(waitKinds, f.WaitingFor) {
 		return f, events.Refuse(events.Invalid, "no job waits for %q: one may wait for %v", f.WaitingFor, waitKinds)
+	}
+	if len(f.Search) > maxSearch {
+		return f, events.Refuse(events.Invalid, "a search has at most %d words, not %d", maxSearch, len(f.Search))
 	}
 	for _, label := range query["label"] {
 		key, value, ok := strings.Cut(label, "=")

@@ -14,7 +14,27 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/sealed"
 )
+
+func (s *Service) logRoutes() []Route {
+	return []Route{
+		{
+			Pattern: "GET /v1/jobs/{id}/logs/{step}/{stream}", Need: Read, Summary: "Read a command's stdout or stderr",
+			Query: map[string]Parameter{
+				"follow": takes[bool]("true to keep reading until the command ends"),
+				"try":    takes[int]("Which try; the latest by default"),
+				"offset": takes[int]("The byte to start from"),
+				"last":   takes[int]("Skip all but so many bytes of what there is so far"),
+			},
+			AnswerHeaders: map[string]string{
+				events.TryHeader:    "The try that is sent, to name with offset after a cut",
+				events.OffsetHeader: "The byte at which the answer starts",
+			},
+			Answer: octets, serve: s.log,
+		},
+	}
+}
 
 // log sends one stream of one try of a command, byte for byte: from its executor while it runs, and from
 // the store afterwards.
@@ -23,7 +43,11 @@ func (s *Service) log(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	tail := work.Tail{Job: j.Ref, Name: r.PathValue("step"), Stream: r.PathValue("stream"), Wait: r.URL.Query().Get("follow") == "true"}
+	follow, err := switchedOn(r, "follow")
+	if err != nil {
+		return err
+	}
+	tail := work.Tail{Job: j.Ref, Name: r.PathValue("step"), Stream: r.PathValue("stream"), Wait: follow}
 	if step, _ := j.Named(tail.Name); !step.Sandboxed() || tail.Stream != "stdout" && tail.Stream != "stderr" {
 		return events.Refuse(events.NotFound, "the job has no log %s.%s", tail.Name, tail.Stream)
 	}
@@ -152,7 +176,7 @@ func (s *Service) sendLog(out io.Writer, j job.Job, name string, log events.Blob
 		return err
 	}
 	// It is lost only if the job's own store said so too, and is not merely away.
-	return cmp.Or(expired(d, j), damaged(name, unread))
+	return cmp.Or(sealed.Expired(d, j), sealed.Damaged(name, unread))
 }
 
 // sendRest sends a blob from an offset on, and none of it if it is damaged.

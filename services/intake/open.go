@@ -63,22 +63,6 @@ func callExecutor[Answer, Question any](ctx context.Context, b *bus.Bus, subject
 	return bus.Call[Answer](ctx, b, subject, question)
 }
 
-// poll shows a job to see until that is done. Unlike follow it waits for no status, since a command publishes none.
-func (s *Service) poll(ctx context.Context, ref events.Ref, see func(job.Job) (done bool, err error)) error {
-	for pause := 2 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
-		j, err := s.load(ctx, ref)
-		if err != nil {
-			return err
-		}
-		if done, err := see(j); done || err != nil {
-			return err
-		}
-		if !bus.Pause(ctx, pause) {
-			return ctx.Err()
-		}
-	}
-}
-
 // awaitExecutor holds a command back while the executor that has the job is silent. Logged in that time, the command
 // would be lost with it, since nobody could say that it had not begun. After the loss it goes to the next sandbox.
 func (s *Service) awaitExecutor(ctx context.Context, ref events.Ref) error {

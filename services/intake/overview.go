@@ -11,6 +11,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 	"github.com/triplane-run/triplane/services/intake/board"
 )
 
@@ -46,6 +47,10 @@ func (s *Service) changes(w http.ResponseWriter, r *http.Request) error {
 		// keepAlive is for proxies that cut a quiet answer.
 		keepAlive = 20 * time.Second
 	)
+	follow, err := switchedOn(r, "follow")
+	if err != nil {
+		return err
+	}
 	ctx, subjects := r.Context(), events.StatusSubjects(callerOf(r).Tenant)
 	changed, stop, err := s.hear(subjects)
 	if err != nil {
@@ -70,7 +75,7 @@ func (s *Service) changes(w http.ResponseWriter, r *http.Request) error {
 			at = msg.Sequence
 			return json.Unmarshal(msg.Data, &status) != nil || send(&status)
 		})
-		if err = cmp.Or(gone, err); err != nil || r.URL.Query().Get("follow") != "true" {
+		if err = cmp.Or(gone, err); err != nil || !follow {
 			return err
 		}
 		select {
@@ -142,8 +147,8 @@ type barring struct {
 }
 
 // appendIfTheirs remembers each refusal, so that a caller's own thousands of jobs are read once and not each time.
-func (s *Service) appendIfTheirs(ctx context.Context, theirs []events.Status, c Caller, status uint64) ([]events.Status, error) {
-	key := barring{status, c.Name, c.token}
+func (s *Service) appendIfTheirs(ctx context.Context, theirs []events.Status, c auth.Caller, status uint64) ([]events.Status, error) {
+	key := barring{status, c.Name, c.Token}
 	if s.barred.Contains(key) {
 		return theirs, nil
 	}

@@ -11,7 +11,9 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 	"github.com/triplane-run/triplane/services/intake/natsapi"
+	"github.com/triplane-run/triplane/services/intake/prepare"
 	"github.com/triplane-run/triplane/services/intake/webhook"
 )
 
@@ -20,7 +22,7 @@ func (s *Service) Run(ctx context.Context) error {
 	started := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, tenant := range s.Config.TenantNames() {
-		c := producer(tenant)
+		c := auth.Producer(tenant)
 		desk := natsapi.Desk{
 			Bus: s.bus, Tenant: tenant,
 			Spend: func() error { return s.spend(c, Submit) },
@@ -44,7 +46,7 @@ func (s *Service) Run(ctx context.Context) error {
 
 // carryOut gives each kind of request ids of its own. An answer is forgotten sooner than a job, and the
 // scheduler would take a cancel with the id of the submission for a repeat.
-func (s *Service) carryOut(ctx context.Context, c Caller, r natsapi.Request) (events.Status, error) {
+func (s *Service) carryOut(ctx context.Context, c auth.Caller, r natsapi.Request) (events.Status, error) {
 	switch {
 	case r.Cancel != nil:
 		if len(r.Cancel.Comment) > int(maxRequest) {
@@ -63,8 +65,8 @@ func (s *Service) carryOut(ctx context.Context, c Caller, r natsapi.Request) (ev
 
 // submitOnce looks first for a job that an earlier try made. The job's file may mean something else by now, or
 // nothing, since the registered contract that it names can change.
-func (s *Service) submitOnce(ctx context.Context, c Caller, r natsapi.Request) (events.Status, error) {
-	request := c.sign(events.Request{ID: "nats job " + r.ID, Digest: r.Digest})
+func (s *Service) submitOnce(ctx context.Context, c auth.Caller, r natsapi.Request) (events.Status, error) {
+	request := c.Sign(events.Request{ID: "nats job " + r.ID, Digest: r.Digest})
 	expected := events.Ref{Tenant: c.Tenant, ID: cmp.Or(r.Noted, unkeyed(c, request).ID)}
 	switch head, err := s.logs.Load(ctx, expected); {
 	case err != nil:
@@ -79,7 +81,7 @@ func (s *Service) submitOnce(ctx context.Context, c Caller, r natsapi.Request) (
 	if err != nil {
 		return events.Status{}, err
 	}
-	status, err := s.start(ctx, ref, request, resolved, retrial{})
+	status, err := s.start(ctx, ref, request, resolved, prepare.Retrial{})
 	if refusal, ok := errors.AsType[*events.Error](err); ok && refusal.Code == events.Unavailable && len(refusal.Problems) > 0 && time.Since(r.Stored) > registryPatience {
 		return status, natsapi.GiveUp(refusal)
 	}

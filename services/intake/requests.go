@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,6 +15,7 @@ import (
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 )
 
 const (
@@ -28,8 +28,6 @@ const (
 
 func (s *Service) requestRoutes() []Route {
 	return []Route{
-		{Pattern: "POST /v1/jobs", Need: Submit, Summary: "Submit a job", Body: JSON[contract.Job](), Answer: theStatus, serve: s.submit},
-		{Pattern: "POST /v1/jobs/{id}/retry", Need: Submit, Summary: "Try a job that ended again", Body: JSON[contract.Job](), Answer: theStatus, serve: s.retry},
 		relay(s, "cancel", Submit, "Stop a job", func(r *events.Request, body *events.Cancel) { r.Cancel = body }),
 		relay(s, "signal", Submit, "Send a signal", func(r *events.Request, body *events.Signal) { r.Signal = body }),
 		relay(s, "approve", Review, "Approve sealed evidence", func(r *events.Request, body *events.Review) { r.Approve = body }),
@@ -37,8 +35,6 @@ func (s *Service) requestRoutes() []Route {
 		relay(s, "rerun", Review, "Run a check again", func(r *events.Request, body *events.Rerun) { r.Rerun = body }),
 		relay(s, "resolve", Review, "Settle an action whose outcome is unknown", func(r *events.Request, body *events.Resolution) { r.Resolve = body }),
 		{Pattern: "GET /v1/jobs/{id}/choices", Need: Read, Summary: "List what the caller could ask of a job just now", Answer: JSON[[]events.Choice](), serve: s.choices},
-		{Pattern: "GET /v1/dead-letters", Need: Operator, Summary: "List the messages that could not be handled", Answer: JSON[[]events.DeadLetter](), serve: s.deadLetters},
-		{Pattern: "POST /v1/dead-letters/{letter}/replay", Need: Operator, Summary: "Deliver a dead letter again", serve: s.replay},
 	}
 }
 
@@ -70,7 +66,7 @@ func relay[T any](s *Service, verb string, need Need, summary string, set func(*
 }
 
 // pass takes a request about a job, however it came, and returns the job's status after it.
-func (s *Service) pass(ctx context.Context, c Caller, id string, request events.Request) (events.Status, error) {
+func (s *Service) pass(ctx context.Context, c auth.Caller, id string, request events.Request) (events.Status, error) {
 	if err := s.permit(c, needOf(request)); err != nil {
 		return events.Status{}, err
 	}
@@ -78,7 +74,7 @@ func (s *Service) pass(ctx context.Context, c Caller, id string, request events.
 	if err != nil {
 		return events.Status{}, err
 	}
-	request = c.sign(request)
+	request = c.Sign(request)
 	if err := cmp.Or(checkRepeat(j, request), s.checkIndependence(c, j, request), s.checkGrants(j, request)); err != nil {
 		return events.Status{}, err
 	}
@@ -123,7 +119,7 @@ func checkRepeat(j job.Job, r events.Request) error {
 
 // checkIndependence keeps whoever asked for a job from letting its writes go ahead. There is no race for the
 // scheduler to settle: a job takes no command, and so gains no submitter, while it waits for a person.
-func (s *Service) checkIndependence(c Caller, j job.Job, r events.Request) error {
+func (s *Service) checkIndependence(c auth.Caller, j job.Job, r events.Request) error {
 	alone := c.Operator && len(s.Config.Tenants) == 0
 	if ceiling := j.Submission.Ceiling; r.Approve == nil && r.Resolve == nil || alone || ceiling != nil && ceiling.SelfApproval {
 		return nil
@@ -131,9 +127,9 @@ func (s *Service) checkIndependence(c Caller, j job.Job, r events.Request) error
 	const remedy = "ask another reviewer, or have the operator's policy allow self_approval"
 	for _, submitter := range submitters(j) {
 		switch {
-		case c.is(submitter):
+		case c.Is(submitter):
 			return events.Refuse(events.Forbidden, "%s submitted this job, or an earlier try or a command of it, and so cannot %s it: %s", c.Name, verbOf(r), remedy)
-		case slices.Contains(c.makers, submitter):
+		case slices.Contains(c.Makers, submitter):
 			return events.Refuse(events.Forbidden, "this token comes from %s, who submitted the job, and so cannot %s it: %s", submitter, verbOf(r), remedy)
 		}
 	}
@@ -187,33 +183,4 @@ func (s *Service) ask(ctx context.Context, ref events.Ref, request events.Reques
 		return events.Status{}, err
 	}
 	return head.Status(), nil
-}
-
-func answer(w http.ResponseWriter) func(events.Status, error) error {
-	return func(status events.Status, err error) error {
-		if err != nil {
-			return err
-		}
-		return writeJSON(w, status)
-	}
-}
-
-func (s *Service) deadLetters(w http.ResponseWriter, r *http.Request) error {
-	letters, err := s.bus.DeadLetters(r.Context())
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, letters)
-}
-
-func (s *Service) replay(w http.ResponseWriter, r *http.Request) error {
-	id, err := strconv.ParseUint(r.PathValue("letter"), 10, 64)
-	if err != nil {
-		return events.Refuse(events.NotFound, "there is no dead letter %q", r.PathValue("letter"))
-	}
-	if err := s.bus.Replay(r.Context(), id); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil
 }

@@ -1,16 +1,13 @@
 package intake
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -72,27 +69,6 @@ func writeJSON[T any](w http.ResponseWriter, body T) error {
 	return json.NewEncoder(w).Encode(body)
 }
 
-func readBody(w http.ResponseWriter, r *http.Request, limit contract.Size) ([]byte, error) {
-	return io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
-}
-
-// readJSON reads a body of one document, which has no field that a T lacks. An empty body is the zero T.
-func readJSON[T any](w http.ResponseWriter, r *http.Request, limit contract.Size) (body T, err error) {
-	text, err := readBody(w, r, limit)
-	if err != nil || len(bytes.TrimSpace(text)) == 0 {
-		return body, err
-	}
-	if !events.Embeddable(text) {
-		return body, events.Refuse(events.Invalid, "the body is not one JSON document in UTF-8")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&body); err != nil {
-		return body, events.Refuse(events.Invalid, "the body is not valid: %v", err)
-	}
-	return body, nil
-}
-
 // flushing sends each write on its way at once.
 type flushing struct{ w http.ResponseWriter }
 
@@ -104,10 +80,12 @@ func (f flushing) Write(p []byte) (int, error) {
 	return n, http.NewResponseController(f.w).Flush()
 }
 
-// damaged tells a caller of a stored file that reading again would not bring back.
-func damaged(name string, err error) error {
-	if blob.Lost(err) {
-		return events.Refuse(events.Damaged, "the stored file %s is gone, or no longer matches its digest", name)
+// answer takes the two results of a call that gives a status.
+func answer(w http.ResponseWriter) func(events.Status, error) error {
+	return func(status events.Status, err error) error {
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, status)
 	}
-	return err
 }

@@ -85,8 +85,10 @@ func Routes() []Route { return new(Service).routes() }
 func (s *Service) routes() []Route {
 	return slices.Concat(
 		[]Route{{Pattern: "GET /v1/openapi.json", Need: Anyone, Summary: "Get this description of the API", Answer: Content{Media: "application/json"}, serve: describeAPI}},
-		s.healthRoutes(), s.accessRoutes(), s.uploadRoutes(), s.requestRoutes(), s.statusRoutes(), s.evidenceRoutes(), s.fleetRoutes(),
-		s.imageRoutes(), s.pullingRoutes(), s.driveRoutes(), s.sandboxRoutes(),
-		s.openRoutes(), s.commandRoutes(), s.inputRoutes(), s.fileRoutes(), s.sessionRoutes(), s.overviewRoutes(),
+		s.healthRoutes(), s.tokenRoutes(), s.sessionRoutes(), s.fleetRoutes(), s.deadLetterRoutes(),
+		s.uploadRoutes(), s.contractRoutes(), s.submitRoutes(), s.requestRoutes(),
+		s.listRoutes(), s.statusRoutes(), s.historyRoutes(), s.logRoutes(), s.pullingRoutes(), s.overviewRoutes(),
+		s.evidenceRoutes(), s.summaryRoutes(), s.holdRoutes(), s.imageRoutes(), s.driveRoutes(), s.sandboxRoutes(),
+		s.openRoutes(), s.commandRoutes(), s.inputRoutes(), s.fileRoutes(),
 	)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 )
 
 func (s *Service) sandboxRoutes() []Route {
@@ -110,7 +111,7 @@ func (s *Service) removeSandbox(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, removed)
 }
 
-func (s *Service) mayRemove(c Caller, what string, owners ...string) error {
+func (s *Service) mayRemove(c auth.Caller, what string, owners ...string) error {
 	if slices.Contains(owners, c.Name) || s.permit(c, Admin) == nil {
 		return nil
 	}

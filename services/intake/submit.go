@@ -10,31 +10,50 @@ import (
 	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
+	"github.com/triplane-run/triplane/services/intake/prepare"
 )
 
+func (s *Service) submitRoutes() []Route {
+	return []Route{
+		{Pattern: "POST /v1/jobs", Need: Submit, Summary: "Submit a job", Body: JSON[contract.Job](), Answer: theStatus, serve: s.submit},
+		{Pattern: "POST /v1/jobs/{id}/retry", Need: Submit, Summary: "Try a job that ended again", Body: JSON[contract.Job](), Answer: theStatus, serve: s.retry},
+	}
+}
+
 func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
-	request, err := newRequest(r)
+	ctx := traced(r)
+	request, ref, resolved, err := s.receive(ctx, w, r)
 	if err != nil {
 		return err
 	}
-	file, err := readBody(w, r, s.requestLimit(callerOf(r), contract.MaxFileSize))
-	if err != nil {
-		return err
+	return answer(w)(s.start(ctx, ref, request, resolved, prepare.Retrial{}))
+}
+
+// traced is a request's context, within its caller's trace.
+func traced(r *http.Request) context.Context {
+	return telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent"))
+}
+
+// receive reads the job file in a body. It returns the caller's request, and what identify does.
+func (s *Service) receive(ctx context.Context, w http.ResponseWriter, r *http.Request) (request events.Request, ref events.Ref, resolved contract.Job, err error) {
+	if request, err = newRequest(r); err != nil {
+		return request, ref, resolved, err
 	}
-	ctx, c := telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent")), callerOf(r)
-	ref, resolved, err := s.identify(ctx, c, request, file)
-	if err != nil {
-		return err
+	c := callerOf(r)
+	file, err := readBody(w, r, s.requestLimit(c, contract.MaxFileSize))
+	if err == nil {
+		ref, resolved, err = s.identify(ctx, c, request, file)
 	}
-	return answer(w)(s.start(ctx, ref, c.sign(request), resolved, retrial{}))
+	return c.Sign(request), ref, resolved, err
 }
 
 // identify takes a job file, however it came, and says which job it stands for.
-func (s *Service) identify(ctx context.Context, c Caller, request events.Request, file []byte) (events.Ref, contract.Job, error) {
+func (s *Service) identify(ctx context.Context, c auth.Caller, request events.Request, file []byte) (events.Ref, contract.Job, error) {
 	if err := s.permit(c, Submit); err != nil {
 		return events.Ref{}, contract.Job{}, err
 	}
-	resolved, err := s.resolve(ctx, c.Tenant, file)
+	resolved, err := s.prepare.Resolve(ctx, c.Tenant, file)
 	if err != nil || resolved.Key() == "" {
 		return unkeyed(c, request), resolved, err
 	}
@@ -48,7 +67,7 @@ func keyed(tenant, key string, generation int) events.Ref {
 
 // unkeyed names a job without a key after its request, so that a caller who heard no answer can send it again.
 // Each caller has request ids of their own. The operator's name varies with the machine, and is left out.
-func unkeyed(c Caller, request events.Request) events.Ref {
+func unkeyed(c auth.Caller, request events.Request) events.Ref {
 	if c.Operator {
 		return keyed(c.Tenant, "request\x00"+request.ID, 0)
 	}
@@ -93,12 +112,12 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	again, of := ceiling.Original(old.Submitted()), retrial{Job: old, image: old.Submission.Image}
+	again, of := ceiling.Original(old.Submitted()), prepare.Retrial{Job: old, Image: old.Submission.Image}
 	if len(bytes.TrimSpace(file)) > 0 {
 		if again, err = s.replacement(r.Context(), file, old); err != nil {
 			return err
 		}
-		of.image = nil
+		of.Image = nil
 	}
 	ref := unkeyed(callerOf(r), request)
 	if key := again.Key(); key != "" {
@@ -108,14 +127,7 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 		}
 		ref = keyed(old.Tenant, key, n+1)
 	}
-	return answer(w)(s.start(r.Context(), ref, callerOf(r).sign(request), again, of))
-}
-
-// retrial is the job that a new one tries again, if there is one.
-type retrial struct {
-	job.Job
-	// image is the one to run again, even if its tag has moved. A replacement has none.
-	image *events.Image
+	return answer(w)(s.start(r.Context(), ref, callerOf(r).Sign(request), again, of))
 }
 
 func retryable(j job.Job) error {
@@ -133,7 +145,7 @@ func retryable(j job.Job) error {
 
 // replacement returns the job in a file, under the old one's key.
 func (s *Service) replacement(ctx context.Context, file []byte, old job.Job) (contract.Job, error) {
-	again, err := s.resolve(ctx, old.Tenant, file)
+	again, err := s.prepare.Resolve(ctx, old.Tenant, file)
 	if err != nil {
 		return again, err
 	}
@@ -147,14 +159,14 @@ func (s *Service) replacement(ctx context.Context, file []byte, old job.Job) (co
 }
 
 // start admits a resolved job, and returns the scheduler's verdict.
-func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf retrial) (_ events.Status, err error) {
+func (s *Service) start(ctx context.Context, ref events.Ref, request events.Request, resolved contract.Job, retryOf prepare.Retrial) (_ events.Status, err error) {
 	end := telemetry.Span("intake", "admit", ref)
 	known, err := s.logs.Load(ctx, ref)
 	if known.Expired {
 		return events.Status{}, events.Refuse(events.Conflict, "that request made the job %s, which has ended and expired: submit it as a new one", ref.ID)
 	}
 	if err == nil {
-		request.Submit, err = s.submission(ctx, known.Job, resolved, retryOf)
+		request.Submit, err = s.prepare.Submission(ctx, known.Job, resolved, retryOf)
 	}
 	if err != nil {
 		return events.Status{}, err

@@ -3,15 +3,12 @@ package intake
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/scrub"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/pkg/receipt"
 	"github.com/triplane-run/triplane/pkg/summary"
 )
 
@@ -30,7 +27,7 @@ func (s *Service) summaryRoutes() []Route {
 }
 
 func (s *Service) summary(w http.ResponseWriter, r *http.Request) error {
-	summed, err := s.summarise(r)
+	summed, err := s.summarise(r, r.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -44,10 +41,8 @@ func (s *Service) comparison(w http.ResponseWriter, r *http.Request) error {
 	}
 	runs := make([]*summary.Summary, len(ids))
 	for i, id := range ids {
-		one := r.Clone(r.Context())
-		one.SetPathValue("id", id)
 		var err error
-		if runs[i], err = s.summarise(one); err != nil {
+		if runs[i], err = s.summarise(r, id); err != nil {
 			return err
 		}
 	}
@@ -59,21 +54,21 @@ func (s *Service) comparison(w http.ResponseWriter, r *http.Request) error {
 }
 
 // summarise reads the log once, so that all of the summary is of the one seal whose digest it gives.
-func (s *Service) summarise(r *http.Request) (*summary.Summary, error) {
-	d, j, err := s.locate(r)
+func (s *Service) summarise(r *http.Request, id string) (*summary.Summary, error) {
+	j, err := s.locate(r, id)
 	if err != nil {
 		return nil, err
 	}
 	source := summary.Source{Job: j.Ref}
 	if j.Exists() && j.Receipt == nil {
-		if source = s.logOf(j); j.Seal == nil {
+		if source = s.logOf(j.Job); j.Seal == nil {
 			return summary.Of(source)
 		}
 	}
-	b, err := s.sealedIn(d, j, r)
+	b, err := j.open()
 	if lost, ok := errors.AsType[*events.Error](err); ok && j.Exists() && (lost.Code == events.NotFound || lost.Code == events.Damaged) {
 		// A log may outlive its evidence, and the job is then still listed.
-		summed, err := summary.Of(s.logOf(j))
+		summed, err := summary.Of(s.logOf(j.Job))
 		if err == nil {
 			summed.Lost = lost
 		}
@@ -82,29 +77,14 @@ func (s *Service) summarise(r *http.Request) (*summary.Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	if source.Keys, err = d.Keys(); err != nil {
+	if source.Keys, err = j.in.Keys(); err != nil {
 		return nil, err
 	}
-	source.Read = b.read
+	source.Read = b.Read
 	return summary.Of(source)
 }
 
 // logOf redacts a log as the receipt has it, or a job would differ from its own bundle.
 func (s *Service) logOf(j job.Job) summary.Source {
 	return summary.Source{Job: j.Ref, Log: scrub.Log(j, redact.New(nil, s.Config.Patterns())).Log, Cost: j.Status().Cost}
-}
-
-// read takes a damaged file for a missing one.
-func (b *sealed) read(name string) ([]byte, error) {
-	if name == receipt.ReceiptFile && b.receipt != nil {
-		return b.receipt, nil
-	}
-	if b.files[name] == "" {
-		return nil, fs.ErrNotExist
-	}
-	text, err := b.archive.Read(b.files[name])
-	if blob.Lost(err) {
-		return nil, fs.ErrNotExist
-	}
-	return text, err
 }

@@ -4,6 +4,8 @@ package finder
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"github.com/triplane-run/triplane/internal/oci/reference"
 	"github.com/triplane-run/triplane/internal/oci/registry"
 	"github.com/triplane-run/triplane/internal/stores"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -152,4 +155,17 @@ func (f Found) Pin(digest string) (_ events.Image, ok bool) {
 	}
 	// An import is found by its own digest, from which an executor takes the first build for its platform.
 	return f.Image, at == slices.IndexFunc(f.builds, func(b oci.Build) bool { return b.Platform == platform })
+}
+
+// Refusal is the answer to an error of Find. It blames the caller only for what would be the same another time.
+func Refusal(field, name string, err error) error {
+	failure, ok := errors.AsType[*oci.Error](err)
+	if !ok {
+		return err
+	}
+	problems := contract.Problems{{Field: field, Message: fmt.Sprintf("the image %s cannot be used: %s", name, failure.Message)}}
+	if oci.Lasting(err) {
+		return problems
+	}
+	return &events.Error{Code: events.Unavailable, Message: problems.Error(), Problems: problems}
 }

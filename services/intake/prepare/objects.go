@@ -1,4 +1,4 @@
-package intake
+package prepare
 
 import (
 	"cmp"
@@ -22,14 +22,14 @@ import (
 
 // copyObjects gives a job its own copy of each file that it names in S3, and records which version that was.
 // pinned has those of the job that it tries again.
-func (s *Service) copyObjects(ctx context.Context, ref events.Ref, submission *events.Submission, pinned map[string]events.Object) error {
-	room, files := s.uploadLimit(ref.Tenant), submission.Job.Files
+func (p *Preparer) copyObjects(ctx context.Context, ref events.Ref, submission *events.Submission, pinned map[string]events.Object) error {
+	room, files := p.UploadLimit(ref.Tenant), submission.Job.Files
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		file := files[name]
 		if file.S3 == "" {
 			continue
 		}
-		place, err := admit.Input(ref.Tenant, submission.Job, file, s.Config)
+		place, err := admit.Input(ref.Tenant, submission.Job, file, p.Config)
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (s *Service) copyObjects(ctx context.Context, ref events.Ref, submission *e
 		if file.Blob != "" { // only a stored job has both, so this is no replacement
 			wanted.Version, wanted.Digest = pinned[name].Version, file.Blob
 		}
-		object, err := s.copyObject(ctx, s.Config.Stores.Inputs[place], wanted, room, s.Stores.Job(ref, submission.Stores))
+		object, err := p.copyObject(ctx, p.Config.Stores.Inputs[place], wanted, room, p.Stores.Job(ref, submission.Stores))
 		if problem, ok := errors.AsType[contract.Problem](err); ok {
 			problem.Field = "files." + name
 			return contract.Problems{problem}
@@ -55,9 +55,9 @@ func (s *Service) copyObjects(ctx context.Context, ref events.Ref, submission *e
 }
 
 // copyObject takes the bytes, the version and the ETag from one answer, so that they belong together. An error
-// that is a contract.Problem is the job's.
-func (s *Service) copyObject(ctx context.Context, at config.S3, file contract.File, room contract.Size, own blob.Bucket) (events.Object, error) {
-	client, err := s3.Client(s.Config, at)
+// that is a contract.Problem is the job'p.
+func (p *Preparer) copyObject(ctx context.Context, at config.S3, file contract.File, room contract.Size, own blob.Bucket) (events.Object, error) {
+	client, err := s3.Client(p.Config, at)
 	if err != nil {
 		return events.Object{}, err
 	}

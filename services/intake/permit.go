@@ -3,15 +3,33 @@ package intake
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 	"github.com/triplane-run/triplane/services/intake/rates"
 )
 
+// permit refuses a caller who lacks what is needed. It looks at no job, so a refusal says nothing about any.
+func (s *Service) permit(c auth.Caller, need Need) error {
+	switch {
+	case !s.Config.HasTenant(c.Tenant):
+		return events.Refuse(events.Forbidden, "the server's config has no tenant %q", c.Tenant)
+	case need == Operator && c.Operator:
+		return nil
+	case need == Operator:
+		return events.Refuse(events.Forbidden, "that concerns every tenant, so only the operator may do it")
+	case slices.ContainsFunc(c.Roles, func(r events.Role) bool { return r.Covers(events.Role(need)) }):
+		return nil
+	default:
+		return events.Refuse(events.Forbidden, "that needs the role %q, and in the tenant %s, %s has only %v: ask its admin", need, c.Tenant, c.Name, c.Roles)
+	}
+}
+
 // allow refuses a producer's request of this size that is beyond the limits of its tenant.
-func (s *Service) allow(c Caller, size int) error {
+func (s *Service) allow(c auth.Caller, size int) error {
 	if err := s.permit(c, Submit); err != nil {
 		return err
 	}
@@ -22,7 +40,7 @@ func (s *Service) allow(c Caller, size int) error {
 }
 
 // requestLimit is the most that a caller may send, in a request that can never hold more than most.
-func (s *Service) requestLimit(c Caller, most contract.Size) contract.Size {
+func (s *Service) requestLimit(c auth.Caller, most contract.Size) contract.Size {
 	return min(most, cmp.Or(s.Config.Tenants[c.Tenant].Limits.RequestSize, most))
 }
 
@@ -39,7 +57,7 @@ func allowances(c *config.Config) map[rates.Key]config.Rate {
 }
 
 // spend counts a request against its tenant's rate. Nothing keeps the operator from managing a tenant.
-func (s *Service) spend(c Caller, need Need) error {
+func (s *Service) spend(c auth.Caller, need Need) error {
 	if c.Operator && need == Admin {
 		return nil
 	}

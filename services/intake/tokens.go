@@ -3,12 +3,12 @@ package intake
 import (
 	"context"
 	"net/http"
-	"slices"
 
 	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/intake/auth"
 )
 
-func (s *Service) accessRoutes() []Route {
+func (s *Service) tokenRoutes() []Route {
 	return []Route{
 		{Pattern: "GET /v1/whoami", Need: Read, Summary: "Say who the caller is", Answer: JSON[events.Identity](), serve: whoami},
 		{Pattern: "POST /v1/tokens", Need: Admin, Summary: "Make an API token", Body: JSON[events.TokenRequest](), Answer: JSON[events.NewToken](), serve: s.createToken},
@@ -18,29 +18,16 @@ func (s *Service) accessRoutes() []Route {
 }
 
 func whoami(w http.ResponseWriter, r *http.Request) error {
-	c := callerOf(r)
-	me := events.Identity{Name: c.Name, Tenant: c.Tenant, Roles: c.Roles, Operator: c.Operator, Token: c.token, ExpiresAt: c.expires}
-	if len(c.tenants) > 1 {
-		me.Tenants = c.tenants
-	}
-	return writeJSON(w, me)
+	return writeJSON(w, callerOf(r).Identity())
 }
 
 func (s *Service) createToken(w http.ResponseWriter, r *http.Request) error {
 	c := callerOf(r)
-	if c.session {
-		return errSessionMints
-	}
 	request, err := readJSON[events.TokenRequest](w, r, maxRequest)
 	if err != nil {
 		return err
 	}
-	// The operator is no maker to be wary of: every token comes from them in the end, and they write the policy.
-	var makers []string
-	if !c.Operator {
-		makers = slices.Compact(slices.Concat(c.makers, []string{c.Name}))
-	}
-	token, err := s.tokens.Create(r.Context(), c.Tenant, request, c.Name, makers)
+	token, err := s.gate.NewToken(r.Context(), c, request)
 	if err != nil {
 		return err
 	}
@@ -59,7 +46,7 @@ func (s *Service) listTokens(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Service) revokeToken(w http.ResponseWriter, r *http.Request) error {
 	c := callerOf(r)
-	if r.PathValue("token") == c.token {
+	if r.PathValue("token") == c.Token {
 		// This ends every request with the token, and must still be carried out and answered.
 		r, w = r.WithContext(context.WithoutCancel(r.Context())), w.(*exchange).Unwrap()
 	}
@@ -71,6 +58,6 @@ func (s *Service) revokeToken(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, token)
 }
 
-func (s *Service) noteToken(by Caller, t events.Token, what string) {
+func (s *Service) noteToken(by auth.Caller, t events.Token, what string) {
 	s.bus.Log.Info().Str("tenant", t.Tenant).Str("token", t.ID).Str("holder", t.Holder).Str("by", by.Name).Msg(what)
 }

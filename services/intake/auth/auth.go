@@ -1,4 +1,6 @@
-package intake
+// Package auth says who a caller is, from a token, a session or the socket that they came by, and issues those.
+// What a caller may then do is for intake to judge.
+package auth
 
 import (
 	"cmp"
@@ -10,27 +12,53 @@ import (
 	"strings"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/sso"
 	"github.com/triplane-run/triplane/services/intake/tokens"
 )
 
-// authenticate says who made a request, and calls end if their token expires or is revoked before it is over.
-func (s *Service) authenticate(r *http.Request, end context.CancelCauseFunc) (c Caller, err error) {
+// Gate knows every way in. It is safe for concurrent use.
+type Gate struct {
+	config  *config.Config
+	owner   string
+	tokens  tokens.Store
+	passes  tokens.Passes
+	issuers sso.Issuers
+}
+
+// New returns a gate that takes whoever presents one of operatorTokens for the operator. Without tenants, the
+// operator is named owner.
+func New(b *bus.Bus, c *config.Config, owner string, operatorTokens []string) *Gate {
+	return &Gate{config: c, owner: owner, tokens: tokens.Store{Bus: b}, passes: tokens.Passes{Bus: b, OperatorTokens: operatorTokens}, issuers: sso.New(c, b.Log)}
+}
+
+type vouchedKey struct{}
+
+// Vouch makes a request the operator's, whatever it presents.
+func Vouch(r *http.Request) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), vouchedKey{}, true))
+}
+
+func vouched(r *http.Request) bool { return r.Context().Value(vouchedKey{}) != nil }
+
+// Authenticate says who made a request, and calls end if their token expires or is revoked before it is over.
+func (g *Gate) Authenticate(r *http.Request, end context.CancelCauseFunc) (c Caller, err error) {
 	ctx, tenant := r.Context(), r.Header.Get(events.TenantHeader)
 	switch given := bearer(r); {
 	case vouched(r):
-		return s.operator(cmp.Or(tenant, events.DefaultTenant), "")
-	case s.isOperatorToken(given):
-		return s.operator(cmp.Or(tenant, events.DefaultTenant), given)
+		return g.operator(cmp.Or(tenant, events.DefaultTenant), "")
+	case g.isOperatorToken(given):
+		return g.operator(cmp.Or(tenant, events.DefaultTenant), given)
 	case strings.HasPrefix(given, string(tokens.Session)):
-		c, err = s.visitor(r, given, tenant, end)
+		c, err = g.visitor(r, given, tenant, end)
 	case strings.HasPrefix(given, tokens.Prefix):
-		c, err = s.holder(ctx, given, tenant, end)
-	case s.isJWT(given):
+		c, err = g.holder(ctx, given, tenant, end)
+	case g.isJWT(given):
 		var m sso.Member
-		if m, err = s.issuers.Verify(ctx, given); err == nil {
+		if m, err = g.issuers.Verify(ctx, given); err == nil {
 			c, err = member(m, tenant)
 		}
 	default:
@@ -52,47 +80,47 @@ func bearer(r *http.Request) string {
 	return given
 }
 
-func (s *Service) isOperatorToken(given string) bool {
-	return given != "" && slices.ContainsFunc(s.OperatorTokens, func(token string) bool {
+func (g *Gate) isOperatorToken(given string) bool {
+	return given != "" && slices.ContainsFunc(g.passes.OperatorTokens, func(token string) bool {
 		return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1
 	})
 }
 
-func (s *Service) isJWT(given string) bool {
-	return strings.Count(given, ".") == 2 && len(s.issuers) > 0
+func (g *Gate) isJWT(given string) bool {
+	return strings.Count(given, ".") == 2 && len(g.issuers) > 0
 }
 
 // operator has one name among tenants, whichever account runs each intake.
-func (s *Service) operator(tenant, token string) (Caller, error) {
-	if !s.Config.HasTenant(tenant) {
-		return Caller{}, events.Refuse(events.Invalid, "the server's config has no tenant %s: %s", strictyaml.Quote(tenant), strictyaml.Suggest(tenant, s.Config.TenantNames()))
+func (g *Gate) operator(tenant, token string) (Caller, error) {
+	if !g.config.HasTenant(tenant) {
+		return Caller{}, events.Refuse(events.Invalid, "the server's config has no tenant %s: %s", strictyaml.Quote(tenant), strictyaml.Suggest(tenant, g.config.TenantNames()))
 	}
-	c := Caller{Name: "operator", Tenant: tenant, Roles: []events.Role{events.RoleAdmin}, Operator: true, tenants: s.Config.TenantNames()}
+	c := Caller{Name: "operator", Tenant: tenant, Roles: []events.Role{events.RoleAdmin}, Operator: true, tenants: g.config.TenantNames()}
 	c.principal = tokens.Principal{Tenant: tenant, Operator: true, OperatorToken: token}
-	if len(s.Config.Tenants) == 0 {
-		c.Name = cmp.Or(s.Owner, c.Name)
+	if len(g.config.Tenants) == 0 {
+		c.Name = cmp.Or(g.owner, c.Name)
 	}
 	return c, nil
 }
 
 // holder is the caller with an API token.
-func (s *Service) holder(ctx context.Context, secret, tenant string, end context.CancelCauseFunc) (Caller, error) {
-	token, err := s.tokens.Hold(ctx, secret, end)
+func (g *Gate) holder(ctx context.Context, secret, tenant string, end context.CancelCauseFunc) (Caller, error) {
+	token, err := g.tokens.Hold(ctx, secret, end)
 	if err != nil {
 		return Caller{}, err
 	}
-	return s.tokenCaller(token, tenant)
+	return g.tokenCaller(token, tenant)
 }
 
-func (s *Service) tokenCaller(token tokens.Record, tenant string) (Caller, error) {
+func (g *Gate) tokenCaller(token tokens.Record, tenant string) (Caller, error) {
 	switch {
-	case !s.Config.HasTenant(token.Tenant):
+	case !g.config.HasTenant(token.Tenant):
 		return Caller{}, events.Refuse(events.Unauthorized, "the token's tenant, %s, is no longer in the server's config", token.Tenant)
 	case tenant != "" && tenant != token.Tenant:
 		return Caller{}, events.Refuse(events.Forbidden, "the token is for the tenant %s, and no other", token.Tenant)
 	}
 	return Caller{
-		Name: "token:" + token.Holder, Tenant: token.Tenant, Roles: token.Roles, token: token.ID, makers: token.Makers, expires: token.ExpiresAt,
+		Name: "token:" + token.Holder, Tenant: token.Tenant, Roles: token.Roles, Token: token.ID, Makers: token.Makers, expires: token.ExpiresAt,
 		principal: tokens.Principal{Tenant: token.Tenant, Token: token.ID, Until: token.ExpiresAt},
 	}, nil
 }
@@ -116,35 +144,35 @@ func member(m sso.Member, tenant string) (Caller, error) {
 }
 
 // visitor is the caller with a session.
-func (s *Service) visitor(r *http.Request, secret, tenant string, end context.CancelCauseFunc) (Caller, error) {
-	if err := s.checkSite(r); err != nil {
+func (g *Gate) visitor(r *http.Request, secret, tenant string, end context.CancelCauseFunc) (Caller, error) {
+	if err := g.CheckSite(r); err != nil {
 		return Caller{}, err
 	}
-	who, err := s.passes.Hold(r.Context(), secret, end)
+	who, err := g.passes.Hold(r.Context(), secret, end)
 	if err != nil {
 		return Caller{}, err
 	}
-	c, err := s.callerFor(r.Context(), who, tenant, end)
+	c, err := g.callerFor(r.Context(), who, tenant, end)
 	c.session, c.expires = true, who.Until
 	return c, err
 }
 
 // callerFor gives a principal the name and the roles that they would have if they presented their token now.
-func (s *Service) callerFor(ctx context.Context, who tokens.Principal, tenant string, end context.CancelCauseFunc) (Caller, error) {
+func (g *Gate) callerFor(ctx context.Context, who tokens.Principal, tenant string, end context.CancelCauseFunc) (Caller, error) {
 	switch {
 	case who.Operator:
-		if !s.Config.HasTenant(who.Tenant) {
+		if !g.config.HasTenant(who.Tenant) {
 			who.Tenant = events.DefaultTenant
 		}
-		return s.operator(cmp.Or(tenant, who.Tenant), who.OperatorToken)
+		return g.operator(cmp.Or(tenant, who.Tenant), who.OperatorToken)
 	case who.Token != "":
-		token, err := s.tokens.HoldByID(ctx, who.Tenant, who.Token, end)
+		token, err := g.tokens.HoldByID(ctx, who.Tenant, who.Token, end)
 		if err != nil {
 			return Caller{}, err
 		}
-		return s.tokenCaller(token, tenant)
+		return g.tokenCaller(token, tenant)
 	}
-	m, err := s.issuers.Recall(who.Claims)
+	m, err := g.issuers.Recall(who.Claims)
 	if err != nil {
 		return Caller{}, err
 	}

@@ -1,4 +1,4 @@
-package intake
+package prepare
 
 import (
 	"cmp"
@@ -13,14 +13,14 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// resolve reads a job file, and merges it with the registered contract that it names. The job comes back as it
+// Resolve reads a job file, and merges it with the registered contract that it names. The job comes back as it
 // was stated, without the defaults that a ceiling may replace.
-func (s *Service) resolve(ctx context.Context, tenant string, file []byte) (contract.Job, error) {
+func (p *Preparer) Resolve(ctx context.Context, tenant string, file []byte) (contract.Job, error) {
 	doc, err := contract.Parse("", file)
 	if err != nil {
 		return contract.Job{}, err
 	}
-	registered, err := s.registered(tenant, doc.Job.ContractName)
+	registered, err := p.registered(tenant, doc.Job.ContractName)
 	if err != nil {
 		return contract.Job{}, err
 	}
@@ -29,31 +29,31 @@ func (s *Service) resolve(ctx context.Context, tenant string, file []byte) (cont
 		return contract.Job{}, err
 	}
 	if registered.Job != nil && registered.Job.Source != nil {
-		if resolved.Source, err = s.packSource(ctx, tenant, resolved, registered.Folder); err != nil {
+		if resolved.Source, err = p.packSource(ctx, tenant, resolved, registered.Folder); err != nil {
 			return contract.Job{}, err
 		}
 	}
 	return ceiling.Stated(resolved, cmp.Or(registered.Job, &doc.Job).Contract), nil
 }
 
-func (s *Service) registered(tenant, name string) (config.Registered, error) {
-	registered, err := s.Config.Contract(tenant, name)
+func (p *Preparer) registered(tenant, name string) (config.Registered, error) {
+	registered, err := p.Config.Contract(tenant, name)
 	if err != nil {
 		return registered, contract.Problems{{Field: "contract", Message: "the operator's contract cannot be used: " + err.Error()}}
 	}
 	return registered, nil
 }
 
-// packSource packs a path of the operator's own, as a client would pack a caller's.
-func (s *Service) packSource(ctx context.Context, tenant string, j contract.Job, folder string) (*contract.Source, error) {
+// packSource packs a path of the operator's own, as a client would pack a caller'p.
+func (p *Preparer) packSource(ctx context.Context, tenant string, j contract.Job, folder string) (*contract.Source, error) {
 	var unstored error // the store's trouble, and not the contract's
 	source, _, err := pack.Source(ctx, j.SourceAtBase(), folder, func(_ context.Context, r io.Reader) (events.Blob, error) {
-		store, uncovered := s.Config.BlobStore(tenant, j.Input[contract.DataClassInput])
+		store, uncovered := p.Config.BlobStore(tenant, j.Input[contract.DataClassInput])
 		if uncovered != nil {
 			return digestOf(r) // it will be refused, unless it repeats one that an earlier policy admitted
 		}
 		var unread error
-		stored, err := s.Stores.Uploads(tenant, store).Write(func(w io.Writer) error {
+		stored, err := p.Stores.Uploads(tenant, store).Write(func(w io.Writer) error {
 			_, unread = io.Copy(w, r)
 			return unread
 		})

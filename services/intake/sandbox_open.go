@@ -3,30 +3,19 @@ package intake
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 
-	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/kept"
-	"github.com/triplane-run/triplane/internal/telemetry"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/services/intake/admit"
+	"github.com/triplane-run/triplane/services/intake/prepare"
 )
 
 // openSandbox is submit, except that callers who name one persistent sandbox get one open job.
 func (s *Service) openSandbox(w http.ResponseWriter, r *http.Request) error {
-	request, err := newRequest(r)
-	if err != nil {
-		return err
-	}
-	file, err := readBody(w, r, s.requestLimit(callerOf(r), contract.MaxFileSize))
-	if err != nil {
-		return err
-	}
-	ctx, c := telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent")), callerOf(r)
-	ref, resolved, err := s.identify(ctx, c, request, file)
+	ctx := traced(r)
+	request, ref, resolved, err := s.receive(ctx, w, r)
 	if err != nil {
 		return err
 	}
@@ -34,9 +23,9 @@ func (s *Service) openSandbox(w http.ResponseWriter, r *http.Request) error {
 		return contract.Problems{{Field: "steps", Message: "none is open", Fix: "add one, like steps: [{open: true}]"}}
 	}
 	if resolved.SandboxKey() == "" || resolved.Key() != "" {
-		return answer(w)(s.start(ctx, ref, c.sign(request), resolved, retrial{}))
+		return answer(w)(s.start(ctx, ref, request, resolved, prepare.Retrial{}))
 	}
-	return answer(w)(s.getOrOpen(ctx, c.Tenant, c.sign(request), resolved))
+	return answer(w)(s.getOrOpen(ctx, ref.Tenant, request, resolved))
 }
 
 func (s *Service) getOrOpen(ctx context.Context, tenant string, request events.Request, stated contract.Job) (events.Status, error) {
@@ -45,7 +34,7 @@ func (s *Service) getOrOpen(ctx context.Context, tenant string, request events.R
 		return events.Status{}, err
 	}
 	if !current.Exists() {
-		status, refusal := s.start(ctx, current.Ref, request, stated, retrial{})
+		status, refusal := s.start(ctx, current.Ref, request, stated, prepare.Retrial{})
 		if refusal == nil {
 			return status, nil
 		}
@@ -55,7 +44,7 @@ func (s *Service) getOrOpen(ctx context.Context, tenant string, request events.R
 			return events.Status{}, refusal
 		}
 	}
-	if fields := s.otherTerms(current, stated); len(fields) > 0 {
+	if fields := s.prepare.OtherTerms(current, stated); len(fields) > 0 {
 		return events.Status{}, events.Refuse(events.Conflict, "the sandbox %s is open in the job %s, which differs from this one in: %s. Use that job, or close it first",
 			stated.SandboxKey(), current.ID, strings.Join(fields, ", "))
 	}
@@ -99,14 +88,4 @@ func stillOpen(j job.Job) bool {
 	}
 	_, open := j.Spec().OpenStep()
 	return open && !j.Closed()
-}
-
-// otherTerms names the fields in which a job differs from the open one. Whoever comes back to a sandbox need not
-// repeat how it was made, but never gets other terms than they asked for.
-func (s *Service) otherTerms(open job.Job, stated contract.Job) []string {
-	first, second := admit.Canonical(ceiling.Original(open.Submitted()), s.Config), admit.Canonical(stated, s.Config)
-	if second.Source == nil {
-		first.Source = nil
-	}
-	return slices.DeleteFunc(changedFields(first, second), func(field string) bool { return field == "name" || field == "labels" })
 }

@@ -28,6 +28,10 @@ type Limits struct {
 	ReadRate Rate `json:"read_rate"`
 	// RunningJobs bounds the jobs that executors hold at once. Zero is no bound.
 	RunningJobs int `json:"running_jobs"`
+	// Sandboxes bounds the persistent sandboxes that are in use or can be resumed. The default is 10,000.
+	Sandboxes int `json:"sandboxes"`
+	// SnapshotSize bounds the files of all their snapshots together. Zero is no bound.
+	SnapshotSize contract.Size `json:"snapshot_size"`
 }
 
 // RateOf returns the bound on requests that need a role.
@@ -95,6 +99,9 @@ func (c *checker) tenant(field, name string, t Tenant) Tenant {
 	}
 	if t.Limits.RequestSize > contract.MaxFileSize {
 		c.report(field+".limits.request_size", "is more than any request can hold", "give at most "+contract.Size(contract.MaxFileSize).String())
+	}
+	if t.Limits.Sandboxes < 0 {
+		c.report(field+".limits.sandboxes", "is negative", "for the default, leave it out")
 	}
 	if t.Limits.RunningJobs < 0 {
 		c.report(field+".limits.running_jobs", "is negative", "for no bound, leave it out")

@@ -36,6 +36,7 @@ func TestAMistakeInAccessIsNamed(t *testing.T) {
 		"tenants: {a: {contracts: nowhere}}":           "there is no folder",
 		"tenants: {a: {limits: {request_size: 1GiB}}}": "more than any request can hold",
 		"tenants: {a: {limits: {running_jobs: -1}}}":   "running_jobs",
+		"tenants: {a: {limits: {sandboxes: -1}}}":      "limits.sandboxes",
 		"tls: {cert_file: api.pem}":                    "half of a certificate",
 		"operator: {credential: own}":                  "no credential is named",
 

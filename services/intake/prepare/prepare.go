@@ -55,6 +55,9 @@ func (p *Preparer) Submission(ctx context.Context, known job.Job, stated contrac
 	}
 	pinned, err := p.retried(ctx, events.Ref{Tenant: known.Tenant, ID: retryOf.ID}, stated)
 	if err == nil {
+		err = p.checkRoom(ctx, known.Tenant, submission.Job.SandboxKey())
+	}
+	if err == nil {
 		err = p.fixImage(ctx, known.Ref, submission, retryOf.Image)
 	}
 	if err == nil && submission.Image != nil {

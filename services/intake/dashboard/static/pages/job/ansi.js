@@ -14,8 +14,8 @@
 
 // A control sequence; a title or a link's target; a choice of characters. Any other escape stays, and is spelt out.
 const sequence = /\x1b\[([0-?]{0,64})[ -/]{0,2}([@-~])|\x1b\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|\x1b[()][0-B]/g;
-// The start of one of those, or half of a line's end.
-const unfinished = /(?:\x1b(?:\[[0-?]{0,64}[ -/]{0,2}|\][^\x07\x1b\n]{0,512}\x1b?|[()])?|\r)$/;
+// The start of one of those, or of a line's end.
+const unfinished = /(?:\x1b(?:\[[0-?]{0,64}[ -/]{0,2}|\][^\x07\x1b\n]{0,512}\x1b?|[()])?|\r+)$/;
 
 const palette = [
   '#6b7480', '#f2777a', '#6fcf8b', '#e6c160', '#74a7ff', '#d494f0', '#57c9d6', '#ccd3dc',

@@ -11,7 +11,7 @@ import { logCard, pressing, runsOf } from './logs.js';
 import { destination } from './network.js';
 import { timeline } from './timeline.js';
 
-/** @import { Child } from '../../lib/dom.js' */
+/** @import { Child, Tone } from '../../lib/dom.js' */
 /** @import { Job } from './model.js' */
 
 /**
@@ -58,9 +58,12 @@ const artifacts = (job) => listing('Artifacts', job.sealed.artifacts, ({ path, s
   withheld ? badge('bad', 'withheld') : h('small.nowrap', size(bytes)),
 ]);
 
+/** @type {Record<string, Tone>} */
+const outcomeTones = { done: 'good', refused: 'bad' };
+
 /** @param {Job} job */
 const writes = (job) => listing('Writes to other systems', job.status.actions ?? [], ({ name, outcome, intent, detail }) => [
-  mark(outcome ?? 'running', { done: 'good', refused: 'bad' }[outcome ?? ''] ?? 'warn'),
+  mark(outcome ?? 'running', outcomeTones[outcome ?? ''] ?? 'warn'),
   h('div', h('strong', name), ' ', h('small', words(outcome ?? 'begun')), intent && h('div', h('code', intent.target)),
     h('div.muted.small', capital(detail ?? intent?.branch ?? ''))),
 ]);

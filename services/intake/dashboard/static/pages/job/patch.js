@@ -16,6 +16,7 @@ const nextLine = (bytes, at) => bytes.indexOf(newline, at) + 1 || bytes.length;
  * @param {Uint8Array} patch
  */
 export function split(patch) {
+  /** @type {number[]} */
   const starts = [];
   let previous = '';
   for (let at = 0, next = 0; at < patch.length; at = next) {

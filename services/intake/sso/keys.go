@@ -30,6 +30,8 @@ const (
 	// spacing keeps callers with made-up tokens from making intake flood an issuer.
 	spacing       = 500 * time.Millisecond
 	fetchPatience = 10 * time.Second
+	// maxAnswer bounds each of an issuer's documents. go-oidc would read one of any size.
+	maxAnswer = 1 << 20
 )
 
 // keyring has one issuer's public keys. The one in go-oidc trusts a withdrawn key until it meets a new one, and
@@ -160,7 +162,7 @@ func (k *keyring) fetch() (*published, error) {
 	if len(discovered.Methods) > 0 && !slices.Contains(discovered.Methods, "client_secret_basic") {
 		found.endpoint.AuthStyle = oauth2.AuthStyleInParams
 	}
-	found.keys, err = signingKeys(io.LimitReader(response.Body, 1<<20))
+	found.keys, err = signingKeys(response.Body)
 	return found, err
 }
 
@@ -183,12 +185,16 @@ func signingKeys(r io.Reader) ([]jose.JSONWebKey, error) {
 }
 
 // confidential refuses a request that could be tampered with on its way, wherever a redirect or the discovery
-// document points.
+// document points. It bounds each answer too.
 type confidential struct{ http.RoundTripper }
 
 func (c confidential) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !config.Protected(r.URL) {
 		return nil, fmt.Errorf("%s is not https", r.URL.Redacted())
 	}
-	return c.RoundTripper.RoundTrip(r)
+	response, err := c.RoundTripper.RoundTrip(r)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswer)
+	}
+	return response, err
 }

@@ -7,6 +7,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Keys are the public keys that a verifier trusts. A deployment has one more after each rotation, and a
@@ -17,14 +20,14 @@ var errNoKey = errors.New("not a public key in PEM form")
 
 // ParseKey reads a public key in the PEM form that `triplane key` prints.
 func ParseKey(text []byte) (ed25519.PublicKey, error) {
-	block, _ := pem.Decode(text)
+	block, _ := pem.Decode(plain(text))
 	return parseBlock(block)
 }
 
 // ParseKeys reads one or more, as `triplane key --all` prints them.
 func ParseKeys(text []byte) (Keys, error) {
 	var keys Keys
-	for {
+	for text = plain(text); ; {
 		block, rest := pem.Decode(text)
 		if block == nil && len(keys) > 0 && !bytes.Contains(rest, []byte("-----BEGIN")) {
 			return keys, nil
@@ -35,6 +38,12 @@ func ParseKeys(text []byte) (Keys, error) {
 		}
 		keys, text = append(keys, key), rest
 	}
+}
+
+// plain undoes what an editor or a Windows shell makes of a key. pem would pass over one that follows a byte-order mark.
+func plain(text []byte) []byte {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what it cannot read becomes U+FFFD
+	return text
 }
 
 func parseBlock(block *pem.Block) (ed25519.PublicKey, error) {

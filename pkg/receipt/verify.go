@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -66,13 +67,29 @@ func (k Keys) VerifyUnfinished(dir fs.FS) (*Bundle, error) {
 	return bundle, nil
 }
 
+// maxRead leaves room for the log of an open job that was sent all the commands that it may be, each as large as can be.
+const maxRead = contract.GiB
+
+// ReadFile reads a whole file of a bundle that anybody may have made. It takes a link or a pipe for fs.ErrNotExist,
+// and refuses a file of over 1GiB. It checks no digest.
+func ReadFile(dir fs.FS, name string) ([]byte, error) {
+	switch info, err := fs.Lstat(dir, name); {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrNotExist}
+	case info.Size() > int64(maxRead):
+		return nil, fmt.Errorf("%s is larger than %s, which is the most that is read of a bundle's file", name, maxRead)
+	}
+	return fs.ReadFile(dir, name)
+}
+
 // openFile verifies an envelope, and adds it and its subjects to signed.
 func openFile[P Predicate](dir fs.FS, name string, keys Keys, signed map[string]string) (*P, error) {
-	if info, err := fs.Lstat(dir, name); err != nil || !info.Mode().IsRegular() {
+	envelope, err := ReadFile(dir, name)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is missing", name)
-	}
-	envelope, err := fs.ReadFile(dir, name)
-	if err != nil {
+	} else if err != nil {
 		return nil, err
 	}
 	statement, err := OpenWithAny[P](envelope, keys)

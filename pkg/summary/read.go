@@ -54,12 +54,7 @@ func Of(source Source) (*Summary, error) {
 
 // OfFolder summarises an exported bundle. It checks every file, as receipt.VerifyUnfinished does.
 func OfFolder(dir fs.FS, keys receipt.Keys) (*Summary, error) {
-	s, err := Of(Source{Keys: keys, Read: func(name string) ([]byte, error) {
-		if info, err := fs.Lstat(dir, name); err == nil && !info.Mode().IsRegular() {
-			return nil, fs.ErrNotExist // a pipe would never end
-		}
-		return fs.ReadFile(dir, name)
-	}})
+	s, err := Of(Source{Keys: keys, Read: func(name string) ([]byte, error) { return receipt.ReadFile(dir, name) }})
 	if err != nil {
 		return nil, err
 	}

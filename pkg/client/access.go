@@ -1,11 +1,7 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"net/http"
-	"net/url"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -18,11 +14,7 @@ func (c *Client) WhoAmI(ctx context.Context) (events.Identity, error) {
 // CreateToken makes an API token in the caller's tenant. If an answer is lost on its way, the tenant is left with
 // one more token, whose secret nobody has.
 func (c *Client) CreateToken(ctx context.Context, request events.TokenRequest) (events.NewToken, error) {
-	text, err := json.Marshal(request)
-	if err != nil {
-		return events.NewToken{}, err
-	}
-	return decode[events.NewToken](c.fetch(ctx, http.MethodPost, "/v1/tokens", text))
+	return call[events.NewToken](ctx, c, "/v1/tokens", request)
 }
 
 // Tokens lists the tenant's API tokens, oldest first, with those that have ended.
@@ -32,5 +24,5 @@ func (c *Client) Tokens(ctx context.Context) ([]events.Token, error) {
 
 // RevokeToken ends the token with this id, and every request that is open with it.
 func (c *Client) RevokeToken(ctx context.Context, id string) (events.Token, error) {
-	return decode[events.Token](c.fetch(ctx, http.MethodDelete, "/v1/tokens/"+url.PathEscape(cmp.Or(id, "-")), nil))
+	return remove[events.Token](ctx, c, "/v1/tokens/"+segment(id))
 }

@@ -19,7 +19,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -41,13 +40,6 @@ type Client struct {
 	// CacheDir, if it is set, is a folder in which Pack notes the commits that it has sent, so as not to send them again.
 	CacheDir string
 }
-
-// Permanent marks an error of the HTTP transport that trying again would not mend.
-func Permanent(err error) error { return permanent{err} }
-
-type permanent struct{ error }
-
-func (p permanent) Unwrap() error { return p.error }
 
 // open sends one request, and returns the body of a good answer.
 func (c *Client) open(ctx context.Context, method, path, requestID string, body io.Reader) (io.ReadCloser, error) {
@@ -103,8 +95,8 @@ func (c *Client) failure(response *http.Response) error {
 	foreign := fmt.Errorf("%s answered %s, and not as Triplane would", c.Server, response.Status)
 	switch {
 	case response.StatusCode == http.StatusTooManyRequests:
-		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-		return &events.Error{Code: events.RateLimited, Message: cmp.Or(refusal.Message, foreign.Error()), RetryAfter: max(seconds, 1)}
+		seconds, _ := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32) // more would overflow a Duration
+		return &events.Error{Code: events.RateLimited, Message: cmp.Or(refusal.Message, foreign.Error()), RetryAfter: int(max(seconds, 1))}
 	case refusal.Code != "":
 		return &refusal
 	case response.StatusCode < http.StatusInternalServerError:
@@ -112,69 +104,6 @@ func (c *Client) failure(response *http.Response) error {
 	default:
 		return foreign
 	}
-}
-
-// persist calls try until it succeeds, is refused, or has failed for too long. A try that makes progress
-// says so, which renews the patience.
-func (c *Client) persist(ctx context.Context, try func(progress func()) error) error {
-	var failingSince time.Time
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		err := try(func() { failingSince = time.Time{} })
-		if p, ok := errors.AsType[permanent](err); ok {
-			return p.error
-		}
-		asked, usual := time.Duration(0), 30*time.Second
-		switch refusal, refused := errors.AsType[*events.Error](err); {
-		case refused && refusal.Code == events.RateLimited:
-			asked = time.Duration(refusal.RetryAfter) * time.Second
-		case err == nil || refused && refusal.Code != events.Unavailable:
-			return err
-		case refused && len(refusal.Problems) > 0:
-			usual = 3 * time.Second // what is away is the job's registry, whose name may be misspelt
-		}
-		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince)+asked > cmp.Or(c.Patience, usual) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(max(pause, asked)):
-		}
-	}
-}
-
-// pour posts what can be read only once. It is sent again only if it was rate limited before any was read.
-func (c *Client) pour(ctx context.Context, path string, r io.Reader) (answer io.ReadCloser, err error) {
-	err = c.persist(ctx, func(func()) error {
-		body := &tap{source: r}
-		answer, err = c.open(ctx, http.MethodPost, path, "", body)
-		refusal, refused := errors.AsType[*events.Error](err)
-		if _, settled := errors.AsType[permanent](err); err == nil || settled || refused && refusal.Code == events.RateLimited && body.shut() {
-			return err
-		}
-		return Permanent(err)
-	})
-	return answer, err
-}
-
-// tap is a body that can be taken back from the transport, unless that has begun to read it.
-type tap struct {
-	source io.Reader
-	decide sync.Once
-	opened bool
-}
-
-func (t *tap) Read(p []byte) (int, error) {
-	if t.decide.Do(func() { t.opened = true }); !t.opened {
-		return 0, io.ErrClosedPipe
-	}
-	return t.source.Read(p)
-}
-
-// shut reports whether the source is untouched, and if so keeps it that way.
-func (t *tap) shut() bool {
-	t.decide.Do(func() {})
-	return !t.opened
 }
 
 // fetch returns the whole answer to a request.
@@ -200,6 +129,10 @@ func get[T any](ctx context.Context, c *Client, path string) (T, error) {
 	return decode[T](c.fetch(ctx, http.MethodGet, path, nil))
 }
 
+func remove[T any](ctx context.Context, c *Client, path string) (T, error) {
+	return decode[T](c.fetch(ctx, http.MethodDelete, path, nil))
+}
+
 // post sends a request about a job, and returns its status after it.
 func post[T any](ctx context.Context, c *Client, path string, body T) (events.Status, error) {
 	return call[events.Status](ctx, c, path, body)
@@ -222,10 +155,18 @@ func decode[T any](text []byte, err error) (T, error) {
 	return answer, err
 }
 
+// segment makes a name one part of a path. An empty one, or one of dots, would lead to another route.
+func segment(name string) string {
+	if name == "." || name == ".." {
+		return strings.Repeat("%2E", len(name))
+	}
+	return url.PathEscape(cmp.Or(name, "-"))
+}
+
 func jobPath(id string, parts ...string) string {
-	path := "/v1/jobs/" + url.PathEscape(cmp.Or(id, "-"))
+	path := "/v1/jobs/" + segment(id)
 	for _, part := range parts {
-		path += "/" + url.PathEscape(part)
+		path += "/" + segment(part)
 	}
 	return path
 }

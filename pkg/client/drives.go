@@ -1,10 +1,7 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"net/http"
-	"net/url"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -21,5 +18,5 @@ func (c *Client) Drives(ctx context.Context) ([]events.Drive, error) {
 
 // RemoveDrive deletes a drive that no job holds, and returns it as it was. Objects in S3 stay.
 func (c *Client) RemoveDrive(ctx context.Context, name string) (events.Drive, error) {
-	return decode[events.Drive](c.fetch(ctx, http.MethodDelete, "/v1/drives/"+url.PathEscape(cmp.Or(name, "-")), nil))
+	return remove[events.Drive](ctx, c, "/v1/drives/"+segment(name))
 }

@@ -1,147 +1,112 @@
 package client
 
 import (
-	"archive/tar"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
-	"path"
-	"strconv"
 
+	"github.com/triplane-run/triplane/internal/filetar"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Log names one stream of a command.
-type Log struct {
-	Step string
-	// Stream is stdout or stderr.
-	Stream string
-	// Try is the latest by default.
-	Try int
-	// Follow keeps reading until the command has ended.
-	Follow bool
-	// Last, if it is set, skips all but so many bytes of what there is so far.
-	Last int64
+// WriteFile puts a file in an open job's sandbox, whole or not at all, and returns once a checkpoint has it. The path
+// is absolute, or relative to /workspace. With no mode, the file keeps that of the one which it replaces.
+func (c *Client) WriteFile(ctx context.Context, id, path string, content []byte, mode fs.FileMode) (events.CommandStatus, error) {
+	return c.write(ctx, filePath(id, path, false)+fmt.Sprintf("&mode=%o", mode.Perm()), func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
 }
 
-// Log copies a command's output to w, byte for byte. After a cut it goes on where it was.
-func (c *Client) Log(ctx context.Context, id string, log Log, w io.Writer) error {
-	out, start := &resumable{w: w}, int64(0)
-	return c.persist(ctx, func(progress func()) error {
-		query := fmt.Sprintf("?try=%d&follow=%t&offset=%d", log.Try, log.Follow, start+out.written)
-		if log.Last > 0 {
-			query += fmt.Sprintf("&last=%d", log.Last)
-		}
-		response, err := c.send(ctx, http.MethodGet, jobPath(id, "logs", log.Step, log.Stream)+query, "", nil)
+// CopyIn is WriteFile for a local file or folder. A folder's files are added to those that the folder at to has.
+// A local path that cannot be read is an *fs.PathError.
+func (c *Client) CopyIn(ctx context.Context, id, from, to string) (events.CommandStatus, error) {
+	info, err := os.Stat(from)
+	switch {
+	case err != nil:
+		return events.CommandStatus{}, err
+	case info.IsDir():
+		return c.write(ctx, filePath(id, to, true), func(w io.Writer) error { return filetar.Pack(w, from, ".") })
+	case !info.Mode().IsRegular():
+		return events.CommandStatus{}, &fs.PathError{Op: "copy", Path: from, Err: errors.New("it is no file or folder")}
+	}
+	return c.write(ctx, filePath(id, to, false)+fmt.Sprintf("&mode=%o", info.Mode().Perm()), func(w io.Writer) error {
+		file, err := os.Open(from)
 		if err != nil {
 			return err
 		}
-		defer response.Body.Close()
-		if log.Try == 0 {
-			// The offset counts in this try, whichever is the latest after a cut.
-			log.Try, _ = strconv.Atoi(response.Header.Get(events.TryHeader))
-		}
-		if log.Last > 0 {
-			start, _ = strconv.ParseInt(response.Header.Get(events.OffsetHeader), 10, 64)
-			log.Last = 0
-		}
-		n, err := io.Copy(out, response.Body)
-		if n > 0 || log.Follow && holds(response, "application/octet-stream") { // a command may be quiet for long
-			progress()
-		}
+		defer file.Close()
+		_, err = io.Copy(w, file)
 		return err
 	})
 }
 
-// resumable counts what it passes on, and keeps a failure to write from looking like the server's.
-type resumable struct {
-	w       io.Writer
-	written int64
-}
-
-func (r *resumable) Write(p []byte) (int, error) {
-	n, err := r.w.Write(p)
-	r.written += int64(n)
-	if err != nil {
-		return n, Permanent(err)
-	}
-	return n, nil
-}
-
-// Keys returns every public key that has signed the deployment's evidence, the current one first, as PEM.
-func (c *Client) Keys(ctx context.Context) ([]byte, error) {
-	return c.fetch(ctx, http.MethodGet, "/v1/key?all=true", nil)
-}
-
-// Key returns the public key that verifies the deployment's new evidence, as PEM.
-func (c *Client) Key(ctx context.Context) ([]byte, error) {
-	return c.fetch(ctx, http.MethodGet, "/v1/key", nil)
-}
-
-// Open reads one file of a job's latest evidence, such as receipt.PatchFile.
-func (c *Client) Open(ctx context.Context, id, name string) (io.ReadCloser, error) {
-	return c.stream(ctx, jobPath(id, "evidence", name))
-}
-
-func (c *Client) stream(ctx context.Context, path string) (r io.ReadCloser, err error) {
+// write sends what fill writes, and calls it again for each try.
+func (c *Client) write(ctx context.Context, path string, fill func(io.Writer) error) (status events.CommandStatus, err error) {
+	key := events.NewID()
 	err = c.persist(ctx, func(func()) error {
-		r, err = c.open(ctx, http.MethodGet, path, "", nil)
+		r, w := io.Pipe()
+		filled := make(chan error, 1)
+		go func() {
+			err := fill(w)
+			w.CloseWithError(err)
+			filled <- err
+		}()
+		answer, err := c.open(ctx, http.MethodPut, path+"&sync=true", key, &tap{source: r})
+		if err == nil {
+			defer answer.Close()
+			err = json.NewDecoder(answer).Decode(&status)
+		}
+		r.Close()
+		if unread := <-filled; unread != nil && !errors.Is(unread, io.ErrClosedPipe) {
+			return Permanent(unread)
+		}
 		return err
 	})
-	return r, err
+	return status, err
 }
 
-// ErrNotEmpty refuses an export into a folder with other files, which the bundle would not verify with.
-var ErrNotEmpty = errors.New("the folder is not empty")
+// ReadFile copies a file of an open job's sandbox to w. After a cut it goes on where it was, in the same content.
+func (c *Client) ReadFile(ctx context.Context, id, path string, w io.Writer) error {
+	out := &resumable{w: w}
+	return c.read(ctx, filePath(id, path, false), func(r io.Reader) error {
+		if _, err := io.CopyN(io.Discard, r, out.written); err != nil {
+			return err
+		}
+		_, err := io.Copy(out, r)
+		return err
+	})
+}
 
-// Export writes a job's latest evidence bundle into a new or empty folder.
-func (c *Client) Export(ctx context.Context, id, dir string) error {
-	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
-		return fmt.Errorf("%s: %w", dir, ErrNotEmpty)
-	}
-	bundle, err := c.stream(ctx, jobPath(id, "evidence"))
-	if err != nil {
-		return err
-	}
-	defer bundle.Close()
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for files := tar.NewReader(bundle); ; {
-		header, err := files.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			err = create(root, header.Name, files)
-		}
+// CopyOut copies a file or a folder of an open job's sandbox to a local path. Whatever the sandbox holds, nothing is
+// written elsewhere, or through a link.
+func (c *Client) CopyOut(ctx context.Context, id, from, to string) error {
+	return c.read(ctx, filePath(id, from, true), func(r io.Reader) error { return filetar.Unpack(r, to) })
+}
+
+func (c *Client) read(ctx context.Context, path string, take func(io.Reader) error) error {
+	key := events.NewID()
+	return c.persist(ctx, func(func()) error {
+		answer, err := c.open(ctx, http.MethodGet, path, key, nil)
 		if err != nil {
-			// The folder was empty, and half a bundle would only stand in the way of the next try.
-			entries, _ := os.ReadDir(dir)
-			for _, entry := range entries {
-				err = errors.Join(err, root.RemoveAll(entry.Name()))
-			}
-			return fmt.Errorf("export the evidence: %w", err)
+			return err
 		}
-	}
+		defer answer.Close()
+		source := &watchedReader{Reader: answer}
+		err = take(source)
+		if _, settled := errors.AsType[permanent](err); err == nil || settled || source.failed.Load() {
+			return err
+		}
+		return Permanent(err)
+	})
 }
 
-func create(root *os.Root, name string, content io.Reader) error {
-	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return err
-	}
-	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
+func filePath(id, path string, archive bool) string {
+	return jobPath(id, "files") + fmt.Sprintf("?path=%s&archive=%t", url.QueryEscape(path), archive)
 }

@@ -1,11 +1,9 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"fmt"
 	"net/http"
-	"net/url"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -17,11 +15,7 @@ func (c *Client) Executors(ctx context.Context) ([]events.Executor, error) {
 
 // Drain keeps new jobs from an executor until Resume, also if it restarts. Only the operator may.
 func (c *Client) Drain(ctx context.Context, executor string, how events.Drain) (events.Executor, error) {
-	body, err := json.Marshal(how)
-	if err != nil {
-		return events.Executor{}, err
-	}
-	return decode[events.Executor](c.fetch(ctx, http.MethodPost, executorPath(executor)+"/drain", body))
+	return call[events.Executor](ctx, c, executorPath(executor)+"/drain", how)
 }
 
 // Resume lets a drained executor take jobs again. Only the operator may.
@@ -29,4 +23,15 @@ func (c *Client) Resume(ctx context.Context, executor string) (events.Executor, 
 	return decode[events.Executor](c.fetch(ctx, http.MethodPost, executorPath(executor)+"/resume", nil))
 }
 
-func executorPath(name string) string { return "/v1/executors/" + url.PathEscape(cmp.Or(name, "-")) }
+func executorPath(name string) string { return "/v1/executors/" + segment(name) }
+
+// DeadLetters returns the messages that no service could handle.
+func (c *Client) DeadLetters(ctx context.Context) ([]events.DeadLetter, error) {
+	return get[[]events.DeadLetter](ctx, c, "/v1/dead-letters")
+}
+
+// Replay delivers a dead letter again.
+func (c *Client) Replay(ctx context.Context, letter uint64) error {
+	_, err := c.fetch(ctx, http.MethodPost, fmt.Sprintf("/v1/dead-letters/%d/replay", letter), nil)
+	return err
+}

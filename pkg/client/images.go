@@ -2,13 +2,11 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -20,7 +18,7 @@ func (c *Client) Images(ctx context.Context) (events.Images, error) {
 
 // RemoveImage takes an imported image's name away, in each store that has it. Jobs that were accepted still run in it.
 func (c *Client) RemoveImage(ctx context.Context, name string) ([]events.Import, error) {
-	return decode[[]events.Import](c.fetch(ctx, http.MethodDelete, "/v1/images/"+url.PathEscape(cmp.Or(name, "-")), nil))
+	return remove[[]events.Import](ctx, c, "/v1/images/"+segment(name))
 }
 
 // PruneImages has the executors drop the images that no sandbox is using, and returns what each dropped.
@@ -58,4 +56,24 @@ func (c *Client) PullImage(ctx context.Context, request events.PullRequest, prog
 		}
 	})
 	return ends, err
+}
+
+// Pulling shows see how the pull of a job's image goes, and returns once the job's present command has its sandbox,
+// or will not get one. If the image is cached, see is not called. After a cut it does not try again.
+func (c *Client) Pulling(ctx context.Context, id string, see func(events.Pull)) error {
+	stream, err := c.open(ctx, http.MethodGet, jobPath(id, "pull"), "", nil)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for lines := json.NewDecoder(stream); ; {
+		var pull events.Pull
+		switch err := lines.Decode(&pull); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		}
+		see(pull)
+	}
 }

@@ -117,12 +117,22 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[events.Status, 
 
 // Wait returns a job's status once it is final, or waits for a person.
 func (c *Client) Wait(ctx context.Context, id string) (status events.Status, err error) {
+	return c.until(ctx, id, events.Status.Settled)
+}
+
+// until returns a job's status once it meets a condition, or is settled.
+func (c *Client) until(ctx context.Context, id string, condition func(events.Status) bool) (status events.Status, err error) {
 	for status, err = range c.Watch(ctx, id) {
-		if status.Settled() {
+		if err != nil || status.Settled() || condition(status) {
 			break
 		}
 	}
 	return status, err
+}
+
+// Choices lists what the caller could ask of a job just now.
+func (c *Client) Choices(ctx context.Context, id string) ([]events.Choice, error) {
+	return get[[]events.Choice](ctx, c, jobPath(id, "choices"))
 }
 
 // Cancel stops a job. It returns once that is stored; the job is final a moment later, with its receipt.
@@ -153,15 +163,4 @@ func (c *Client) Signal(ctx context.Context, id string, signal events.Signal) (e
 // Resolve settles an action whose outcome is unknown.
 func (c *Client) Resolve(ctx context.Context, id string, resolution events.Resolution) (events.Status, error) {
 	return post(ctx, c, jobPath(id, "resolve"), resolution)
-}
-
-// DeadLetters returns the messages that no service could handle.
-func (c *Client) DeadLetters(ctx context.Context) ([]events.DeadLetter, error) {
-	return get[[]events.DeadLetter](ctx, c, "/v1/dead-letters")
-}
-
-// Replay delivers a dead letter again.
-func (c *Client) Replay(ctx context.Context, letter uint64) error {
-	_, err := c.fetch(ctx, http.MethodPost, fmt.Sprintf("/v1/dead-letters/%d/replay", letter), nil)
-	return err
 }

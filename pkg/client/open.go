@@ -44,13 +44,3 @@ func (c *Client) Close(ctx context.Context, id string) (events.Status, error) {
 func (c *Client) ChangeNetwork(ctx context.Context, id string, change events.NetworkChange) (events.Status, error) {
 	return post(ctx, c, jobPath(id, "network"), change)
 }
-
-// until returns a job's status once it meets a condition, or is settled.
-func (c *Client) until(ctx context.Context, id string, condition func(events.Status) bool) (status events.Status, err error) {
-	for status, err = range c.Watch(ctx, id) {
-		if err != nil || status.Settled() || condition(status) {
-			break
-		}
-	}
-	return status, err
-}

@@ -1,9 +1,7 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"net/http"
 	"net/url"
 
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -28,10 +26,10 @@ func (c *Client) Sandbox(ctx context.Context, key string) (events.Sandbox, error
 
 // RemoveSandbox removes a persistent sandbox that no job has, with all its snapshots. Its key is then free.
 func (c *Client) RemoveSandbox(ctx context.Context, key string) (events.Sandbox, error) {
-	return decode[events.Sandbox](c.fetch(ctx, http.MethodDelete, sandboxPath(key), nil))
+	return remove[events.Sandbox](ctx, c, sandboxPath(key))
 }
 
-func sandboxPath(key string) string { return "/v1/sandboxes/" + url.PathEscape(cmp.Or(key, "-")) }
+func sandboxPath(key string) string { return "/v1/sandboxes/" + segment(key) }
 
 // Snapshots lists those of one sandbox or, without a key, of all. The newest comes first.
 func (c *Client) Snapshots(ctx context.Context, key string) ([]events.Snapshot, error) {
@@ -40,5 +38,5 @@ func (c *Client) Snapshots(ctx context.Context, key string) ([]events.Snapshot, 
 
 // RemoveSnapshot removes a snapshot. A sandbox whose newest is removed cannot be resumed.
 func (c *Client) RemoveSnapshot(ctx context.Context, id string) (events.Snapshot, error) {
-	return decode[events.Snapshot](c.fetch(ctx, http.MethodDelete, "/v1/snapshots/"+url.PathEscape(cmp.Or(id, "-")), nil))
+	return remove[events.Snapshot](ctx, c, "/v1/snapshots/"+segment(id))
 }

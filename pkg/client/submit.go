@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 
 	"github.com/triplane-run/triplane/internal/pack"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -74,17 +73,6 @@ func (c *Client) Pack(ctx context.Context, job contract.Job, dir string) (packed
 	return job, warnings, nil
 }
 
-// redo starts an upload over while the server is unavailable. Unlike a stream, a file can be read again.
-func (c *Client) redo(ctx context.Context, send func() error) error {
-	return c.persist(ctx, func(func()) error {
-		err := send()
-		if refusal, ok := errors.AsType[*events.Error](err); err == nil || ok && refusal.Code == events.Unavailable {
-			return err
-		}
-		return Permanent(err)
-	})
-}
-
 func (c *Client) uploadFile(ctx context.Context, dir, path string, upload pack.Upload) (stored events.Blob, err error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
@@ -107,19 +95,6 @@ func (c *Client) uploadFile(ctx context.Context, dir, path string, upload pack.U
 		err = send() // of a pipe, a second try would store only the rest
 	}
 	return stored, err
-}
-
-type watchedReader struct {
-	io.Reader
-	failed atomic.Bool
-}
-
-func (w *watchedReader) Read(p []byte) (int, error) {
-	n, err := w.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		w.failed.Store(true)
-	}
-	return n, err
 }
 
 // Upload stores a file for jobs to name by its digest. As r can be read only once, it is not tried again after a

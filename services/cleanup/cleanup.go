@@ -43,20 +43,18 @@ func Run(ctx context.Context, b *bus.Bus, c *config.Config, files *stores.Set) e
 	s := &service{bus: b, logs: joblog.New(b, files), config: c, stores: files}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.logs.Work(ctx, events.PhaseClean, slots, s.clean) })
-	group.Go(func() error {
-		s.sweepNowAndThen(ctx)
-		return nil
-	})
-	group.Go(func() error {
-		s.keepSnapshots(ctx)
-		return nil
-	})
-	group.Go(func() error {
-		s.sweepVercel(ctx)
-		return nil
-	})
-	group.Go(func() error { return s.keepHistory(ctx) })
+	for _, loop := range []func(context.Context){s.sweepNowAndThen, s.keepSnapshots, s.sweepVercel, s.keepHistory} {
+		group.Go(func() error {
+			loop(ctx)
+			return nil
+		})
+	}
 	return group.Wait()
+}
+
+func (s *service) load(ctx context.Context, ref events.Ref) (job.Job, error) {
+	head, err := s.logs.Load(ctx, ref)
+	return head.Job, err
 }
 
 func (s *service) clean(ctx context.Context, j job.Job) (*work.Report, error) {

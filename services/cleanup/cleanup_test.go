@@ -65,7 +65,7 @@ func (f fixture) job(entries ...events.Entry) job.Job {
 	return head.Job
 }
 
-func holds(bucket blob.Bucket) bool {
+func hasFiles(bucket blob.Bucket) bool {
 	_, err := bucket.Stat(events.BlobOf(content).Digest)
 	return err == nil
 }
@@ -73,7 +73,7 @@ func holds(bucket blob.Bucket) bool {
 type left struct{ files, checkpoints bool }
 
 func (f fixture) left(ref events.Ref) left {
-	return left{holds(f.blobs.Job(ref)), holds(f.blobs.Checkpoints(ref))}
+	return left{hasFiles(f.blobs.Job(ref)), hasFiles(f.blobs.Checkpoints(ref))}
 }
 
 func TestSweepRemovesWhatNoLiveJobOwns(t *testing.T) {
@@ -101,7 +101,7 @@ func TestSweepRemovesWhatNoLiveJobOwns(t *testing.T) {
 		for ref, want := range stage.want {
 			assert.Equal(t, want, f.left(ref), "after %s", stage.after)
 		}
-		assert.Equal(t, stage.upload, holds(uploads), "after %s", stage.after)
+		assert.Equal(t, stage.upload, hasFiles(uploads), "after %s", stage.after)
 	}
 }
 

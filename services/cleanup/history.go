@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
-	custody "github.com/triplane-run/triplane/internal/holds"
+	"github.com/triplane-run/triplane/internal/holds"
 	"github.com/triplane-run/triplane/internal/joblog"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // keepHistory archives finished jobs, and expires old ones, until ctx ends.
-func (s *service) keepHistory(ctx context.Context) error {
+func (s *service) keepHistory(ctx context.Context) {
 	age, life := s.config.History.ArchiveAge(), time.Duration(s.config.History.ExpireAfter)
 	var expired time.Time
 	// The first round is out of the way of start-up, but within the life of a background server.
@@ -25,7 +25,6 @@ func (s *service) keepHistory(ctx context.Context) error {
 			expired = now
 		}
 	}
-	return nil
 }
 
 // tenth is how often to look for what has reached an age, where 0 is none.
@@ -66,7 +65,7 @@ func (s *service) expireDue(ctx context.Context, tenant string, now time.Time) e
 			if err != nil || j.Cleanup != nil && now.Before(j.Cleanup.KeptUntil) {
 				return true, err
 			}
-			return custody.Held(ctx, s.bus, j.Ref)
+			return holds.Held(ctx, s.bus, j.Ref)
 		},
 	})
 }

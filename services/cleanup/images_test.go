@@ -22,7 +22,7 @@ func TestAnImportIsKeptWhileANameOrAJobHasIt(t *testing.T) {
 	kept := func(after time.Duration, images ...events.Image) (kept []bool) {
 		require.NoError(t, f.sweep(t.Context(), time.Now().Add(after)))
 		for _, image := range images {
-			kept = append(kept, holds(f.stores.Image(events.DefaultTenant, image)))
+			kept = append(kept, hasFiles(f.stores.Image(events.DefaultTenant, image)))
 		}
 		return kept
 	}

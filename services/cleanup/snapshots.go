@@ -8,10 +8,8 @@ import (
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
-	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/internal/kept"
 	"github.com/triplane-run/triplane/internal/stores"
-	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // keepSnapshots expires snapshots, and removes the files that none needs, until ctx ends. A tenant's round
@@ -150,9 +148,4 @@ func unheld(store stores.Blobs, tenant string, digests []string) ([]string, erro
 
 func without(digests []string, set map[string]bool) []string {
 	return slices.DeleteFunc(digests, func(digest string) bool { return set[digest] })
-}
-
-func (s *service) load(ctx context.Context, ref events.Ref) (job.Job, error) {
-	head, err := s.logs.Load(ctx, ref)
-	return head.Job, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/kept"
+	"github.com/triplane-run/triplane/internal/setupcache"
 	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -51,10 +52,11 @@ func (s *service) sweepTenant(ctx context.Context, store stores.Blobs, tenant st
 		}
 		err = errors.Join(err, s.sweepJob(ctx, store, ref, now))
 	}
-	uploads := store.Uploads(tenant)
-	return errors.Join(err, s.sweepImages(ctx, store, tenant, now), s.sweepDrives(ctx, store, tenant, now),
-		uploads.DropDrafts(now.Add(-settle)), uploads.Expire(now.Add(-keepFor)), store.History(tenant).DropDrafts(now.Add(-settle)),
-		kept.SnapshotFiles(store, tenant).DropDrafts(now.Add(-settle)))
+	uploads, settled := store.Uploads(tenant), now.Add(-settle)
+	return errors.Join(err,
+		s.sweepImages(ctx, store, tenant, now), s.drives(tenant).Sweep(ctx, s.load, store, now, settled), setupcache.Prune(store, tenant, now),
+		uploads.DropDrafts(settled), uploads.Expire(now.Add(-keepFor)),
+		store.History(tenant).DropDrafts(settled), kept.SnapshotFiles(store, tenant).DropDrafts(settled))
 }
 
 // sweepJob removes the files of a submission that was refused, and those of an ended job that a stale executor

@@ -1,9 +1,7 @@
 package statement
 
 import (
-	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/triplane-run/triplane/internal/job"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -21,18 +19,14 @@ func open(j job.Job) *receipt.OpenStep {
 // ofSent lists what the trace cannot show of an open step's commands.
 func (l *riskList) ofSent(j job.Job) {
 	some := func(code, format string, matches func(events.CommandStatus) bool) {
-		const shown = 20
 		var numbers []string
 		for sent := range j.Commands(0) {
 			if sent.End != nil && matches(sent) {
 				numbers = append(numbers, strconv.Itoa(sent.Number))
 			}
 		}
-		if len(numbers) > shown {
-			numbers = append(numbers[:shown], fmt.Sprintf("and %d more", len(numbers)-shown))
-		}
 		if len(numbers) > 0 {
-			l.add(code, format+": %s", strings.Join(numbers, ", "))
+			l.add(code, format+": %s", first(20, numbers))
 		}
 	}
 	some("commands_lost", "commands were lost with their executor, and may have run in whole or in part",

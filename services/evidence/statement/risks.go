@@ -3,13 +3,12 @@ package statement
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -21,6 +20,14 @@ func (l *riskList) add(code, format string, args ...any) {
 	if risk := (events.Risk{Code: code, Message: fmt.Sprintf(format, args...)}); !slices.Contains(*l, risk) {
 		*l = append(*l, risk)
 	}
+}
+
+// first writes a list, and counts what it leaves out of a long one.
+func first(shown int, items []string) string {
+	if more := len(items) - shown; more > 0 {
+		return fmt.Sprintf("%s, and %d more", strings.Join(items[:shown], ", "), more)
+	}
+	return strings.Join(items, ", ")
 }
 
 // risks lists what a reviewer should know.
@@ -125,18 +132,14 @@ func (l *riskList) ofCommands(j job.Job) {
 
 func (l *riskList) ofChanges(changes []events.Change) {
 	touched := func(code, what string, matches func(events.Change) bool) {
-		const shown = 10
 		var paths []string
 		for _, c := range changes {
 			if matches(c) {
 				paths = append(paths, c.Path)
 			}
 		}
-		if len(paths) > shown {
-			paths = append(paths[:shown], fmt.Sprintf("and %d more", len(paths)-shown))
-		}
 		if len(paths) > 0 {
-			l.add(code, "the diff %s: %s", what, strings.Join(paths, ", "))
+			l.add(code, "the diff %s: %s", what, first(10, paths))
 		}
 	}
 	touched("diff_touches_tests", "touches tests", func(c events.Change) bool { return isTest(c.Path) || isTest(c.From) })
@@ -145,10 +148,8 @@ func (l *riskList) ofChanges(changes []events.Change) {
 }
 
 // testPath knows the usual folders of tests, and the usual names: x_test.go, test_x.py, x.spec.ts, XTest.java.
-var testPath = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i:(^|/)(tests?|specs?|testdata|__tests__|__snapshots__|e2e)/)` +
-		`|(?i:(^|[/._-])(conftest|tests?|specs?)[._-][^/]*$)|[a-z0-9](Tests?|Spec)\.\w+$`)
-})
+var testPath = lazy.Regexp(`(?i:(^|/)(tests?|specs?|testdata|__tests__|__snapshots__|e2e)/)` +
+	`|(?i:(^|[/._-])(conftest|tests?|specs?)[._-][^/]*$)|[a-z0-9](Tests?|Spec)\.\w+$`)
 
 func isTest(file string) bool { return testPath().MatchString(file) }
 

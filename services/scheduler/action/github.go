@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/outbound"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -178,9 +178,11 @@ func (p *pullRequest) find(ctx context.Context) (open *pull, last answer) {
 	return nil, answer{err: errors.New("the list of pull requests does not end")}
 }
 
+var nextLink = lazy.Regexp(`<([^>]*)>;\s*rel="next"`)
+
 // nextPage reads the Link header. The token is for the API's own host alone.
 func nextPage(header http.Header, api string) string {
-	link := regexp.MustCompile(`<([^>]*)>;\s*rel="next"`).FindStringSubmatch(header.Get("Link"))
+	link := nextLink().FindStringSubmatch(header.Get("Link"))
 	if home, err := url.Parse(api); err != nil || link == nil || !strings.HasPrefix(link[1], home.Scheme+"://"+home.Host+"/") {
 		return ""
 	}

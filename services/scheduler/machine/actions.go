@@ -91,7 +91,7 @@ func (d *decision) resolve(by string, r *events.Resolution) *events.Error {
 	a.Reconciled = false // this is a person's word, not the other system's
 	a.Outcome, a.Detail = events.Retry, said("as resolved", by, r.Comment)
 	if r.Done {
-		a.Outcome, a.Detail = events.Done, said("as resolved", by, r.Comment)
+		a.Outcome = events.Done
 	}
 	d.settle(a, "resolved")
 	return nil

@@ -22,6 +22,8 @@ const (
 	mostLayers      = 256
 	// mostEntries bounds those of an index and of all the indexes within it.
 	mostEntries = 256
+	// mostValues is judged before a manifest is decoded, where three bytes can stand for a descriptor of hundreds.
+	mostValues = 100_000
 )
 
 // document is a manifest or an index. The field that names which is optional, so they are told apart by content.
@@ -111,8 +113,9 @@ func (d *document) runnable() error {
 		return artifact(cmp.Or(d.ArtifactType, string(d.Config.MediaType)))
 	case d.Config.Size > int64(largestConfig):
 		return Errorf(TooLarge, "its config is larger than %s", largestConfig)
-	case len(d.Layers) > mostLayers:
-		return Errorf(TooLarge, "it has %d layers, and may have %d", len(d.Layers), mostLayers)
+	}
+	if err := CheckLayerCount(len(d.Layers)); err != nil {
+		return err
 	}
 	for _, layer := range d.Layers {
 		if !isTar(layer.MediaType) {
@@ -124,6 +127,14 @@ func (d *document) runnable() error {
 		if !events.ValidDigest(file.Digest.String()) || file.Size < 0 || file.Size > largestFile {
 			return Errorf(NotAnImage, "its manifest gives a file no SHA-256 digest, or no size")
 		}
+	}
+	return nil
+}
+
+// CheckLayerCount refuses an image that has too many.
+func CheckLayerCount(layers int) error {
+	if layers > mostLayers {
+		return Errorf(TooLarge, "it has %d layers, and may have %d", layers, mostLayers)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@
 package oci
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -67,6 +68,9 @@ func ReadDocument(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, int64(largestManifest)+1))
 	if len(data) > int(largestManifest) {
 		return nil, Errorf(TooLarge, "its manifest is larger than %s", largestManifest)
+	}
+	if bytes.Count(data, []byte(",")) > mostValues {
+		return nil, Errorf(TooLarge, "its manifest has more than %d values", mostValues)
 	}
 	return data, err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/triplane-run/triplane/internal/oci"
 	"github.com/triplane-run/triplane/internal/oci/ocitest"
 	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
 const amd64, arm64 = "linux/amd64", "linux/arm64"
@@ -151,4 +152,26 @@ func TestAnInventoryTakesNoBuildThatOpenWouldNot(t *testing.T) {
 	contents, err := oci.Inventory(t.Context(), s, s.Index(later, plain, s.Build(arm64, nil, content)))
 	require.NoError(t, err)
 	assert.Equal(t, []string{arm64}, contents.Builds().Platforms())
+}
+
+// An image that opens has only layers that can be checked, and any other is refused with a lasting reason.
+func FuzzManifest(f *testing.F) {
+	image := func(s *ocitest.Store) v1.Descriptor { return s.Build(amd64, []string{"A=1"}, content) }
+	seeds := &ocitest.Store{}
+	f.Add(seeds.Get(image(seeds).Digest.String()))
+	f.Add(seeds.Get(seeds.Index(image(seeds))))
+	f.Fuzz(func(t *testing.T, manifest []byte) {
+		s := &ocitest.Store{}
+		image(s)
+		opened, err := oci.Open(t.Context(), s, s.Put(types.OCIManifestSchema1, manifest).Digest.String(), amd64, contract.MiB)
+		if err != nil {
+			require.True(t, oci.Lasting(err), "%v", err)
+			return
+		}
+		require.Equal(t, amd64, opened.Platform)
+		for _, layer := range opened.Layers {
+			require.True(t, events.ValidDigest(layer.Digest) && events.ValidDigest(layer.DiffID))
+			require.True(t, layer.Size >= 0 && layer.Size <= int64(contract.MiB))
+		}
+	})
 }

@@ -35,6 +35,11 @@ type Entry struct {
 	Name, Digest string
 }
 
+// mostImages bounds the entries of an archive, each name of an image counted.
+const mostImages = 1000
+
+var errTooManyImages = fmt.Errorf("it lists more than %d images", mostImages)
+
 // Open reads a folder, or a tar file that may be compressed with gzip or zstd.
 func Open(ctx context.Context, path string) (*Archive, error) {
 	opened, err := openFiles(ctx, path)
@@ -78,6 +83,9 @@ func readJSON[T any](from files, name string, document *T) ([]byte, error) {
 func (a *Archive) readLayout() error {
 	var index v1.IndexManifest
 	data, err := readJSON(a.files, "index.json", &index)
+	if len(index.Manifests) > mostImages {
+		return errTooManyImages
+	}
 	builds := map[string]bool{}
 	for _, m := range index.Manifests {
 		entry := Entry{cmp.Or(m.Annotations["io.containerd.image.name"], m.Annotations["org.opencontainers.image.ref.name"]), m.Digest.String()}

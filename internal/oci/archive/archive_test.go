@@ -25,7 +25,7 @@ import (
 
 const link = "-> "
 
-func tarOf(t *testing.T, files map[string]string) []byte {
+func tarOf(t testing.TB, files map[string]string) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -166,4 +166,51 @@ func TestWhatIsNoArchive(t *testing.T) {
 		_, err := read(t, path, "")
 		assert.ErrorContains(t, err, problem)
 	}
+}
+
+func TestAnArchiveIsBounded(t *testing.T) {
+	headers := func(count int, h tar.Header) string {
+		var one bytes.Buffer
+		require.NoError(t, tar.NewWriter(&one).WriteHeader(&h))
+		return fileOf(t, ocitest.Gzip(bytes.Repeat(one.Bytes(), count)))
+	}
+	listing := func(name, form, item string, count int) string {
+		return folderOf(t, map[string]string{"c": "{}", name: fmt.Sprintf(form, strings.Repeat(item+",", count-1)+item)})
+	}
+	for path, problem := range map[string]string{
+		headers(mostMembers+1, tar.Header{Name: "a"}):                                  "more than 100000 entries",
+		headers(1, tar.Header{Name: strings.Repeat("a", longestName+1)}):               "a name of more than 1024 bytes",
+		headers(1, tar.Header{Name: "a", Size: int64(largestSpool)}):                   "unpacks to more than 256GiB",
+		listing("index.json", `{"manifests": [%s]}`, "{}", mostImages+1):               "more than 1000 images",
+		listing("index.json", `{"manifests": [%s]}`, "{}", 1_000_000):                  "more than 100000 values",
+		listing("manifest.json", `[{"Config": "c", "RepoTags": [%s]}]`, `"a:1"`, 1001): "more than 1000 images",
+		listing("manifest.json", `[{"Config": "c", "Layers": [%s]}]`, `"c"`, 257):      "257 layers",
+	} {
+		_, err := read(t, path, "")
+		assert.ErrorContains(t, err, problem)
+	}
+}
+
+// Whether it is spooled or read in place, a file holds the same images, and each has the manifest that it names.
+func FuzzOpen(f *testing.F) {
+	f.Add(tarOf(f, map[string]string{"manifest.json": `[{"Config": "c", "RepoTags": ["a:1"], "Layers": ["l"]}]`, "c": "{}", "l": link + "c"}))
+	f.Add(tarOf(f, map[string]string{"index.json": `{"manifests": [{"platform": {"os": "a"}}, {"platform": {"os": "b"}, "size": 1}]}`}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		plain, err := Open(t.Context(), fileOf(t, data))
+		if err != nil {
+			return
+		}
+		defer plain.Close()
+		for digest := range plain.documents {
+			manifest, err := plain.Manifest(t.Context(), digest)
+			require.True(t, oci.Is(err, oci.TooLarge) || events.BlobOf(manifest).Digest == digest, "%v", err)
+		}
+		if _, err := tar.NewReader(bytes.NewReader(data)).Next(); err != nil {
+			return // it is compressed already
+		}
+		spooled, err := Open(t.Context(), fileOf(t, ocitest.Gzip(data)))
+		require.NoError(t, err)
+		defer spooled.Close()
+		require.Equal(t, plain.entries, spooled.entries)
+	})
 }

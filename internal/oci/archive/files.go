@@ -7,10 +7,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 
 	"github.com/triplane-run/triplane/internal/oci"
+	"github.com/triplane-run/triplane/pkg/contract"
+)
+
+// Bounds on a tar file. An image has a few members for each layer.
+const (
+	mostMembers    = 100_000
+	longestName    = 1024
+	largestSpool   = 256 * contract.GiB
+	largestPadding = 1 << 20
 )
 
 // files is a folder or a tar file. No name, and no link, leads out of it.
@@ -38,15 +48,12 @@ func openFiles(ctx context.Context, name string) (files, error) {
 		return folder{root}, err
 	}
 	if !info.Mode().IsRegular() || !isPlainTar(file) {
-		source := file
-		defer source.Close()
-		if file, err = spool(ctx, source); err != nil {
-			return nil, err
-		}
+		defer file.Close()
+		return spool(ctx, file)
 	}
 	t := tarFile{File: file, members: map[string]member{}}
-	if err := t.index(); err != nil {
-		return nil, errors.Join(fmt.Errorf("it is no tar file, or is cut short: %w", err), file.Close())
+	if err := t.index(file, math.MaxInt64); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	return t, nil
 }
@@ -57,8 +64,9 @@ func isPlainTar(file *os.File) bool {
 	return err == nil
 }
 
-// spool gives what is compressed, or comes through a pipe, a nameless file in which to seek.
-func spool(ctx context.Context, source *os.File) (*os.File, error) {
+// spool gives what is compressed, or comes through a pipe, a nameless file in which to seek. Each header is judged
+// as it comes, so a bomb is refused before it takes the disk.
+func spool(ctx context.Context, source *os.File) (files, error) {
 	defer context.AfterFunc(ctx, func() { _ = source.Close() })()
 	plain, err := oci.Decompress(source)
 	if err != nil {
@@ -69,16 +77,18 @@ func spool(ctx context.Context, source *os.File) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	t := tarFile{File: file, members: map[string]member{}}
 	if err = os.Remove(file.Name()); err == nil {
-		_, err = io.Copy(file, plain)
+		err = t.index(io.TeeReader(io.LimitReader(plain, int64(largestSpool)), file), int64(largestSpool))
 	}
 	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
+		// A checksum lies past the padding, and the writer of a pipe fails unless that is read.
+		_, err = io.Copy(io.Discard, io.LimitReader(plain, largestPadding))
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("unpack it into %s: %w", os.TempDir(), err), file.Close())
+		return nil, errors.Join(err, file.Close())
 	}
-	return file, nil
+	return t, nil
 }
 
 type folder struct{ *os.Root }
@@ -103,21 +113,32 @@ type member struct {
 
 func rooted(parts ...string) string { return path.Join(append([]string{"/"}, parts...)...) }
 
-func (t tarFile) index() error {
-	for r := tar.NewReader(t.File); ; {
+// index finds the members of a tar file of at most so many bytes. Reading from must move the file's position.
+func (t tarFile) index(from io.Reader, largest int64) error {
+	for r, count := tar.NewReader(from), 0; ; count++ {
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err != nil {
+		if _, ofDisk := errors.AsType[*fs.PathError](err); ofDisk {
 			return err
+		}
+		if err != nil {
+			return fmt.Errorf("it is no tar file, or is cut short: %w", err)
+		}
+		offset, err := t.Seek(0, io.SeekCurrent)
+		switch {
+		case err != nil:
+			return err
+		case count == mostMembers:
+			return fmt.Errorf("it has more than %d entries", mostMembers)
+		case max(len(header.Name), len(header.Linkname)) > longestName:
+			return fmt.Errorf("it has a name of more than %d bytes", longestName)
+		case header.Size > largest-offset:
+			return fmt.Errorf("it unpacks to more than %s: give it as a plain tar file", contract.Size(largest))
 		}
 		switch name := rooted(header.Name); header.Typeflag {
 		case tar.TypeReg:
-			offset, err := t.Seek(0, io.SeekCurrent)
-			if err != nil {
-				return err
-			}
 			t.members[name] = member{offset: offset, size: header.Size}
 		case tar.TypeSymlink: // how Docker saves a layer that comes twice
 			t.members[name] = member{link: rooted(path.Dir(name), header.Linkname)}

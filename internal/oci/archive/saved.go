@@ -26,6 +26,15 @@ func (a *Archive) readSaved(ctx context.Context) error {
 	}
 	described := map[string]v1.Descriptor{}
 	for _, image := range images {
+		if len(image.RepoTags) == 0 {
+			image.RepoTags = []string{""}
+		}
+		if len(a.entries)+len(image.RepoTags) > mostImages {
+			return errTooManyImages
+		}
+		if err := oci.CheckLayerCount(len(image.Layers)); err != nil {
+			return err
+		}
 		var all []v1.Descriptor
 		for _, name := range append([]string{image.Config}, image.Layers...) {
 			if _, done := described[name]; !done {
@@ -42,11 +51,9 @@ func (a *Archive) readSaved(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(image.RepoTags) == 0 {
-			image.RepoTags = []string{""}
-		}
+		digest := a.keep(manifest)
 		for _, name := range image.RepoTags {
-			a.entries = append(a.entries, Entry{name, a.keep(manifest)})
+			a.entries = append(a.entries, Entry{name, digest})
 		}
 	}
 	return nil

@@ -52,9 +52,6 @@ func Remove(ctx context.Context, b *bus.Bus, i events.Import) error {
 	return b.Erase(ctx, bus.Settings, msg.Sequence)
 }
 
-// All lists every tenant's.
-func All(ctx context.Context, b *bus.Bus) ([]events.Import, error) { return list(ctx, b, prefix+">") }
-
 // Of lists one tenant's.
 func Of(ctx context.Context, b *bus.Bus, tenant string) ([]events.Import, error) {
 	return list(ctx, b, prefix+tenant+".>")

@@ -51,14 +51,14 @@ func parseCommit(object string) *commit {
 	var c commit
 	headers, message, _ := strings.Cut(object, "\n\n")
 	for line := range strings.SplitSeq(headers, "\n") {
-		if parent, ok := strings.CutPrefix(line, "parent "); ok {
+		if parent, ok := strings.CutPrefix(line, "parent "); ok && IsID(parent) {
 			c.parents = append(c.parents, strings.Clone(parent))
 		}
 	}
 	branch, isCheckout := strings.CutPrefix(strings.TrimSuffix(message, "\n"), checkoutMessage)
 	c.isCheckout = isCheckout
 	if isCheckout && ValidRef(branch) {
-		c.branch = branch
+		c.branch = strings.Clone(branch)
 	}
 	return &c
 }

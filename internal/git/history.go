@@ -2,6 +2,7 @@ package git
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,7 +96,7 @@ func (r Repo) Unpack(ctx context.Context, pack io.Reader, head string) (Checkout
 	if _, err := r.Run(ctx, Command{Args: []string{"index-pack", "--stdin"}, Stdin: pack}); err != nil {
 		return Checkout{}, err
 	}
-	commits, err := r.allCommits(ctx)
+	commits, err := r.allCommits(ctx, maxHistory)
 	if err != nil {
 		return Checkout{}, err
 	}
@@ -116,13 +117,27 @@ func (r Repo) Unpack(ctx context.Context, pack io.Reader, head string) (Checkout
 	return checkout, r.MarkShallow(shallow)
 }
 
-func (r Repo) allCommits(ctx context.Context) (map[string]*commit, error) {
+// maxHistory bounds the memory that a pack's commits take.
+const maxHistory = 10_000_000
+
+// allCommits refuses a repository whose commits, and their links to their parents, are more than most.
+func (r Repo) allCommits(ctx context.Context, most int) (map[string]*commit, error) {
+	room := most
+	take := func(n int) error {
+		if room -= n; room < 0 {
+			return fmt.Errorf("a history of more than %d commits and parents is %w; give the source a depth", most, ErrUnsupported)
+		}
+		return nil
+	}
 	var ids []string
 	list := Command{Args: []string{"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objecttype) %(objectname)"}}
 	err := r.Stream(ctx, list, func(out *bufio.Reader) error {
 		objects := bufio.NewScanner(out)
 		for objects.Scan() {
 			if id, ok := strings.CutPrefix(objects.Text(), "commit "); ok {
+				if err := take(1); err != nil {
+					return err
+				}
 				ids = append(ids, id)
 			}
 		}
@@ -135,6 +150,6 @@ func (r Repo) allCommits(ctx context.Context) (map[string]*commit, error) {
 	return commits, r.ReadObjects(ctx, "commit", ids, func(i int, _ int64, content io.Reader) error {
 		start, err := io.ReadAll(io.LimitReader(content, 8<<10))
 		commits[ids[i]] = parseCommit(string(start))
-		return err
+		return cmp.Or(err, take(len(commits[ids[i]].parents)))
 	})
 }

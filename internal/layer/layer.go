@@ -96,7 +96,7 @@ func entryOf(h *tar.Header) (Entry, error) {
 	case File:
 		entry.Size = h.Size
 	case Symlink:
-		entry.Target = h.Linkname
+		entry.Target = strings.Clone(h.Linkname) // or it keeps the whole of a long header in memory
 	case Dir, Deleted:
 	default:
 		return Entry{}, fmt.Errorf("%w: %q has the type %q", ErrMalformed, h.Name, h.Typeflag)

@@ -2,7 +2,9 @@ package layer
 
 import (
 	"io"
+	"io/fs"
 	"strings"
+	"time"
 )
 
 // Squash writes one layer that does to any tree what these do, one after another. It leaves out what a later
@@ -29,10 +31,11 @@ func Squash(w io.Writer, layers []Layer, keep func(path string) bool) error {
 			case t == nil:
 				return nil
 			case n == t.folderAt:
-				return out.Add(*t.folder, nil)
+				e.Mode, e.ModTime = t.mode, t.modTime
+				return out.Add(e, nil)
 			case n != t.replacedAt:
 				return nil
-			case t.folder != nil:
+			case t.folderAt != 0:
 				return out.Add(Entry{Path: e.Path, Kind: Deleted}, nil) // all that counts is that the folder starts empty
 			default:
 				return out.Add(e, content)
@@ -45,13 +48,15 @@ func Squash(w io.Writer, layers []Layer, keep func(path string) bool) error {
 	return out.Close()
 }
 
-// trace says which entries still count at a path. They are numbered from 1, across all layers.
+// trace says which entries still count at a path. They are numbered from 1, across all layers. It holds no
+// whole path, since a guest can make millions of long ones.
 type trace struct {
 	// replacedAt is the last entry that is no folder.
 	replacedAt int
-	// folderAt is the first folder after that, so that it comes before what it holds, and folder is the last.
+	// folderAt is the first folder after that, so that it comes before what it holds, and the last gives its mode and time.
 	folderAt int
-	folder   *Entry
+	mode     fs.FileMode
+	modTime  time.Time
 	children map[string]*trace
 }
 
@@ -60,10 +65,10 @@ func (t *trace) note(e Entry, n int) {
 		*t = trace{replacedAt: n}
 		return
 	}
-	if t.folder == nil {
+	if t.folderAt == 0 {
 		t.folderAt = n
 	}
-	t.folder = &e
+	t.mode, t.modTime = e.Mode, e.ModTime
 }
 
 func (t *trace) at(path string) *trace {
@@ -72,7 +77,7 @@ func (t *trace) at(path string) *trace {
 			t.children = map[string]*trace{}
 		}
 		if t.children[name] == nil {
-			t.children[name] = &trace{}
+			t.children[strings.Clone(name)] = &trace{}
 		}
 		t = t.children[name]
 	}

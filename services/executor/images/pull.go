@@ -115,9 +115,8 @@ func (p *pull) end(env []string, size int64, err error) {
 func variables(env []string) map[string]string {
 	named := map[string]string{}
 	for _, entry := range env {
-		if name, value, ok := strings.Cut(entry, "="); ok && name != "" && !strings.Contains(entry, "\x00") {
-			named[name] = value
-		}
+		name, value, _ := strings.Cut(entry, "=")
+		named[name] = value
 	}
 	return named
 }

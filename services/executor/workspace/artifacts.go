@@ -10,7 +10,11 @@ import (
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
-const maxArtifacts = 10_000
+// The seal lists each artifact by its path, in an envelope that a verifier holds in memory.
+const (
+	maxArtifacts     = 100_000
+	maxArtifactNames = 32 * contract.MiB
+)
 
 // Artifacts calls keep once for each regular file of /workspace, as the layers leave it, that a glob
 // matches. It follows no link, and keeps nothing if the files hold more than limit bytes together.
@@ -27,6 +31,7 @@ func Artifacts(layers []layer.Layer, globs []string, limit int64, keep func(e la
 		return nil, err
 	}
 	var chosen []*node
+	var names contract.Size
 	unmatched, room := slices.Clone(globs), limit
 	for _, n := range final.root.files() {
 		matches := func(glob string) bool { return contract.MatchGlob(glob, relative(n.Path)) }
@@ -35,10 +40,12 @@ func Artifacts(layers []layer.Layer, globs []string, limit int64, keep func(e la
 		}
 		if room -= n.Size; room < 0 {
 			return nil, fail(ArtifactsTooLarge, "the artifacts pass the limit of %s at %q; narrow the globs or raise limits.artifact_size",
-				byteSize(limit), relative(n.Path))
+				contract.Size(limit), relative(n.Path))
 		}
-		if chosen = append(chosen, n); len(chosen) > maxArtifacts {
-			return nil, fail(ArtifactsTooLarge, "more than %d files are artifacts; narrow the globs, or put the files in an archive", maxArtifacts)
+		chosen, names = append(chosen, n), names+contract.Size(len(relative(n.Path)))
+		if len(chosen) > maxArtifacts || names > maxArtifactNames {
+			return nil, fail(ArtifactsTooLarge, "the artifacts are more than %d files, or their paths come to more than %s; "+
+				"narrow the globs, or put the files in an archive", maxArtifacts, maxArtifactNames)
 		}
 		unmatched = slices.DeleteFunc(unmatched, matches)
 	}

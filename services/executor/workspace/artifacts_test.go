@@ -38,12 +38,18 @@ func TestArtifactsAreRegularFilesInTheFinalState(t *testing.T) {
 	assert.Equal(t, []string{"link", "missing/*"}, unmatched)
 }
 
+// deepFolder leaves room for little more than a number in a path.
+var deepFolder = strings.Repeat(strings.Repeat("d", 248)+"/", 16)
+
 func TestNoArtifactIsKeptOverALimit(t *testing.T) {
-	many := files{}
+	many, long := files{}, files{}
+	for i := range int(maxArtifactNames)/len(deepFolder) + 1 {
+		long[deepFolder+strconv.Itoa(i)] = ""
+	}
 	for i := range maxArtifacts + 1 {
 		many[strconv.Itoa(i)] = ""
 	}
-	for want, content := range map[string]files{"3 bytes": {"a": "12", "b": "34"}, "10000 files": many} {
+	for want, content := range map[string]files{"3B": {"a": "12", "b": "34"}, "100000 files": many, "32MiB": long} {
 		kept, _, err := collect(t, layers(t, content), 3, "**")
 		assert.Contains(t, failure(t, err, ArtifactsTooLarge), want)
 		assert.Empty(t, kept)

@@ -145,7 +145,7 @@ func (o Origin) key(tenant string) string {
 }
 
 func (o Origin) tooLarge() error {
-	return fail(SourceTooLarge, "the source is over the limit of %s; send less, or raise resources.disk", byteSize(o.MaxSize))
+	return fail(SourceTooLarge, "the source is over the limit of %s; send less, or raise resources.disk", contract.Size(o.MaxSize))
 }
 
 // blame turns the errors that a source caused into failures.

@@ -151,7 +151,7 @@ func TestHostileArchivesAreRefused(t *testing.T) {
 		f.refused(f.archive(headers...), SourceUnsupported)
 	}
 	assert.Empty(t, gittest.Read(t, outside))
-	assert.Contains(t, f.refused(f.archive(tar.Header{Name: "a", Size: 1<<63 - 1}), SourceTooLarge), "64 MiB")
+	assert.Contains(t, f.refused(f.archive(tar.Header{Name: "a", Size: 1<<63 - 1}), SourceTooLarge), "64MiB")
 	f.refused(f.origin(contract.Source{Archive: f.store([]byte(prose))}), SourceUnsupported)
 	f.refused(f.origin(contract.Source{Archive: "../../etc/passwd"}), SourceUnsupported)
 	f.refused(f.origin(contract.Source{Archive: "sha256:" + strings.Repeat("0", 64)}), SourceUnavailable)
@@ -204,7 +204,7 @@ func TestTheSizeLimitIsEachJobsOwn(t *testing.T) {
 		f.refused(tight, SourceTooLarge)
 		roomy.MaxSize = 0
 		f.base(roomy)
-		assert.Contains(t, f.refused(tight, SourceTooLarge), "128 KiB")
+		assert.Contains(t, f.refused(tight, SourceTooLarge), "128KiB")
 	}
 }
 

@@ -118,8 +118,9 @@ func (b *builder) add(n *node, content io.Reader) error {
 	case !b.files.find(dir).isFolder():
 		return fail(SourceUnsupported, "the source holds %q beneath a file or a link", name)
 	}
-	if b.files.put(n); b.files.made > maxEntries {
-		return errTooManyEntries
+	b.files.put(n)
+	if err := b.files.made.check(); err != nil {
+		return err
 	}
 	n.stored.Start = b.out.Size()
 	defer func() { n.stored.End = b.out.Size() }()

@@ -13,6 +13,12 @@ import (
 	"github.com/triplane-run/triplane/internal/git"
 )
 
+// What a Cache holds when it is full.
+const (
+	cachedBytes = 10 << 30
+	cachedBases = 64
+)
+
 // Cache keeps bases on disk, and drops the least recently used once it is full. It is safe for
 // concurrent use.
 type Cache struct {
@@ -51,7 +57,7 @@ func NewCache(dir string) (*Cache, error) {
 	}
 	c := &Cache{
 		bases: filepath.Join(dir, "bases"), temp: filepath.Join(dir, "tmp"),
-		maxBytes: 10 << 30, maxBases: 64, entries: map[string]*entry{},
+		maxBytes: cachedBytes, maxBases: cachedBases, entries: map[string]*entry{},
 	}
 	if err := errors.Join(os.RemoveAll(c.temp), os.MkdirAll(c.temp, 0o700), os.MkdirAll(c.bases, 0o700)); err != nil {
 		return nil, err

@@ -57,20 +57,20 @@ func (b *builder) fetch(ctx context.Context) (string, error) {
 
 // listTree returns a commit's entries other than folders, unless there are more than could fit.
 func (b *builder) listTree(ctx context.Context, commit string) (files []git.File, err error) {
-	var count, size int64
+	var listed tally
+	var size int64
 	err = b.repo.ListTree(ctx, commit, func(f git.File) error {
-		count, size = count+1, size+max(entryCost, int64(len(f.Path)))
+		listed.add(f.Path)
+		size += max(entryCost, int64(len(f.Path)))
 		switch {
 		case size > b.MaxSize:
 			return b.tooLarge()
-		case count > maxEntries:
-			return errTooManyEntries
 		case !git.ValidPath(f.Path, f.Mode == git.Symlink):
 			return fail(SourceUnsupported, "the source holds %q, which git would refuse to write", f.Path)
 		case f.Mode != git.Folder:
 			files = append(files, f)
 		}
-		return nil
+		return listed.check()
 	})
 	return files, err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/layer"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -48,7 +49,7 @@ func (b *Base) Diff(ctx context.Context, in DiffInput) (Diff, error) {
 	case errors.Is(err, errTooManyEntries):
 		err = fail(DiffTooLarge, "the diff cannot be made: %v", err)
 	case errors.Is(err, git.ErrTooLarge):
-		err = fail(DiffTooLarge, "a changed file needs more than the limit of %s to compare; have .gitignore name it", byteSize(maxCompared))
+		err = fail(DiffTooLarge, "a changed file needs more than the limit of %s to compare; have .gitignore name it", contract.Size(maxCompared))
 	}
 	return Diff{Changes: changes}, err
 }

@@ -170,7 +170,7 @@ func TestAPatchOverTheLimitFails(t *testing.T) {
 	failure(t, err, DiffTooLarge)
 	for _, content := range []string{gone, strings.Repeat(prose, 200)} {
 		_, err = tryDiff(t, b, nil, layers(t, files{"large": content}), 2048)
-		assert.Contains(t, failure(t, err, DiffTooLarge), "2 KiB")
+		assert.Contains(t, failure(t, err, DiffTooLarge), "2KiB")
 	}
 }
 

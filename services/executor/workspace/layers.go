@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -11,11 +10,6 @@ import (
 	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
-
-// maxEntries bounds the memory that one list of layers, or one source, can make the executor use.
-const maxEntries = 2_000_000
-
-var errTooManyEntries = fmt.Errorf("the workspace has more than %d files and folders", maxEntries)
 
 // position finds an entry again. Its layer points into the list that the entry was read from.
 type position struct {
@@ -72,10 +66,8 @@ func (t *tree) with(ctx context.Context, layers []layer.Layer) (*tree, error) {
 		if e.Path == sandbox.Workspace {
 			e.Kind = layer.Deleted // whatever took the folder's place, its files are gone
 		}
-		if next.put(&node{Entry: e, from: at}); next.made > maxEntries {
-			return errTooManyEntries
-		}
-		return nil
+		next.put(&node{Entry: e, from: at})
+		return next.made.check()
 	})
 }
 

@@ -11,11 +11,12 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func patchTooLarge(limit int64) error {
-	return fail(DiffTooLarge, "the patch is over the limit of %s; have .gitignore name what is generated, or raise limits.diff_size", byteSize(limit))
+	return fail(DiffTooLarge, "the patch is over the limit of %s; have .gitignore name what is generated, or raise limits.diff_size", contract.Size(limit))
 }
 
 // writePatch writes the patch from the branch before to the branch after, and lists its files. One

@@ -16,7 +16,7 @@ import (
 type tree struct {
 	root *node
 	// made counts the nodes that were put in this tree.
-	made int
+	made tally
 }
 
 // node is a file, a folder or a link. A nil node is nothing.
@@ -109,7 +109,7 @@ func (t *tree) put(n *node) bool {
 		}
 		parent.children[name], parent = next, next
 	}
-	t.made++
+	t.made.add(n.Path, n.Target)
 	if parent.children[last] = replace(parent.child(last), n); n.Kind == layer.Deleted {
 		delete(parent.children, last)
 	}
@@ -132,7 +132,7 @@ func replace(old, entry *node) *node {
 func (t *tree) own(n *node, path string) *node {
 	if n == nil {
 		n = folder(path)
-		t.made++
+		t.made.add() // its path is a part of another's
 	}
 	if !n.isFolder() || n.owner == t {
 		return n

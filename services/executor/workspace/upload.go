@@ -122,7 +122,7 @@ func (b *builder) unpackEntry(importer *git.Importer, header *tar.Header, conten
 	case layer.Dir:
 		return b.add(n, nil)
 	case layer.Symlink:
-		n.Target = header.Linkname
+		n.Target = strings.Clone(header.Linkname) // or it keeps the whole of a long header in memory
 		n.id, err = importBlob(importer, n.Entry, nil)
 		return cmp.Or(err, b.add(n, nil))
 	case layer.File:

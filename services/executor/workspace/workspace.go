@@ -38,15 +38,3 @@ func absolute(name string) string { return sandbox.Workspace + "/" + name }
 func relative(path string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(path, sandbox.Workspace), "/")
 }
-
-// byteSize writes a limit as a person would have set it.
-func byteSize(n int64) string {
-	unit := "bytes"
-	for _, larger := range []string{"KiB", "MiB", "GiB"} {
-		if n == 0 || n%1024 != 0 {
-			break
-		}
-		n, unit = n/1024, larger
-	}
-	return fmt.Sprintf("%d %s", n, unit)
-}

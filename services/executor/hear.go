@@ -21,6 +21,8 @@ const (
 	maxRisksFile = contract.MiB
 	maxRisks     = 100
 	maxRiskBytes = 1000
+	// Each line of a trace costs the same work and memory, here and at the seal, however short it is.
+	maxTraceLines = 250_000
 )
 
 // hear takes what a command left in its outbox: its output, its own tool events, and risks.
@@ -49,6 +51,9 @@ func (a *assignment) hear(ctx context.Context, run *events.Run) error {
 	trace, refusal, err := a.readOutbox(ctx, traceFile, maxTrace)
 	if err != nil {
 		return err
+	}
+	if bytes.Count(bytes.TrimSpace(trace), []byte("\n")) >= maxTraceLines {
+		trace, refusal = nil, fmt.Sprintf("it has more than %d lines", maxTraceLines)
 	}
 	run.TraceUnread = refusal
 	run.Trace, err = a.files.PutBytes(a.traceLines(trace))

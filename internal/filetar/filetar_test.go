@@ -15,7 +15,7 @@ import (
 )
 
 // tarOf takes "folder/", "link -> target" and the names of files, which hold their own name.
-func tarOf(t *testing.T, entries ...string) *bytes.Buffer {
+func tarOf(t testing.TB, entries ...string) *bytes.Buffer {
 	var b bytes.Buffer
 	archive := tar.NewWriter(&b)
 	for _, entry := range entries {
@@ -89,4 +89,18 @@ func TestOnlyFilesFoldersAndLinksAreTaken(t *testing.T) {
 	for _, r := range []io.Reader{&device, strings.NewReader(strings.Repeat("no tar file", 100))} {
 		require.ErrorIs(t, Unpack(r, filepath.Join(t.TempDir(), "out")), ErrMalformed)
 	}
+}
+
+func FuzzUnpack(f *testing.F) {
+	f.Add(tarOf(f, "src/", "src/a/", "src/a/run", "src/link -> ..").Bytes())
+	f.Add(tarOf(f, "./", "up -> ..", "up/beside").Bytes())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		dir := t.TempDir()
+		_ = Unpack(bytes.NewReader(data), filepath.Join(dir, "to")) // a refusal must leave nothing beside it either
+		made, err := os.ReadDir(dir)
+		require.NoError(t, err)
+		for _, entry := range made {
+			require.Equal(t, "to", entry.Name())
+		}
+	})
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/triplane-run/triplane/services/executor/transfer"
 )
 
-func archive(t *testing.T, headers ...tar.Header) *bytes.Buffer {
+func archive(t testing.TB, headers ...tar.Header) *bytes.Buffer {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
 	for _, h := range headers {
@@ -67,4 +67,21 @@ func TestAGuestGivesOnlyWhatWasAskedFor(t *testing.T) {
 	var content strings.Builder
 	require.NoError(t, transfer.File(&content, archive(t, file("workspace/a")), "/workspace/a"))
 	assert.Equal(t, "xxx", content.String())
+}
+
+// An archive is refused as the caller's mistake, or gives a sound layer that stays within its folder.
+func FuzzUnpack(f *testing.F) {
+	f.Add(archive(f, file("src/run"), tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: "/"}).Bytes())
+	f.Add(archive(f, file("a/../../b")).Bytes())
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		var made bytes.Buffer
+		if err := transfer.Unpack(layer.NewWriter(&made), bytes.NewReader(sent), "/workspace"); err != nil {
+			require.ErrorIs(t, err, transfer.ErrArchive)
+			return
+		}
+		require.NoError(t, layer.Walk(&made, func(e layer.Entry, _ io.Reader) error {
+			require.True(t, strings.HasPrefix(e.Path, "/workspace/"), e.Path)
+			return nil
+		}))
+	})
 }

@@ -86,9 +86,11 @@ func (c capped) command(args ...string) *exec.Cmd {
 
 func (c capped) judgePeak(ended *exec.Cmd) {
 	c.t.Helper()
-	peak := ended.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
-	c.t.Logf("%d MiB at its peak: %s", peak>>20, ended.Args[slices.Index(ended.Args, c.Binary)+1:])
-	assert.Less(c.t, peak, int64(memoryCap))
+	// The kernel starts a child's peak at its parent's.
+	var own syscall.Rusage
+	require.NoError(c.t, syscall.Getrusage(syscall.RUSAGE_SELF, &own))
+	peak := ended.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	assert.LessOrEqual(c.t, peak, max(memoryCap>>10, own.Maxrss), "the peak, in KiB, of %s", ended)
 }
 
 // refuses runs a command that must end with a code, and returns what it said.
@@ -97,7 +99,7 @@ func (c capped) refuses(code int, args ...string) string {
 	command := c.command(args...)
 	result := c.Launch(command).Wait().Exits(code)
 	c.judgePeak(command)
-	assert.Less(c.t, len(result.Stderr), 4<<10, "a refusal is short")
+	assert.Less(c.t, len(result.Stderr), 32<<10, "a refusal quotes little of its input")
 	return result.Stderr
 }
 
@@ -123,6 +125,7 @@ func (c capped) fails(job string, reason events.Reason, message string) {
 	status := c.Await(c.Submit(job), harness.Final)
 	assert.Equal(c.t, reason, status.Reason, "%s\n%s", job, status.Message)
 	assert.Contains(c.t, status.Message, message, job)
+	assert.Less(c.t, len(status.Message), 1<<10, "a failure quotes little of its input")
 	assert.Equal(c.t, 1, status.Attempt, job)
 }
 

@@ -40,7 +40,7 @@ func laughs(first, next string) string {
 func hostileJobs() map[string]string {
 	return map[string]string{
 		aliasBomb():                           "too many values",
-		laughs("[a]", "[*, *]"):               "too many values|must be a map",
+		laughs("[a]", "[*, *]"):               "too many values|expected a map",
 		laughs("{A: b}", "{<<: [*, *]}"):      "too many values|nested",
 		"env: " + nested("[", "]", 200_000):   "nest|depth",
 		strings.Repeat("- ", 200_000) + "a":   "nest|depth",

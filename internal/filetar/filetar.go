@@ -41,12 +41,12 @@ func walk(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
 func plain(h *tar.Header) (*tar.Header, error) {
 	p := &tar.Header{Name: path.Clean(h.Name), Typeflag: h.Typeflag, Mode: h.Mode & int64(fs.ModePerm)}
 	if path.IsAbs(p.Name) || strings.HasPrefix(p.Name+"/", "../") || p.Name == "." && h.Typeflag != tar.TypeDir {
-		return nil, fmt.Errorf("%w: %q lies outside its folder", ErrMalformed, h.Name)
+		return nil, fmt.Errorf("%w: %.200q lies outside its folder", ErrMalformed, h.Name)
 	}
 	for key := range h.PAXRecords {
 		// A sparse entry could unfold to far more than was sent.
 		if strings.HasPrefix(key, "GNU.sparse.") {
-			return nil, fmt.Errorf("%w: %q is sparse", ErrMalformed, h.Name)
+			return nil, fmt.Errorf("%w: %.200q is sparse", ErrMalformed, h.Name)
 		}
 	}
 	switch h.Typeflag {
@@ -56,7 +56,7 @@ func plain(h *tar.Header) (*tar.Header, error) {
 		p.Linkname = h.Linkname
 	case tar.TypeDir:
 	default:
-		return nil, fmt.Errorf("%w: %q has the type %q", ErrMalformed, h.Name, h.Typeflag)
+		return nil, fmt.Errorf("%w: %.200q has the type %q", ErrMalformed, h.Name, h.Typeflag)
 	}
 	return p, nil
 }

@@ -83,12 +83,12 @@ func (l Layer) Walk(visit func(Entry, io.Reader) error) error {
 func entryOf(h *tar.Header) (Entry, error) {
 	name := "/" + h.Name
 	if name == "/" || path.Clean(name) != name {
-		return Entry{}, fmt.Errorf("%w: the name %q is not clean", ErrMalformed, h.Name)
+		return Entry{}, fmt.Errorf("%w: the name %.200q is not clean", ErrMalformed, h.Name)
 	}
 	for key := range h.PAXRecords {
 		// A sparse entry could unfold to far more than the layer's size.
 		if strings.HasPrefix(key, "GNU.sparse.") {
-			return Entry{}, fmt.Errorf("%w: %q is sparse", ErrMalformed, h.Name)
+			return Entry{}, fmt.Errorf("%w: %.200q is sparse", ErrMalformed, h.Name)
 		}
 	}
 	entry := Entry{Path: name, Kind: Kind(h.Typeflag), Mode: h.FileInfo().Mode().Perm(), ModTime: h.ModTime}
@@ -99,7 +99,7 @@ func entryOf(h *tar.Header) (Entry, error) {
 		entry.Target = strings.Clone(h.Linkname) // or it keeps the whole of a long header in memory
 	case Dir, Deleted:
 	default:
-		return Entry{}, fmt.Errorf("%w: %q has the type %q", ErrMalformed, h.Name, h.Typeflag)
+		return Entry{}, fmt.Errorf("%w: %.200q has the type %q", ErrMalformed, h.Name, h.Typeflag)
 	}
 	return entry, nil
 }

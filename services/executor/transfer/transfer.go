@@ -36,13 +36,13 @@ func Unpack(to *layer.Writer, from io.Reader, dir string) error {
 		case h.Typeflag == tar.TypeXGlobalHeader, name == "." && entry.Kind == layer.Dir:
 			continue
 		case path.IsAbs(name) || name == "." || name == ".." || strings.HasPrefix(name, "../"):
-			return fmt.Errorf("%w: the name %q leads out of the folder", ErrArchive, h.Name)
+			return fmt.Errorf("%w: the name %.200q leads out of the folder", ErrArchive, h.Name)
 		case entry.Kind == layer.File:
 			entry.Size = h.Size
 		case entry.Kind == layer.Symlink:
 			entry.Target = h.Linkname
 		case entry.Kind != layer.Dir:
-			return fmt.Errorf("%w: %q is no file, folder or symbolic link", ErrArchive, h.Name)
+			return fmt.Errorf("%w: %.200q is no file, folder or symbolic link", ErrArchive, h.Name)
 		}
 		if err := to.Add(entry, archive); err != nil {
 			return malformed(err)
@@ -79,7 +79,7 @@ func Pack(w io.Writer, from io.Reader, at string) error {
 	archive := tar.NewWriter(w)
 	err := layer.Walk(from, func(e layer.Entry, content io.Reader) error {
 		if !layer.Within(e.Path, at) || e.Kind == layer.Deleted {
-			return fmt.Errorf("%w: %q was not asked for", layer.ErrMalformed, e.Path)
+			return fmt.Errorf("%w: %.200q was not asked for", layer.ErrMalformed, e.Path)
 		}
 		h := &tar.Header{
 			Name: path.Base(at) + strings.TrimPrefix(e.Path, at), Typeflag: byte(e.Kind), Mode: int64(e.Mode),

@@ -101,12 +101,12 @@ func (b *builder) fill(ctx context.Context) error {
 func (b *builder) add(n *node, content io.Reader) error {
 	name := relative(n.Path)
 	if !belongs(n.Entry) {
-		return fail(SourceUnsupported, "the source holds %q, which git would refuse to write", name)
+		return fail(SourceUnsupported, "the source holds %.200q, which git would refuse to write", name)
 	}
 	if old := b.files.find(n.Path); old.isFolder() && n.isFolder() {
 		return nil
 	} else if old != nil {
-		return fail(SourceUnsupported, "the source holds %q twice", name)
+		return fail(SourceUnsupported, "the source holds %.200q twice", name)
 	}
 	switch dir := path.Dir(n.Path); {
 	case b.files.find(dir) == nil:
@@ -116,7 +116,7 @@ func (b *builder) add(n *node, content io.Reader) error {
 			return err
 		}
 	case !b.files.find(dir).isFolder():
-		return fail(SourceUnsupported, "the source holds %q beneath a file or a link", name)
+		return fail(SourceUnsupported, "the source holds %.200q beneath a file or a link", name)
 	}
 	b.files.put(n)
 	if err := b.files.made.check(); err != nil {
@@ -140,7 +140,7 @@ func (b *builder) addRules(e layer.Entry, content io.Reader) error {
 	defer rules.Close()
 	name := relative(e.Path)
 	if len(rules.Name())+len(name) >= git.MaxPath {
-		return fail(SourceUnsupported, "the path of %q is too long", name)
+		return fail(SourceUnsupported, "the path of %.200q is too long", name)
 	}
 	if err := rules.MkdirAll(path.Dir(name), 0o700); err != nil {
 		return err

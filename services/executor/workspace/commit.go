@@ -66,7 +66,7 @@ func (b *builder) listTree(ctx context.Context, commit string) (files []git.File
 		case size > b.MaxSize:
 			return b.tooLarge()
 		case !git.ValidPath(f.Path, f.Mode == git.Symlink):
-			return fail(SourceUnsupported, "the source holds %q, which git would refuse to write", f.Path)
+			return fail(SourceUnsupported, "the source holds %.200q, which git would refuse to write", f.Path)
 		case f.Mode != git.Folder:
 			files = append(files, f)
 		}

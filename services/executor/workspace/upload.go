@@ -40,7 +40,7 @@ func (u *upload) Read(p []byte) (int, error) {
 
 func (b *builder) readUpload(digest string, limit int64, use func(io.Reader) error) error {
 	if !events.ValidDigest(digest) {
-		return fail(SourceUnsupported, "%q is not the digest of an upload", digest)
+		return fail(SourceUnsupported, "%.200q is not the digest of an upload", digest)
 	}
 	blob, err := b.Open(digest)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -96,7 +96,7 @@ func (b *builder) unpack(ctx context.Context, importer *git.Importer, archive *t
 		}
 		err = b.unpackEntry(importer, header, archive)
 		if errors.Is(err, io.ErrUnexpectedEOF) {
-			return fail(SourceUnsupported, "the archive ends inside %q", header.Name)
+			return fail(SourceUnsupported, "the archive ends inside %.200q", header.Name)
 		}
 		if err != nil {
 			return err
@@ -132,7 +132,7 @@ func (b *builder) unpackEntry(importer *git.Importer, header *tar.Header, conten
 		n.id, err = importer.Blob(n.Size, func(w io.Writer) error { return b.add(n, io.TeeReader(content, w)) })
 		return err
 	}
-	return fail(SourceUnsupported, "the archive's entry %q is not a file, a folder or a symbolic link", name)
+	return fail(SourceUnsupported, "the archive's entry %.200q is not a file, a folder or a symbolic link", name)
 }
 
 // addOuterRules keeps the ignore rules that the client found outside the folder that it packed.

@@ -136,7 +136,7 @@ func TestToolAHostileMessageIsRefused(t *testing.T) {
 		{packed, strings.Repeat("\x91", 400_000) + "\xc0", "nested more than 64 deep"},
 		{packed, "\x81\xa5steps\xdd\x00\x06\x00\x00" + strings.Repeat("\x80", 6<<16), "larger than 512KiB"},
 		{packed, "\xdb\x00\x70\x00\x00" + strings.Repeat("a", 7<<20), "larger than 512KiB"},
-		{text, nested("[", "]", 200_000), "nest|depth"},
+		{text, nested("[", "]", 200_000), "one JSON document"},
 	} {
 		require.NoError(t, conn.Publish(events.SubmitSubject(c.Tenant), fmt.Appendf(nil, message.form, i, message.job)))
 		answer, err := replies.NextMsg(c.Patience)

@@ -1,6 +1,7 @@
-// Package vercelapi is a client of Vercel Sandbox's REST API. Every call is tried again after a 429, a 5xx or a
-// lost answer. The API has no idempotency keys, so a call that must not happen twice first looks whether it has.
-// Nothing here resumes a sandbox unasked: calls go to one VM, and fail with ErrStopped once that has gone.
+// Package vercelapi is a client of the part of Vercel Sandbox's REST API that Triplane uses. A call is tried again
+// after a 429, a 5xx or a lost answer. The API has no idempotency keys, so a call that must not happen twice first
+// looks whether it has. Nothing here resumes a sandbox: calls go to one VM, and fail with ErrStopped once that has
+// gone.
 package vercelapi
 
 import (

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -216,6 +217,16 @@ func TestListsAreReadToTheirEnd(t *testing.T) {
 	assert.ErrorContains(t, err, "circle")
 }
 
+func TestAListWithNoEndIsRefused(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n, _ := strconv.Atoi(r.FormValue("cursor"))
+		fmt.Fprintf(w, `{"pagination":{"next":"%d"}}`, n+1)
+	}))
+	defer server.Close()
+	_, err := New(Account{BaseURL: server.URL}).Sandboxes(t.Context(), Filter{})
+	assert.ErrorContains(t, err, "more than 2000 pages")
+}
+
 func TestAnExtensionIsAddedOnce(t *testing.T) {
 	c := script(t,
 		exchange{"GET S?", says(`{"session":{"timeout":60000}}`)}, exchange{`POST S/extend-timeout…{"duration":30000}`, drops},
@@ -223,15 +234,6 @@ func TestAnExtensionIsAddedOnce(t *testing.T) {
 	session, err := c.VM("vm").ExtendTo(t.Context(), 90*time.Second)
 	require.NoError(t, err)
 	assert.Equal(t, 90*time.Second, session.Timeout.Duration())
-}
-
-func TestASnapshotWhoseAnswerWasLostIsFound(t *testing.T) {
-	c := script(t,
-		exchange{`POST S/snapshot…{"expiration":0}`, drops}, exchange{"POST S/snapshot", fails(410, "sandbox_stopped")},
-		exchange{"GET /v2/sandboxes/snapshots", says(`{"snapshots":[{"id":"theirs","sourceSessionId":"x","status":"created"},{"id":"ours","sourceSessionId":"vm","status":"created"}]}`)})
-	snapshot, err := c.VM("vm").Snapshot(t.Context(), 0)
-	require.NoError(t, err)
-	assert.Equal(t, "ours", snapshot.ID)
 }
 
 func TestACutFileGoesOnWhereItEnded(t *testing.T) {

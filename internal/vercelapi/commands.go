@@ -111,27 +111,6 @@ func (v *VM) Command(ctx context.Context, id string) (Command, error) {
 	return reply.Command, err
 }
 
-// Wait returns a command once it has an exit code, however often the wait is cut.
-func (v *VM) Wait(ctx context.Context, id string) (Command, error) {
-	var reply commandReply
-	err := v.client.persist(ctx, func() (moved bool, err error) {
-		reply, err = once[commandReply](ctx, v.client, get(v.command(id, ""), url.Values{"wait": {"true"}}))
-		if err == nil && reply.Command.ExitCode == nil {
-			err = lost{errors.New("the wait for a command ended before it did")}
-		}
-		return false, err
-	})
-	return reply.Command, err
-}
-
-// Kill sends a signal, by its number on Linux. After a lost answer it may be sent twice.
-func (v *VM) Kill(ctx context.Context, id string, signal int) error {
-	_, err := call[struct{}](ctx, v.client, post(v.command(id, "/kill"), struct {
-		Signal int `json:"signal"`
-	}{signal}))
-	return err
-}
-
 type stdinRequest struct {
 	Data   []byte `json:"data,omitempty"`
 	Offset *int64 `json:"offset,omitempty"`

@@ -1,6 +1,7 @@
 package vercelapi
 
 import (
+	"bufio"
 	"io"
 	"net/http"
 	"strings"
@@ -85,13 +86,6 @@ func TestAnEarlierCommandIsNotTakenForALostOne(t *testing.T) {
 	}
 }
 
-func TestAWaitOutlastsCuts(t *testing.T) {
-	const wait = "GET S/cmd/1?teamId=team&wait=true"
-	ended, err := script(t, exchange{wait, drops}, exchange{wait, says(running)}, exchange{wait, says(exited)}).VM("vm").Wait(t.Context(), "1")
-	require.NoError(t, err)
-	assert.Equal(t, new(3), ended.ExitCode)
-}
-
 func TestInputIsSentInPiecesByOffset(t *testing.T) {
 	const stdin = "POST S/cmd/1/stdin…"
 	vm := script(t,
@@ -101,4 +95,25 @@ func TestInputIsSentInPiecesByOffset(t *testing.T) {
 	require.NoError(t, vm.WriteStdin(t.Context(), "1", 5, make([]byte, stdinPiece+1)))
 	require.NoError(t, vm.CloseStdin(t.Context(), "1"))
 	assert.ErrorIs(t, vm.WriteStdin(t.Context(), "1", 0, []byte("late")), ErrNoStdin)
+}
+
+// FuzzStream reads a part of a stream and then the whole, as after a cut. That must give what the whole alone does.
+func FuzzStream(f *testing.F) {
+	f.Add(strings.Join([]string{one, "", oops, two, exited}, "\n"), uint16(50))
+	f.Add(strings.Join([]string{both, `{"stream":"stdout","data":7}`, closed}, "\n"), uint16(0))
+	f.Fuzz(func(t *testing.T, text string, cut uint16) {
+		read := func(texts ...string) (got [2]string) {
+			var stdout, stderr strings.Builder
+			out := &output{stdout: replay{to: &stdout}, stderr: replay{to: &stderr}}
+			for _, text := range texts {
+				out.stdout.rewind()
+				out.stderr.rewind()
+				_, _ = (&stream{lines: bufio.NewScanner(strings.NewReader(text))}).untilCommand(out)
+			}
+			require.False(t, out.behind())
+			return [2]string{stdout.String(), stderr.String()}
+		}
+		part := text[:min(int(cut), len(text))]
+		require.Equal(t, read(text), read(part[:strings.LastIndex(part, "\n")+1], text))
+	})
 }

@@ -23,7 +23,7 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrStopped says that the VM has ended or is ending. Its commands and their output are gone with it.
 	ErrStopped = errors.New("the VM has stopped")
-	// ErrNoSnapshot says that there is nothing to start or resume from.
+	// ErrNoSnapshot says that there is nothing to start from.
 	ErrNoSnapshot = errors.New("the snapshot is gone")
 	// ErrNoStdin says that a command takes no more input.
 	ErrNoStdin = errors.New("the command takes no input")

@@ -61,28 +61,10 @@ func (c *Client) Get(ctx context.Context, name string) (Instance, error) {
 	return call[Instance](ctx, c, r)
 }
 
-// Resume boots a sandbox that has stopped, with the settings that it had, its network policy too. If an answer
-// was lost on the way, Resumed is set even though the VM may have been running before.
-func (c *Client) Resume(ctx context.Context, name string) (Instance, error) {
-	r := c.byName(http.MethodGet, name)
-	r.query.Set("resume", "true")
-	return retry(ctx, c, func(doubt bool) (Instance, error) {
-		found, err := once[Instance](ctx, c, r)
-		found.Resumed = found.Resumed || doubt
-		if errors.Is(err, ErrStopped) {
-			err = lost{err} // the last VM is still on its way down
-		}
-		return found, err
-	})
-}
-
-// Update changes a sandbox's record. A running VM's policy and deadline are changed through its VM.
+// Update changes a sandbox's record. Only tests do, to leave what Purge must find.
 func (c *Client) Update(ctx context.Context, name string, change UpdateRequest) (Sandbox, error) {
 	r := c.byName(http.MethodPatch, name)
 	r.body = post("", change).body
-	if change.NetworkPolicy != nil {
-		r.secrets = change.NetworkPolicy.secrets()
-	}
 	reply, err := call[Instance](ctx, c, r)
 	return reply.Sandbox, err
 }
@@ -181,11 +163,13 @@ type page struct {
 	Sandboxes  []Sandbox  `json:"sandboxes"`
 	Sessions   []Session  `json:"sessions"`
 	Snapshots  []Snapshot `json:"snapshots"`
-	Drives     []Drive    `json:"drives"`
 	Pagination struct {
 		Next string `json:"next"`
 	} `json:"pagination"`
 }
+
+// mostPages has room for ten times the sandboxes that any plan lets a team run.
+const mostPages = 2000
 
 // list reads every page before it returns, so that a caller who deletes as it goes moves no cursor.
 func list[T any](ctx context.Context, c *Client, path string, query url.Values, items func(page) []T) (all []T, err error) {
@@ -201,6 +185,8 @@ func list[T any](ctx context.Context, c *Client, path string, query url.Values, 
 			return all, nil
 		case seen[next]:
 			return nil, fmt.Errorf("the pages of Vercel's %s go round in a circle", path)
+		case len(seen)+1 == mostPages:
+			return nil, fmt.Errorf("the list of Vercel's %s has more than %d pages", path, mostPages)
 		default:
 			seen[next] = true
 			query.Set("cursor", next)

@@ -11,17 +11,6 @@ func MillisOf(d time.Duration) Millis { return Millis((d + time.Millisecond - 1)
 // Duration converts back.
 func (m Millis) Duration() time.Duration { return time.Duration(m) * time.Millisecond }
 
-// Instant is milliseconds since 1970.
-type Instant int64
-
-// Time is the zero time for an instant that the reply left out.
-func (i Instant) Time() time.Time {
-	if i == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(int64(i))
-}
-
 // Status is the state of a sandbox, or of one of its VMs.
 type Status string
 
@@ -58,24 +47,11 @@ type CreateRequest struct {
 	FailoverRegions []string          `json:"failoverRegions"`
 	// Mounts is by absolute path.
 	Mounts map[string]Mount `json:"mounts,omitempty"`
-	// SnapshotExpiration is 0 for never, and nil for Vercel's 30 days.
-	SnapshotExpiration *Millis    `json:"snapshotExpiration,omitempty"`
-	KeepLastSnapshots  *Retention `json:"keepLastSnapshots,omitempty"`
 }
 
-// UpdateRequest changes what is set in it. Region and Mounts count from the next boot.
+// UpdateRequest changes what is set in it.
 type UpdateRequest struct {
-	Persistent         *bool             `json:"persistent,omitempty"`
-	Resources          Resources         `json:"resources,omitzero"`
-	Timeout            Millis            `json:"timeout,omitempty"`
-	NetworkPolicy      *Policy           `json:"networkPolicy,omitempty"`
-	Tags               map[string]string `json:"tags,omitzero"`
-	SnapshotExpiration *Millis           `json:"snapshotExpiration,omitempty"`
-	KeepLastSnapshots  *Retention        `json:"keepLastSnapshots,omitempty"`
-	CurrentSnapshotID  string            `json:"currentSnapshotId,omitempty"`
-	Region             string            `json:"region,omitempty"`
-	FailoverRegions    []string          `json:"failoverRegions,omitzero"`
-	Mounts             map[string]Mount  `json:"mounts,omitzero"`
+	Persistent *bool `json:"persistent,omitempty"`
 }
 
 // Source is what a sandbox's disk starts as.
@@ -87,15 +63,9 @@ type Source struct {
 // FromSnapshot is the Source of a warm start.
 func FromSnapshot(id string) *Source { return &Source{Type: "snapshot", SnapshotID: id} }
 
-// Resources sizes a VM. Memory is in MB, follows from VCPUs, and is sent only in an update.
+// Resources sizes a VM. Its memory follows from VCPUs.
 type Resources struct {
-	VCPUs  int `json:"vcpus"`
-	Memory int `json:"memory,omitempty"`
-}
-
-// Retention bounds the snapshots that a persistent sandbox keeps.
-type Retention struct {
-	Count int `json:"count"`
+	VCPUs int `json:"vcpus"`
 }
 
 // Mount attaches a drive, by its name.
@@ -115,47 +85,31 @@ const (
 
 // Sandbox is the lasting record that a name stands for.
 type Sandbox struct {
-	Name             string `json:"name"`
-	Persistent       bool   `json:"persistent"`
-	Status           Status `json:"status"`
-	CurrentSessionID string `json:"currentSessionId"`
-	Region           string `json:"region"`
+	Name       string `json:"name"`
+	Persistent bool   `json:"persistent"`
+	Status     Status `json:"status"`
+	Region     string `json:"region"`
 	// Image is pinned by digest.
-	Image             string            `json:"image"`
-	Runtime           string            `json:"runtime"`
-	Tags              map[string]string `json:"tags"`
-	Mounts            map[string]Mount  `json:"mounts"`
-	CurrentSnapshotID string            `json:"currentSnapshotId"`
-	CreatedAt         Instant           `json:"createdAt"`
-	UpdatedAt         Instant           `json:"updatedAt"`
+	Image   string            `json:"image"`
+	Runtime string            `json:"runtime"`
+	Tags    map[string]string `json:"tags"`
+	Mounts  map[string]Mount  `json:"mounts"`
 }
 
 // Session is one boot of a sandbox: a VM.
 type Session struct {
 	ID     string `json:"id"`
 	Status Status `json:"status"`
-	// Memory is in MB.
-	Memory int `json:"memory"`
-	VCPUs  int `json:"vcpus"`
+	VCPUs  int    `json:"vcpus"`
 	// Region is where it really runs, and Timeout counts from its boot.
-	Region           string  `json:"region"`
-	Timeout          Millis  `json:"timeout"`
-	Cwd              string  `json:"cwd"`
-	RequestedAt      Instant `json:"requestedAt"`
-	StartedAt        Instant `json:"startedAt"`
-	StoppedAt        Instant `json:"stoppedAt"`
-	StopReason       string  `json:"stopReason"`
-	SourceSnapshotID string  `json:"sourceSnapshotId"`
-	// ActiveCPU is known only after the stop.
-	ActiveCPU Millis `json:"activeCpuDurationMs"`
+	Region  string `json:"region"`
+	Timeout Millis `json:"timeout"`
 }
 
 // Instance is a sandbox with its latest VM.
 type Instance struct {
 	Sandbox Sandbox `json:"sandbox"`
 	Session Session `json:"session"`
-	// Resumed says that Resume booted the VM.
-	Resumed bool `json:"resumed"`
 }
 
 // CommandRequest is a program to start. No shell reads it.
@@ -175,11 +129,8 @@ type Command struct {
 	ID   string   `json:"id"`
 	Name string   `json:"name"`
 	Args []string `json:"args"`
-	Cwd  string   `json:"cwd"`
 	// ExitCode is nil while it runs.
-	ExitCode  *int    `json:"exitCode"`
-	StartedAt Instant `json:"startedAt"`
-	Duration  Millis  `json:"durationMs"`
+	ExitCode *int `json:"exitCode"`
 }
 
 // Snapshot is a stored disk.
@@ -188,10 +139,7 @@ type Snapshot struct {
 	SourceSessionID string `json:"sourceSessionId"`
 	Region          string `json:"region"`
 	// Status is created, deleted or failed.
-	Status    string  `json:"status"`
-	SizeBytes int64   `json:"sizeBytes"`
-	CreatedAt Instant `json:"createdAt"`
-	ExpiresAt Instant `json:"expiresAt"`
+	Status string `json:"status"`
 }
 
 // Usable reports whether a sandbox can start from it.
@@ -203,6 +151,4 @@ type Drive struct {
 	Name         string `json:"name"`
 	Region       string `json:"region"`
 	MaxSizeBytes int64  `json:"maxSizeBytes"`
-	// CurrentSandboxName is its writer, if it has one.
-	CurrentSandboxName string `json:"currentSandboxName"`
 }

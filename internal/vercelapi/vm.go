@@ -2,13 +2,8 @@ package vercelapi
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -82,87 +77,13 @@ func (v *VM) Stop(ctx context.Context) (Session, error) {
 	return state, err
 }
 
-// Snapshot stores the disk, and stops the VM. It expires that long after its last use, or with 0 never.
+// Snapshot stores the disk and stops the VM, in one try. It expires that long after its last use, or with 0 never.
+// Only tests take one: a job's files are in its checkpoints.
 func (v *VM) Snapshot(ctx context.Context, expiry time.Duration) (Snapshot, error) {
-	r := post(v.path+"/snapshot", struct {
+	reply, err := once[struct {
+		Snapshot Snapshot `json:"snapshot"`
+	}](ctx, v.client, post(v.path+"/snapshot", struct {
 		Expiration Millis `json:"expiration"`
-	}{MillisOf(expiry)})
-	return retry(ctx, v.client, func(doubt bool) (Snapshot, error) {
-		reply, err := once[snapshotReply](ctx, v.client, r)
-		if !doubt || !errors.Is(err, ErrStopped) {
-			return reply.Snapshot, err
-		}
-		// A VM is stopped by its snapshot, so it cannot have two. The earlier try may have made it, or be making it.
-		all, listErr := v.client.Snapshots(ctx, "")
-		if i := slices.IndexFunc(all, func(s Snapshot) bool { return s.SourceSessionID == v.ID && s.Usable() }); i >= 0 {
-			return all[i], nil
-		}
-		return Snapshot{}, errors.Join(lost{err}, listErr)
-	})
-}
-
-type pathRequest struct {
-	Path string `json:"path"`
-}
-
-// WriteFiles unpacks a gzipped tar file in a folder, as the VM's default user.
-func (v *VM) WriteFiles(ctx context.Context, dir string, tgz []byte) error {
-	_, err := call[struct{}](ctx, v.client, request{
-		method: http.MethodPost, path: v.path + "/fs/write", body: tgz, header: http.Header{"Content-Type": {"application/gzip"}, "X-Cwd": {dir}},
-	})
-	return err
-}
-
-// Mkdir makes a folder, and those above it.
-func (v *VM) Mkdir(ctx context.Context, path string) error {
-	_, err := call[struct{}](ctx, v.client, post(v.path+"/fs/mkdir", pathRequest{path}))
-	return err
-}
-
-// ReadFile copies a file, byte for byte, or fails with ErrNotFound. It goes on where a cut answer ended, so the
-// file must not change meanwhile. An error of w is returned as it is.
-func (v *VM) ReadFile(ctx context.Context, w io.Writer, path string) error {
-	out := &replay{to: w}
-	_, err := retry(ctx, v.client, func(bool) (none struct{}, err error) {
-		resp, err := v.client.send(ctx, post(v.path+"/fs/read", pathRequest{path}))
-		if err != nil {
-			return none, err
-		}
-		defer resp.Body.Close()
-		if err := expect(resp, "application/octet-stream"); err != nil {
-			return none, err
-		}
-		out.rewind()
-		if _, err = io.Copy(out, resp.Body); err != nil && out.err == nil {
-			err = lost{err}
-		}
-		return none, err
-	})
-	return err
-}
-
-func expect(resp *http.Response, kind string) error {
-	if got := resp.Header.Get("Content-Type"); !strings.HasPrefix(got, kind) {
-		return lost{fmt.Errorf("the answer from Vercel is %q, and not %s", got, kind)}
-	}
-	return nil
-}
-
-// replay passes on each byte once, of a stream that starts over whenever it is asked for.
-type replay struct {
-	to            io.Writer
-	at, delivered int64
-	err           error
-}
-
-func (r *replay) rewind() { r.at = 0 }
-
-func (r *replay) Write(p []byte) (int, error) {
-	fresh := p[min(int64(len(p)), r.delivered-r.at):]
-	r.at += int64(len(p))
-	r.delivered += int64(len(fresh))
-	if len(fresh) > 0 && r.to != nil {
-		_, r.err = r.to.Write(fresh)
-	}
-	return len(p), r.err
+	}{MillisOf(expiry)}))
+	return reply.Snapshot, err
 }

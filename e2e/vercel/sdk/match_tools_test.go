@@ -136,10 +136,7 @@ func perform(t *testing.T, s *standin.Server) map[string][]string {
 		{Response: &api.Response{StatusCode: 403, Body: "no", ContentType: "text/plain"}},
 	}
 
-	drive, err := c.EnsureDrive(ctx, "cache", "fra1", 1<<30)
-	did("create drive", err)
-	did("get drive", failure(c.Drive(ctx, "cache")))
-	did("list drives", failure(c.Drives(ctx)))
+	did("create drive", failure(c.EnsureDrive(ctx, "cache", "fra1", 1<<30)))
 	box, err := c.Create(ctx, api.CreateRequest{
 		Name: "a", Image: "vercel/sandbox/universal:latest", Timeout: 60_000, Resources: api.Resources{VCPUs: 4}, Persistent: true,
 		NetworkPolicy: api.Policy{
@@ -148,7 +145,6 @@ func perform(t *testing.T, s *standin.Server) map[string][]string {
 		},
 		Env: map[string]string{"A": "a"}, Tags: map[string]string{"k": "v"}, Region: "fra1", FailoverRegions: []string{"dub1"},
 		Mounts:             map[string]api.Mount{"/data": {Drive: "cache", Mode: api.ReadWrite}},
-		SnapshotExpiration: new(api.Millis(0)), KeepLastSnapshots: &api.Retention{Count: 2},
 	})
 	did("create", err)
 	did("get", failure(c.Get(ctx, "a")))
@@ -163,13 +159,10 @@ func perform(t *testing.T, s *standin.Server) map[string][]string {
 	cat, err := vm.Start(ctx, api.CommandRequest{Command: "cat", AttachStdin: true})
 	did("start", err)
 	did("get command", failure(vm.Command(ctx, cat.ID)))
-	did("kill", vm.Kill(ctx, cat.ID, 18))
 	did("write input", vm.WriteStdin(ctx, cat.ID, 0, []byte(strings.Repeat("a", 600_000))))
 	did("close input", vm.CloseStdin(ctx, cat.ID))
-	did("wait", failure(vm.Wait(ctx, cat.ID)))
 	did("follow", failure(vm.Follow(ctx, cat.ID, nil, nil)))
 
-	did("mkdir", vm.Mkdir(ctx, "/tmp/a"))
 	did("write", vm.WriteFiles(ctx, "/", pack(t, "tmp/a/file", "text")))
 	did("read", vm.ReadFile(ctx, io.Discard, "/tmp/a/file"))
 
@@ -177,23 +170,17 @@ func perform(t *testing.T, s *standin.Server) map[string][]string {
 	did("allow domains", vm.SetPolicy(ctx, api.Policy{Domains: map[string][]api.Rule{"*.example.com": nil}}))
 	did("allow ranges", vm.SetPolicy(ctx, api.Policy{Subnets: api.Subnets{Allow: []string{"192.0.2.0/24"}}}))
 	did("extend", failure(vm.ExtendTo(ctx, 90*time.Second)))
-	did("stop", failure(vm.Stop(ctx)))
-	did("update", failure(c.Update(ctx, "a", api.UpdateRequest{
-		Persistent: new(false), Resources: api.Resources{VCPUs: 2, Memory: 4096}, Timeout: 120_000, NetworkPolicy: &api.Policy{},
-		Tags: map[string]string{}, FailoverRegions: []string{}, Mounts: map[string]api.Mount{},
-	})))
-	box, err = c.Resume(ctx, "a")
-	did("resume", err)
+	did("update", failure(c.Update(ctx, "a", api.UpdateRequest{Persistent: new(false)})))
 
-	snapshot, err := c.VM(box.Session.ID).Snapshot(ctx, 24*time.Hour)
+	snapshot, err := vm.Snapshot(ctx, 24*time.Hour)
 	did("snapshot", err)
-	did("get snapshot", failure(c.Snapshot(ctx, snapshot.ID)))
 	did("list snapshots", failure(c.Snapshots(ctx, "a")))
-	did("warm start", failure(c.Create(ctx, api.CreateRequest{
+	warm, err := c.Create(ctx, api.CreateRequest{
 		Name: "b", Region: "fra1", Source: api.FromSnapshot(snapshot.ID), Mounts: map[string]api.Mount{"/in": {Drive: "cache", Mode: api.ReadOnly}},
-	})))
+	})
+	did("warm start", err)
+	did("stop", failure(c.VM(warm.Session.ID).Stop(ctx)))
 	did("delete snapshot", c.DeleteSnapshot(ctx, snapshot.ID))
 	did("delete", c.Delete(ctx, "a"))
-	did("delete drive", c.DeleteDrive(ctx, drive.ID))
 	return requests
 }

@@ -1,6 +1,6 @@
 // Performs the operations of match_tools_test.go with the SDK, and marks each request with its operation's name.
 import { account, marks } from "./loopback.js";
-import { Drive, Sandbox, Snapshot } from "@vercel/sandbox";
+import { Drive, Sandbox } from "@vercel/sandbox";
 
 function operation(name, perform) {
   marks["x-operation"] = name;
@@ -23,8 +23,6 @@ const rules = [
 ];
 
 const drive = await operation("create drive", () => Drive.getOrCreate({ ...account, name: "cache", region: "fra1", maxSize: 2 ** 30 }));
-await operation("get drive", () => Drive.get({ ...account, name: "cache" }));
-await operation("list drives", () => Drive.list({ ...account, limit: 50 }));
 const box = await operation("create", () =>
   Sandbox.create({
     ...explicit,
@@ -39,8 +37,6 @@ const box = await operation("create", () =>
     region: "fra1",
     failoverRegions: ["dub1"],
     mounts: { "/data": drive },
-    snapshotExpiration: 0,
-    keepLastSnapshots: { count: 2 },
   }),
 );
 await operation("get", () => Sandbox.get({ ...account, name: "a", resume: false }));
@@ -51,13 +47,10 @@ await operation("run", () => box.runCommand("true"));
 await operation("run with everything", () => box.runCommand({ cmd: "echo", args: ["<é>"], cwd: "/tmp", env: { B: "b" }, sudo: true, timeoutMs: 60_000 }));
 const cat = await operation("start", () => box.runCommand({ cmd: "cat", detached: true, stdin: true }));
 await operation("get command", () => box.getCommand(cat.cmdId));
-await operation("kill", () => cat.kill("SIGCONT"));
 await operation("write input", () => cat.writeStdin("a".repeat(600_000)));
 await operation("close input", () => cat.closeStdin());
-await operation("wait", () => cat.wait());
 await operation("follow", () => cat.stdout());
 
-await operation("mkdir", () => box.mkDir("/tmp/a"));
 await operation("write", () => box.writeFiles([{ path: "/tmp/a/file", content: Buffer.from("text"), mode: 0o600 }]));
 await operation("read", () => box.readFileToBuffer({ path: "/tmp/a/file" }));
 
@@ -65,18 +58,13 @@ await operation("allow all", () => box.updateNetworkPolicy("allow-all"));
 await operation("allow domains", () => box.updateNetworkPolicy({ allow: ["*.example.com"] }));
 await operation("allow ranges", () => box.updateNetworkPolicy({ subnets: { allow: ["192.0.2.0/24"] } }));
 await operation("extend", () => box.extendTimeout(30_000));
-await operation("stop", () => box.stop());
-await operation("update", () =>
-  box.update({ persistent: false, resources: { vcpus: 2 }, timeout: 120_000, networkPolicy: "deny-all", tags: {}, failoverRegions: [], mounts: {} }),
-);
-const resumed = await operation("resume", () => Sandbox.get({ ...account, name: "a", resume: true }));
+await operation("update", () => box.update({ persistent: false }));
 
-const { snapshotId } = await operation("snapshot", () => resumed.snapshot({ expiration: 86_400_000 }));
-const snapshot = await operation("get snapshot", () => Snapshot.get({ ...account, snapshotId }));
+const snapshot = await operation("snapshot", () => box.snapshot({ expiration: 86_400_000 }));
 await operation("list snapshots", () => box.listSnapshots({ limit: 50 }));
-await operation("warm start", () =>
-  Sandbox.create({ ...explicit, name: "b", region: "fra1", source: { type: "snapshot", snapshotId }, mounts: { "/in": drive.snapshot() } }),
+const warm = await operation("warm start", () =>
+  Sandbox.create({ ...explicit, name: "b", region: "fra1", source: { type: "snapshot", snapshotId: snapshot.snapshotId }, mounts: { "/in": drive.snapshot() } }),
 );
+await operation("stop", () => warm.stop());
 await operation("delete snapshot", () => snapshot.delete());
 await operation("delete", () => box.delete());
-await operation("delete drive", () => drive.delete());

@@ -72,8 +72,7 @@ func (p *Plan) script() []byte {
 	var steps []string
 	step := func(words ...string) { steps = append(steps, quote(words...)) }
 	for i, d := range p.disks {
-		// Empty files take no space but do take kernel memory, so their number is capped as well.
-		step("disk", strconv.Itoa(i), fmt.Sprint(d.size), fmt.Sprint(min(max(d.size/4096, 1<<10), 1<<21)))
+		step("disk", strconv.Itoa(i), fmt.Sprint(d.size), fmt.Sprint(d.files()))
 	}
 	steps = append(steps, "unpack", "image", "devices")
 	writable := []string{"seal"}

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -9,13 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 const (
@@ -204,25 +200,6 @@ func (c *call) download(limit int64) (*os.File, error) {
 	return file, nil
 }
 
-// spooled returns a file with no name that holds what fill wrote, at its start.
-func spooled(fill func(io.Writer) error) (*os.File, error) {
-	file, err := os.CreateTemp("", "triplane-")
-	if err != nil {
-		return nil, err
-	}
-	if err = os.Remove(file.Name()); err == nil {
-		err = fill(file)
-	}
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
-}
-
 // do calls a function that has nothing to say.
 func (b *Box) do(ctx context.Context, function ...string) error {
 	c, done := b.newCall(ctx, 0)
@@ -236,82 +213,4 @@ func reason(ctx context.Context, err error) error {
 		return nil
 	}
 	return cmp.Or(context.Cause(ctx), err)
-}
-
-// refusal is a failure that the scripts reported.
-type refusal struct {
-	message string
-	// words are the C library's for the cause, if it is one that a job's files can be.
-	words string
-}
-
-const notAFolder = "Not a directory"
-
-var causes = map[string]error{
-	"No such file or directory": fs.ErrNotExist,
-	"Permission denied":         fs.ErrPermission, "Operation not permitted": fs.ErrPermission, "Read-only file system": fs.ErrPermission,
-	"Device or resource busy": fs.ErrPermission, "Text file busy": fs.ErrPermission,
-	"No space left on device": sandbox.ErrTooLarge, "File too large": sandbox.ErrTooLarge, "File name too long": sandbox.ErrTooLarge,
-	"Broken pipe": sandbox.ErrTooLarge, // the answer was cut at its limit
-	notAFolder:    sandbox.ErrNotRegular, "Is a directory": sandbox.ErrNotRegular, "File exists": sandbox.ErrNotRegular,
-	"Directory not empty": sandbox.ErrNotRegular, "Too many levels of symbolic links": sandbox.ErrNotRegular,
-}
-
-// refusalOf takes the last cause that a message names, since a path before it may name any.
-func refusalOf(message string) *refusal {
-	r, last := &refusal{message: strings.TrimSpace(message)}, -1
-	for words := range causes {
-		if at := strings.LastIndex(message, words); at > last {
-			r.words, last = words, at
-		}
-	}
-	return r
-}
-
-func (r *refusal) Error() string { return fmt.Sprintf("in the sandbox: %.2000q", r.message) }
-func (r *refusal) Unwrap() error { return causes[r.words] }
-
-// lines hands on each whole line that is written to it.
-type lines struct {
-	each func(line []byte) error
-	rest []byte
-}
-
-func (l *lines) Write(p []byte) (int, error) {
-	for piece := range bytes.Lines(p) {
-		l.rest = append(l.rest, piece...)
-		if len(l.rest) > longestLine {
-			return 0, errors.New("the sandbox sent a line that is too long")
-		}
-		if line, whole := bytes.CutSuffix(l.rest, []byte("\n")); whole {
-			l.rest = l.rest[:0]
-			if err := l.each(line); err != nil {
-				return 0, err
-			}
-		}
-	}
-	return len(p), nil
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const kept = 1 << 10
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-kept):]
-	return len(p), nil
-}
-
-// capped holds the machine to a limit.
-type capped struct {
-	to          io.Writer
-	size, limit int64
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	if c.size += int64(len(p)); c.size > c.limit {
-		return 0, fmt.Errorf("%w of %d bytes", sandbox.ErrTooLarge, c.limit)
-	}
-	return c.to.Write(p)
 }

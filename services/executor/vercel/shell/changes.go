@@ -1,23 +1,18 @@
 package shell
 
 import (
-	"archive/tar"
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path"
 	"slices"
 
 	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/guest"
-	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // headers is room for what an archive of a small disk has besides the files' content.
@@ -141,94 +136,4 @@ func sameContent(before, after item) bool {
 		return after.sum == before.sum
 	}
 	return after.stamp != "" && after.stamp == before.stamp
-}
-
-// packed is the files that the machine sent, by their places.
-type packed struct {
-	archive *os.File
-	files   map[string]packedFile
-}
-
-type packedFile struct {
-	*tar.Header
-	offset int64
-}
-
-func (p packed) close() {
-	if p.archive != nil {
-		p.archive.Close()
-	}
-}
-
-func (b *Box) pack(ctx context.Context, changes []change, live bool) (p packed, err error) {
-	var wanted []byte
-	for _, c := range changes {
-		if c.after.Kind == layer.File {
-			wanted = append(append(wanted, place(c.disk, c.after.Path)...), 0)
-		}
-	}
-	if len(wanted) == 0 {
-		return p, nil
-	}
-	limit := 2*b.writableRoom() + headers
-	c, done := b.newCall(ctx, limit)
-	defer done()
-	if _, err := c.Write(wanted); err != nil {
-		return p, err
-	}
-	c.endPart()
-	if p.archive, err = spooled(func(w io.Writer) error { return c.ask(w, limit, "pack", flag(live)) }); err != nil {
-		return p, err
-	}
-	if p.files, err = index(p.archive, b.writableRoom()); err != nil {
-		p.close()
-	}
-	return p, err
-}
-
-// index finds the regular files in an archive, whose content may add up to room.
-func index(archive *os.File, room int64) (map[string]packedFile, error) {
-	files := map[string]packedFile{}
-	for entries := tar.NewReader(archive); ; {
-		h, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return files, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if room -= min(h.Size, largest); room < 0 {
-			return nil, fmt.Errorf("%w: %.200q grew past the disk's size", sandbox.ErrTooLarge, h.Name)
-		}
-		offset, err := archive.Seek(0, io.SeekCurrent)
-		if err != nil {
-			return nil, err
-		}
-		if h.Typeflag == tar.TypeReg {
-			files[h.Name] = packedFile{h, offset}
-		}
-	}
-}
-
-// write adds a file if it has changed, and leaves in after what the layer says, whatever the scan saw.
-func (p packed) write(out *layer.Writer, c change, after tree, live bool) error {
-	now := c.after
-	file, sent := p.files[place(c.disk, now.Path)]
-	switch {
-	case !sent && !live:
-		return fmt.Errorf("the sandbox did not send %.200q", now.Path)
-	case !sent:
-		// It is taken for deleted, and whatever is there now is among the next changes.
-		delete(after, now.Path)
-		return out.Add(layer.Entry{Path: now.Path, Kind: layer.Deleted}, nil)
-	}
-	now.Mode, now.Size, now.ModTime = file.FileInfo().Mode().Perm(), file.Size, file.ModTime
-	hash := sha256.New()
-	if _, err := io.Copy(hash, io.NewSectionReader(p.archive, file.offset, file.Size)); err != nil {
-		return err
-	}
-	now.sum = hex.EncodeToString(hash.Sum(nil))
-	if after[now.Path] = now; now.alike(c.before) && now.sum == c.before.sum {
-		return nil
-	}
-	return out.Add(now.Entry, io.NewSectionReader(p.archive, file.offset, file.Size))
 }

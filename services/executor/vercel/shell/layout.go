@@ -30,6 +30,12 @@ type disk struct {
 	cramped bool
 }
 
+// mostFiles bounds those of one disk, whatever its size.
+const mostFiles = 1 << 21
+
+// files is how many the disk takes. Empty ones need no space, but do need kernel memory.
+func (d disk) files() int { return int(min(max(d.size/4096, 1<<10), mostFiles)) }
+
 type disks []disk
 
 func disksOf(size, room int64, views []guest.View) disks {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -148,18 +149,15 @@ func (l *listing) add(line, target string) error {
 	if l.used[disk] += min(i.Size, largest); l.used[disk] > l.disks[disk].size {
 		return fmt.Errorf("%w: with %.200q the files' apparent size is over the %d bytes of disk", sandbox.ErrTooLarge, p, l.disks[disk].size)
 	}
+	// A list of a disk that is in use may also have files that have gone since.
+	if most := min(2*l.disks[disk].files(), mostFiles); len(l.trees[disk]) == most {
+		return fmt.Errorf("%w: the sandbox lists more than %d files on one disk", sandbox.ErrTooLarge, most)
+	}
 	l.trees[disk][p] = i
 	return checkEntry(i.Entry)
 }
 
-func (l *listing) isPart(disk int, p string) bool {
-	for _, part := range l.parts {
-		if part.disk == disk && part.path == p {
-			return true
-		}
-	}
-	return false
-}
+func (l *listing) isPart(disk int, p string) bool { return slices.Contains(l.parts, part{disk, p}) }
 
 // parseTime reads seconds and a fraction. find prints the two apart, so the fraction adds to a negative count too.
 func parseTime(text string) (time.Time, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -131,7 +132,7 @@ func (o *output) result() (result sandbox.Result, expired bool, err error) {
 	result.ExitCode, err = strconv.Atoi(words[0])
 	for _, word := range words[1:4] {
 		span, problem := time.ParseDuration(word)
-		result.CPU, err = result.CPU+max(span, 0), errors.Join(err, problem)
+		result.CPU, err = result.CPU+min(max(span, 0), math.MaxInt64/3), errors.Join(err, problem)
 	}
 	// The machine counts every process's deaths together, so only a command that was killed is blamed for one.
 	result.OutOfMemory, result.OutOfDisk = result.ExitCode == exitKilled && slices.Contains(words, "memory"), slices.Contains(words, "disk")

@@ -68,3 +68,25 @@ func TestARefusalIsKnownByItsLastCause(t *testing.T) {
 func TestQuotedWordsAreASCII(t *testing.T) {
 	assert.Equal(t, `$'a\047\134\012\3771' $'' $'$(b)'`, quote("a'\\\n\xff1", "", "$(b)"))
 }
+
+// FuzzOutput wants a command's bytes back exactly, and no negative time from whatever words end them.
+func FuzzOutput(f *testing.F) {
+	const mark = "\xffMARK"
+	f.Add("a\xffMAR\nstarted 7 \n", "3 0m1.500s 0m0.250s 20ms disk", uint8(3))
+	f.Add("", "0 2562047h 2562047h 0s", uint8(200))
+	f.Fuzz(func(t *testing.T, own, ending string, size uint8) {
+		if strings.Contains(own, mark) {
+			t.Skip("a real mark is random")
+		}
+		var stdout, stderr strings.Builder
+		o := newOutput(mark, func(p []byte) { stdout.Write(p) }, func(p []byte) { stderr.Write(p) }, func(leader) {})
+		out, errs := o.writers()
+		require.NoError(t, say(errs, own+mark, int(size)+1))
+		if err := say(out, "started 42 \n"+own+mark+ending+"\n", int(size)+1); len(ending) < longestStatus {
+			require.ErrorIs(t, err, errHeard)
+		}
+		require.Equal(t, []string{own, own}, []string{stdout.String(), stderr.String()})
+		result, _, _ := o.result()
+		require.GreaterOrEqual(t, result.CPU, time.Duration(0))
+	})
+}

@@ -1,0 +1,32 @@
+package firewall
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/placement"
+	"github.com/triplane-run/triplane/pkg/contract"
+	"github.com/triplane-run/triplane/pkg/events"
+	"github.com/triplane-run/triplane/services/executor/gateway/policy"
+)
+
+// FuzzPattern compares a glob's regular expression with the gateway's judgement of the same path.
+func FuzzPattern(f *testing.F) {
+	for _, glob := range []string{"/v1/**", "/*/x", "/a*b/**/c.*"} {
+		for _, path := range []string{"/v1/a%2Fb/", "/v1/../x", "/a.b/@x/c.js"} {
+			f.Add(glob, path)
+		}
+	}
+	f.Fuzz(func(t *testing.T, glob, path string) {
+		rule := contract.NetworkRule{Host: "a.test", Paths: []string{glob}}
+		if len(placement.KindsOfAllow(rule)) > 0 || len(glob) > 100 || len(path) > 200 {
+			t.Skip("it is refused, or only slow")
+		}
+		text := matchOf(rule).Path
+		if text.Regex == "" && text.Exact == path || text.Regex != "" && regexp.MustCompile(text.Regex).MatchString(path) {
+			require.Equal(t, events.NetRule, policy.ReadRequest("GET", path, nil).Within(nil, rule.Paths))
+		}
+	})
+}

@@ -272,3 +272,15 @@ func TestAJobLargerThanAnyMessageIsArchived(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, place.Known())
 }
+
+func TestADamagedIndexIsAnErrorAndNoMissingJob(t *testing.T) {
+	d := deploy(t)
+	id := d.archived(1)[0]
+	row := id[2:] + "\x00\x00\x00\x01\x00\x07" // the first batch, which has no part 7
+	for shard, want := range map[string]string{row: "lacks part 7", row[:20]: "index is damaged"} {
+		_, err := bus.Publish(t.Context(), d.bus, "triplane.archive.default.ids."+id[:2], []byte(shard))
+		require.NoError(t, err)
+		_, err = d.process().Load(t.Context(), refOf(id))
+		require.ErrorContains(t, err, want)
+	}
+}

@@ -59,6 +59,9 @@ func (a *Archive) Read(ctx context.Context, ref events.Ref, at Place) (Record, e
 	if err != nil {
 		return Record{}, err
 	}
+	if at.part >= len(batch.Parts) {
+		return Record{}, fmt.Errorf("the archive's catalog lacks part %d of batch %d of %s", at.part, at.batch, ref.Tenant)
+	}
 	if batch.Parts[at.part].Empty() {
 		return Record{}, ErrExpired
 	}

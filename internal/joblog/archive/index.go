@@ -1,9 +1,11 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sort"
@@ -32,7 +34,7 @@ func (a *Archive) Find(ctx context.Context, ref events.Ref) (Place, error) {
 	if !events.ValidID(ref.ID) {
 		return Place{}, nil
 	}
-	s, _, err := fetch[shard](ctx, a.bus, shardSubject(ref))
+	s, _, err := a.shard(ctx, shardSubject(ref))
 	_, place := s.find(ref.ID)
 	return place, err
 }
@@ -49,6 +51,19 @@ const (
 )
 
 func shardSubject(ref events.Ref) string { return subject(ref.Tenant, "ids."+ref.ID[:prefixSize]) }
+
+func (a *Archive) shard(ctx context.Context, subject string) (shard, uint64, error) {
+	s, sequence, err := fetch[shard](ctx, a.bus, subject)
+	return s, sequence, cmp.Or(err, s.check(subject))
+}
+
+// check keeps a damaged shard from being read as one that lacks an id.
+func (s shard) check(subject string) error {
+	if len(s)%rowSize != 0 {
+		return fmt.Errorf("the archive's index is damaged at %s", subject)
+	}
+	return nil
+}
 
 // find also returns the offset at which the id's row is, or belongs.
 func (s shard) find(id string) (int, Place) {
@@ -79,15 +94,17 @@ func (a *Archive) idsAt(ctx context.Context, tenant string, at Place) (ids []str
 	var unreadable error
 	prefix := subject(tenant, "ids.")
 	err = a.bus.Each(ctx, bus.Archive, prefix+"*", 0, func(msg *jetstream.RawStreamMsg) bool {
-		var s shard
-		s, unreadable = events.Decode[shard](msg.Data)
+		s, err := events.Decode[shard](msg.Data)
+		if unreadable = cmp.Or(err, s.check(msg.Subject)); unreadable != nil {
+			return false
+		}
 		for row := range slices.Chunk(s, rowSize) {
 			id := strings.TrimPrefix(msg.Subject, prefix) + string(row[:keySize])
 			if _, place := row.find(id); place == at {
 				ids = append(ids, id)
 			}
 		}
-		return unreadable == nil
+		return true
 	})
 	// A shard that changed meanwhile came twice.
 	slices.Sort(ids)
@@ -111,7 +128,7 @@ func (a *Archive) index(ctx context.Context, tenant string, places map[string]Pl
 	}
 	return inParallel(slices.Collect(maps.Keys(shards)), func(subject string) error {
 		for {
-			old, sequence, err := fetch[shard](ctx, a.bus, subject)
+			old, sequence, err := a.shard(ctx, subject)
 			s := old
 			for _, id := range shards[subject] {
 				s = s.with(id, places[id])

@@ -7,6 +7,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"io"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -14,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func certificate(t *testing.T, name string) (der, text string) {
+func certificate(t testing.TB, name string) (der, text string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true}
@@ -49,4 +50,26 @@ func TestMarksAreErasedWhereverTheyLieAndNothingElseIs(t *testing.T) {
 func TestAReadErrorIsNoEnd(t *testing.T) {
 	_, err := io.ReadAll(Erase(io.MultiReader(strings.NewReader("some"), iotest.ErrReader(io.ErrUnexpectedEOF))))
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+}
+
+// FuzzErase moves a text across the end of a chunk, which must not change what becomes of it.
+func FuzzErase(f *testing.F) {
+	der, text := certificate(f, Authority+"ABCDEFGH")
+	for _, mark := range []string{der, text, Placeholder + rand.Text()} {
+		f.Add(mark+" and "+mark, uint16(100))
+	}
+	placeholder := regexp.MustCompile(Placeholder + "[A-Z2-7]{26}")
+	f.Fuzz(func(t *testing.T, text string, overlap uint16) {
+		erase := func(lead int) string {
+			r := Erase(strings.NewReader(strings.Repeat(".", lead) + text))
+			got, err := io.ReadAll(r)
+			require.NoError(t, err)
+			require.Len(t, got, lead+len(text))
+			require.Equal(t, string(got[lead:]) != text, r.Found())
+			return string(got[lead:])
+		}
+		erased := erase(0)
+		require.NotRegexp(t, placeholder, erased)
+		require.Equal(t, erased, erase(chunk-int(overlap)%(2*longest)))
+	})
 }

@@ -1,6 +1,7 @@
 package prefix
 
 import (
+	"io/fs"
 	"strings"
 	"testing"
 
@@ -56,4 +57,28 @@ func TestAURLStaysInItsPlace(t *testing.T) {
 		_, err := Open(&config.Config{}, place, url)
 		assert.ErrorIs(t, err, ErrLasting, url)
 	}
+}
+
+// FuzzKeys wants every object that is taken to stay under its prefix, as a clean path that lies in no file.
+func FuzzKeys(f *testing.F) {
+	f.Add("s3://b/p", "both,both/inner,empty/,../up,a//b")
+	f.Add("s3://b/", strings.Join(unfitNames[:11], ","))
+	f.Fuzz(func(t *testing.T, url, names string) {
+		bucket, prefix, err := Parse(url)
+		if err != nil {
+			return
+		}
+		require.Equal(t, strings.TrimSuffix(url, "/")+"/", "s3://"+bucket+"/"+prefix)
+		var listed []minio.ObjectInfo
+		for name := range strings.SplitSeq(names, ",") {
+			listed = append(listed, minio.ObjectInfo{Key: prefix + name})
+		}
+		objects, _ := plan(prefix, listed)
+		for _, o := range objects {
+			require.True(t, fs.ValidPath(prefix+o.name()) && o.name() != ".", o.Path)
+			for _, other := range objects {
+				require.False(t, other.Kind == layer.File && strings.HasPrefix(o.Path, other.Path+"/"), o.Path)
+			}
+		}
+	})
 }

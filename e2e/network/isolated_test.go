@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,47 +19,13 @@ import (
 	"github.com/triplane-run/triplane/e2e/harness"
 )
 
-const isolatedVariable = "TRIPLANE_E2E_ISOLATED"
-
-// isolate runs a test again on a machine of its own: namespaces with only loopback, in which any port is
-// free and the system's resolver is the test's. A site there needs no config.
+// isolate runs a test on a machine of its own, whose resolver is the test's. A site there needs no config.
 func isolate(t *testing.T, test func(site, *nameServer)) {
-	if os.Getenv(isolatedVariable) != "" {
-		raiseLoopback(t)
+	harness.Isolate(t, func() {
 		s := newSite(t)
 		s.Setenv("SSL_CERT_FILE", s.Write("upstream-ca.pem", s.servers.CA()))
 		test(s, startNameServer(t))
-		return
-	}
-	t.Parallel()
-	again := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.run=^"+t.Name()+"$")
-	again.Env = append(os.Environ(), isolatedVariable+"=1", "TRIPLANE_E2E_BINARY="+harness.New(t).Binary)
-	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS}
-	if uid, gid, attr := os.Getuid(), os.Getgid(), again.SysProcAttr; uid != 0 {
-		attr.Cloneflags |= unix.CLONE_NEWUSER
-		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE}
-	}
-	said, err := again.CombinedOutput()
-	require.NoError(t, err, "%s", said)
-	require.Contains(t, string(said), "--- PASS: "+t.Name())
-}
-
-// raiseLoopback also makes sure that this is no real machine's network.
-func raiseLoopback(t *testing.T) {
-	interfaces, err := net.Interfaces()
-	require.NoError(t, err)
-	for _, i := range interfaces {
-		require.Zero(t, i.Flags&net.FlagUp, "%s is up, so the namespace is not new", i.Name)
-	}
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
-	require.NoError(t, err)
-	defer unix.Close(socket)
-	request, err := unix.NewIfreq("lo")
-	require.NoError(t, err)
-	request.SetUint16(unix.IFF_UP)
-	require.NoError(t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
+	})
 }
 
 // nameServer leads every name to loopback, and remembers which it was asked.

@@ -1,0 +1,8 @@
+test:
+	./test.sh
+
+lint:
+	sh -n src/price.sh
+
+tools:
+	mkdir -p build

@@ -1,0 +1,2 @@
+#!/bin/sh
+test "$(sh src/price.sh)" -gt 0

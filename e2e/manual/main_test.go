@@ -42,14 +42,15 @@ func pages(t *testing.T) (all []page) {
 type proofreader struct {
 	program *command
 	source  source
+	routes  routes
 }
 
 func newProofreader(t *testing.T) proofreader {
-	return proofreader{program: readHelp(harness.New(t), nil), source: readSource(t)}
+	return proofreader{program: readHelp(harness.New(t), nil), source: readSource(t), routes: readRoutes(t)}
 }
 
 func (r proofreader) check(p page) []string {
-	return slices.Concat(checkBlocks(p, r.source), checkLinks(p), checkCommands(p, r.program), checkNames(p, r.source))
+	return slices.Concat(checkBlocks(p, r.source), checkLinks(p), checkCommands(p, r.program), checkNames(p, r.source), checkRoutes(p, r.routes))
 }
 
 func TestTheManualAgreesWithTheProgram(t *testing.T) {
@@ -73,6 +74,11 @@ func TestTheManualAgreesWithTheProgram(t *testing.T) {
 	t.Run("the README leads to every page", func(t *testing.T) { assert.Empty(t, unlisted(all[0], all)) })
 	t.Run("the source names only pages that exist", func(t *testing.T) { assert.Empty(t, deadLinks(".", r.source.links)) })
 	t.Run("every field of the config is described", func(t *testing.T) { assert.Empty(t, undescribedConfig(all)) })
+	t.Run("every route is described", func(t *testing.T) {
+		api, err := readPage("docs/api.md")
+		require.NoError(t, err)
+		assert.Empty(t, r.routes.undescribed(api))
+	})
 	t.Run("a wrong page fails", func(t *testing.T) { testWrongPages(t, r) })
 }
 
@@ -87,8 +93,8 @@ func testWrongPages(t *testing.T, r proofreader) {
 		"```sh by=TestThatNobodyWrote\nls\n```":   "no test TestThatNobodyWrote",
 		"```yaml job run=below\nsteps: []\n```":   "nothing below names job.yaml",
 		"```json reply\n{\"request_id\": 1}\n```": "want string",
-		"```json reply\n{\"request_id\": \"r\", \"job\": \"a\"}\n```": `unknown field "job"`,
-		"```go from=pkg/client/example_test.go\nc.Launch()\n```":      "is not an excerpt",
+		"```json reply\n{\"request_id\": \"r\", \"job_id\": \"a\", \"job\": 1}\n```": `unknown field "job"`,
+		"```go from=pkg/client/example_test.go\nc.Launch()\n```":                     "is not an excerpt",
 		"[a](nowhere.md)":                              "nowhere.md",
 		"[a](jobs.md#nowhere)":                         "has no heading #nowhere",
 		"# Top\n[a](#bottom)":                          "has no heading #bottom",
@@ -99,10 +105,11 @@ func testWrongPages(t *testing.T, r proofreader) {
 		"`--colour red`":                               "no command has the flag --colour",
 		"```sh skip=why\nid=$(triplane submit --dir . job.yaml)\n```": "no flag --dir",
 		"```sh skip=why\ndocker compose run cli executors --up\n```":  "no flag --up",
-		"`make everything`": "no target everything",
-		"`TRIPLANE_COLOUR`": "TRIPLANE_COLOUR is not in the source",
-		"`out_of_luck`":     "out_of_luck is not in the source",
-		"`pkg/luck`":        "pkg/luck",
+		"`make everything`":                 "no target everything",
+		"`TRIPLANE_COLOUR`":                 "TRIPLANE_COLOUR is not in the source",
+		"`out_of_luck`":                     "out_of_luck is not in the source",
+		"`GET /v1/jobs/{id}/luck?all=true`": "no route GET /v1/jobs/{id}/luck",
+		"`pkg/luck`":                        "pkg/luck",
 	} {
 		faults := r.check(parsePage("docs/wrong.md", []byte(text+"\n")))
 		if assert.Len(t, faults, 1, text) {

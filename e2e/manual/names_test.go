@@ -17,9 +17,7 @@ import (
 
 // source is the names in all of the project but its pages and this package.
 type source struct {
-	// words are those of the program, and testWords those of its tests.
-	words, testWords map[string]bool
-	tests, targets   map[string]bool
+	words, tests, targets map[string]bool
 	// links are its mentions of pages.
 	links []mention
 }
@@ -31,7 +29,7 @@ var (
 )
 
 func readSource(t *testing.T) source {
-	s := source{words: map[string]bool{}, testWords: map[string]bool{}, tests: map[string]bool{}, targets: map[string]bool{}}
+	s := source{words: map[string]bool{}, tests: map[string]bool{}, targets: map[string]bool{}}
 	require.NoError(t, fs.WalkDir(project, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -54,9 +52,7 @@ func (s *source) add(name string, content []byte) {
 			into[string(match[1])] = true
 		}
 	}
-	words := s.words
 	if strings.HasSuffix(name, "_test.go") || strings.HasPrefix(name, "e2e/") || strings.Contains(name, "/testdata/") {
-		words = s.testWords
 		collect(s.tests, testFunction)
 	} else {
 		for _, link := range pageName.FindAll(content, -1) {
@@ -67,7 +63,7 @@ func (s *source) add(name string, content []byte) {
 		collect(s.targets, makeTarget)
 	}
 	for word := range bytes.FieldsFuncSeq(content, outsideWord) {
-		words[string(word)] = true
+		s.words[string(word)] = true
 	}
 }
 
@@ -77,7 +73,7 @@ func outsideWord(r rune) bool {
 
 // hasTest takes the start of a name too, as go test does.
 func (s source) hasTest(start string) bool {
-	for word := range s.testWords {
+	for word := range s.words {
 		if strings.HasPrefix(word, start) {
 			return true
 		}
@@ -116,7 +112,7 @@ func checkNames(p page, s source) (faults []string) {
 
 func (s source) checkCode(code mention) (faults []string) {
 	for _, name := range variable.FindAllString(code.text, -1) {
-		if !s.words[name] && !s.testWords[name] {
+		if !s.words[name] {
 			faults = append(faults, code.fault("%s is not in the source", name))
 		}
 	}

@@ -3,6 +3,9 @@
 package manual
 
 import (
+	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -27,6 +30,7 @@ func TestToolEachPageRuns(t *testing.T) {
 		}
 		t.Run(strings.ReplaceAll(strings.TrimPrefix(p.path, "docs/"), "/", "-"), func(t *testing.T) {
 			harness.Isolate(t, func() {
+				serveUpstream(t)
 				if fault := follow(t, p, s); fault != "" {
 					t.Error(fault)
 				}
@@ -60,12 +64,24 @@ func TestToolAWrongPageFails(t *testing.T) {
 	})
 }
 
+// serveUpstream is the shop of examples/feed-import, on a port that pages can name. A write to /lost has no known outcome.
+func serveUpstream(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:8080")
+	require.NoError(t, err)
+	t.Cleanup(func() { listener.Close() })
+	shop := http.NewServeMux()
+	shop.HandleFunc("POST /imports", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"imported": 3}`) })
+	shop.HandleFunc("POST /lost", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	go func() { _ = http.Serve(listener, shop) }() // it ends with the listener
+}
+
 // follow does what a page says, as its reader would, and returns the first thing that goes otherwise.
 func follow(t *testing.T, p page, s *script) (fault string) {
 	w := harness.New(t)
 	w.Patience = 5 * time.Minute // for a whole page
 	scratch := filepath.Join(w.Home, ".scratch")
 	w.Setenv("scratch", scratch)
+	w.Write(filepath.Join(w.Home, ".local/share/triplane"), gittest.Link+w.Data) // where pages say that it is
 	w.Write(filepath.Join(scratch, "probe.yaml"), "steps: [{sleep: 0s}]")
 	for name, content := range s.files {
 		w.Write(filepath.Join(scratch, name), content)

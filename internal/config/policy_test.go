@@ -41,7 +41,7 @@ stores:
 func TestThePolicyInTheDocsLoads(t *testing.T) {
 	page, err := os.ReadFile("../../docs/policy.md")
 	require.NoError(t, err)
-	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(string(page))[1]
+	example := regexp.MustCompile("(?s)```yaml[^\n]*\n(.*?)```").FindStringSubmatch(string(page))[1]
 	c, err := load(t, strings.Replace(example, "./contracts/shop", ".", 1))
 	require.NoError(t, err)
 	store, err := c.BlobStore("shop", "personal")

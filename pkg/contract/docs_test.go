@@ -22,7 +22,7 @@ func page(t *testing.T, name string) string {
 
 func examples(t *testing.T, name string) (jobs []contract.Job) {
 	t.Helper()
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(page(t, name), -1) {
+	for _, block := range regexp.MustCompile("(?s)```yaml[^\n]*\n(.*?)```").FindAllStringSubmatch(page(t, name), -1) {
 		jobs = append(jobs, parse(t, block[1]).Job)
 	}
 	require.NotEmpty(t, jobs)

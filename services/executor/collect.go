@@ -65,7 +65,7 @@ func (c *collection) diff() error {
 	patch, err := c.files.Write(func(patch io.Writer) error {
 		return c.apply(func(applied io.Writer) (err error) {
 			diff, err = c.base.Diff(c.ctx, workspace.DiffInput{
-				Setup: open(c.layers, c.order.Setup), Shared: c.order.Shared, Steps: open(c.layers, c.order.Steps),
+				Setup: layersIn(c.layers, c.order.Setup), Shared: c.order.Shared, Steps: layersIn(c.layers, c.order.Steps),
 				Patch: patch, Applied: applied, Limit: int64(c.terms.Limits.DiffSize),
 			})
 			return err

@@ -14,11 +14,7 @@ import (
 
 // inbox is a layer of the job's input files, and of what its earlier steps received.
 func (a *assignment) inbox(order *work.Order) layer.Layer {
-	return func() (io.ReadCloser, error) {
-		r, w := io.Pipe()
-		go func() { w.CloseWithError(a.writeInbox(layer.NewWriter(w), order)) }()
-		return r, nil
-	}
+	return layer.Piped(func(w io.Writer) error { return a.writeInbox(layer.NewWriter(w), order) })
 }
 
 func (a *assignment) writeInbox(w *layer.Writer, order *work.Order) error {

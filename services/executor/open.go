@@ -12,7 +12,6 @@ import (
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
-	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/spool"
 )
 
@@ -50,10 +49,9 @@ func (a *assignment) sit(order *work.Order) (*events.Run, error) {
 	}
 	defer a.desk.Close()
 	defer a.destroyBox()
-	task := order.Assignment.Task
 	s := &sitting{
 		assignment: a, order: order, heard: order.Brief.Opening.Heard, own: order.Steps[len(order.Steps)-order.Own:],
-		run: &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now()},
+		run: newRun(order),
 	}
 	s.run.Stdout.Blob, s.run.Stderr.Blob = blob.Empty, blob.Empty // each command has its own
 	s.log = a.newNetworkLog(s.run)
@@ -165,58 +163,6 @@ func (s *sitting) interruption() *events.Failure {
 		reason = events.ReasonStopped
 	}
 	return failure(reason, "the sandbox was stopped: %v", context.Cause(s.ctx))
-}
-
-// online puts a step's network in force, with every change so far.
-func (s *sitting) online(step contract.Step, try int) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.changes = s.desk.State().Brief.Network
-	err := s.box.network.Begin(gateway.Step{Name: step.Name, Try: try, Network: step.Network, Granted: s.order.Granted, Changes: s.changes}, s.log)
-	if err == nil {
-		_, err = s.box.mirror(s.shift.reporting)
-	}
-	return err
-}
-
-func (s *sitting) offline() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	blocked, err := s.box.network.End()
-	s.run.Blocked = append(s.run.Blocked, blocked...)
-	if err == nil && s.broken.Err() == nil && !s.abandoned() { // or else the box is about to go
-		_, err = s.box.mirror(s.shift.reporting)
-	}
-	return err
-}
-
-// narrow applies a brief's new changes. None of them widens, since that waits for a reviewer with no sandbox.
-func (s *sitting) narrow(b work.Brief) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	fresh := b.Network[min(len(s.changes), len(b.Network)):]
-	for _, change := range fresh {
-		s.box.network.Narrow(*cmp.Or(change.Narrow, &contract.StepNetwork{}))
-		s.changes = b.Network
-	}
-	if len(fresh) > 0 {
-		s.check(s.narrowRemote())
-	}
-	if s.broken.Err() == nil {
-		s.desk.Enforced(b.Revision)
-	}
-}
-
-// narrowRemote ends every process too, since a provider does not say that it closes open connections.
-func (s *sitting) narrowRemote() error {
-	if changed, err := s.box.mirror(s.shift.reporting); !changed || err != nil {
-		return err
-	}
-	s.endSpell(failure(events.ReasonStopped, "the network was narrowed, which on %s ends every process", s.Driver.Profile().Provider))
-	s.spell, s.endSpell = context.WithCancelCause(s.commands)
-	ctx, cancel := context.WithTimeout(s.shift.reporting, mirrorPatience)
-	defer cancel()
-	return s.box.KillAll(ctx)
 }
 
 // hearLast reads the outbox. What is wrong with the output counts only if it is the step's last word.

@@ -72,7 +72,7 @@ func (s *sitting) save() (*events.Checkpoint, error) {
 	all := append(slices.Clip(s.own), stored)
 	from := mergeFrom(all)
 	if from < len(s.own) {
-		if stored, err = s.layers.Write(func(w io.Writer) error { return layer.Squash(w, open(s.layers, all[from:]), nil) }); err != nil {
+		if stored, err = s.layers.Write(func(w io.Writer) error { return layer.Squash(w, layersIn(s.layers, all[from:]), nil) }); err != nil {
 			return nil, fmt.Errorf("merge checkpoints: %w", err)
 		}
 	}

@@ -23,8 +23,7 @@ func (a *assignment) run(order *work.Order) (*events.Run, error) {
 	if err := a.openBox(order); err != nil {
 		return nil, err
 	}
-	task := order.Assignment.Task
-	run := &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now()}
+	run := newRun(order)
 	err := a.online(order, run, func() error { return a.execute(order, run) })
 	if _, refused := errors.AsType[*events.Failure](err); refused {
 		return nil, err // a provider could not have its network, so it never started
@@ -47,6 +46,12 @@ func (a *assignment) run(order *work.Order) (*events.Run, error) {
 		a.destroyBox()
 	}
 	return run, err
+}
+
+// newRun begins the record of an order's command.
+func newRun(order *work.Order) *events.Run {
+	task := order.Assignment.Task
+	return &events.Run{Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now()}
 }
 
 func failure(reason events.Reason, format string, args ...any) *events.Failure {

@@ -44,7 +44,7 @@ func (c *collection) screenPatch(changes []events.Change) error {
 		binary[path.Join(sandbox.Workspace, change.Path)] = change.Binary
 	}
 	err := c.screen(receipt.PatchFile, c.result.Patch)
-	for _, applied := range open(c.layers, c.result.Applied) {
+	for _, applied := range layersIn(c.layers, c.result.Applied) {
 		err = errors.Join(err, applied.Walk(func(e layer.Entry, content io.Reader) error {
 			if !binary[e.Path] {
 				return nil

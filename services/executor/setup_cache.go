@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/redact"
 	"github.com/triplane-run/triplane/internal/work"
@@ -37,11 +38,10 @@ func (a *assignment) runOrReuse(order *work.Order) (*events.Run, error) {
 	if found, task := a.askCache(use.Files), order.Assignment.Task; found.Hit != nil {
 		a.streams.get(task.Name, task.Try, work.PullStream).Discard()
 		use.Hit = found.Hit
-		nothing := events.Log{Blob: events.BlobOf(nil)}
-		return &events.Run{
-			Stage: task.Stage, Name: task.Name, Try: task.Try, Epoch: order.Assignment.Epoch, Started: time.Now(),
-			ExitCode: new(0), Stdout: nothing, Stderr: nothing, Checkpoint: found.Checkpoint, Cache: use,
-		}, nil
+		run := newRun(order)
+		run.ExitCode, run.Checkpoint, run.Cache = new(0), found.Checkpoint, use
+		run.Stdout.Blob, run.Stderr.Blob = blob.Empty, blob.Empty
+		return run, nil
 	}
 	run, err := a.run(order)
 	if a.endsSetup(order.Step.Name) {

@@ -7,14 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-func (e *Executor) profiles() (all []fleet.Profile) {
+func (e *Executor) profiles() (all []placement.Profile) {
 	for _, driver := range e.Drivers {
 		all = append(all, driver.Profile())
 	}

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/guest"
@@ -60,7 +60,7 @@ type runsc struct {
 	self             func() (string, error)
 }
 
-func (r runsc) Profile(p fleet.Profile) fleet.Profile {
+func (r runsc) Profile(p placement.Profile) placement.Profile {
 	p.Driver, p.Isolation, p.Runtime = "gvisor", contract.GVisor, "runsc "+r.version
 	p.Caveats = append(p.Caveats, "the guest's TCP and UDP use the host kernel's network stack, in a namespace with no route out")
 	local.Offer(&p, events.FeatureCommands, nil)

@@ -11,8 +11,8 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/layer"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/guest"
 	"github.com/triplane-run/triplane/services/executor/local/jail"
@@ -23,13 +23,13 @@ import (
 type driver struct {
 	*Machine
 	runtime Runtime
-	profile fleet.Profile
+	profile placement.Profile
 	spares  *spares
 }
 
 // Driver returns the driver whose boxes run under a runtime.
 func (m *Machine) Driver(r Runtime) sandbox.Driver {
-	p := fleet.Profile{
+	p := placement.Profile{
 		OS: runtime.GOOS, Arch: runtime.GOARCH, ImageVersion: m.release, ImagePaths: slices.Clone(m.host.Paths), Gaps: maps.Clone(m.cgroups.Gaps),
 		Capabilities: events.Capabilities{
 			Features:     []events.Feature{events.FeatureHostImage, events.FeatureSnapshots, events.FeatureDenialReports, events.FeatureBrokering, events.FeatureDrives},
@@ -50,7 +50,7 @@ func (m *Machine) Driver(r Runtime) sandbox.Driver {
 	return d
 }
 
-func (d *driver) Profile() fleet.Profile { return d.profile }
+func (d *driver) Profile() placement.Profile { return d.profile }
 
 func (d *driver) Sweep(ctx context.Context) error { return d.journal.sweepAll(ctx, d.holds) }
 

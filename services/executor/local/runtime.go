@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/blob"
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/local/jail"
@@ -22,7 +22,7 @@ import (
 // Runtime is what sets one local driver apart from the others.
 type Runtime interface {
 	// Profile completes what is true of any jail on this machine. Its Gaps are those of the host's cgroups.
-	Profile(fleet.Profile) fleet.Profile
+	Profile(placement.Profile) placement.Profile
 	// Launch plans one box, and may add to what its first process is told.
 	Launch(sandbox.Spec, *jail.Config) (Launch, error)
 }
@@ -50,7 +50,7 @@ type Launch struct {
 }
 
 // Offer adds a feature to a profile, or the reason why it is missing.
-func Offer(p *fleet.Profile, feature events.Feature, missing error) {
+func Offer(p *placement.Profile, feature events.Feature, missing error) {
 	if missing == nil {
 		p.Features = append(p.Features, feature)
 	} else {

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/services/executor/gateway/ca"
 	"github.com/triplane-run/triplane/services/executor/local/jail"
@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 // plainRuntime stands where the native driver does, which imports this package.
 type plainRuntime struct{}
 
-func (plainRuntime) Profile(p fleet.Profile) fleet.Profile { return p }
+func (plainRuntime) Profile(p placement.Profile) placement.Profile { return p }
 
 func (plainRuntime) Launch(spec sandbox.Spec, _ *jail.Config) (Launch, error) {
 	return Launch{Name: testAgent, Uniform: true, Limits: spec.Resources}, nil

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/local"
@@ -102,7 +102,7 @@ func qemuVersion(said string) (string, error) {
 }
 
 // Profile implements [local.Runtime].
-func (h *hypervisor) Profile(p fleet.Profile) fleet.Profile {
+func (h *hypervisor) Profile(p placement.Profile) placement.Profile {
 	accelerator := "kvm"
 	if h.settings.KVM == "" {
 		accelerator = "emulated"

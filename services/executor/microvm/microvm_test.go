@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/microvm/kernel"
@@ -50,7 +50,7 @@ func TestQEMUsVersion(t *testing.T) {
 func TestCommandsNeedTheGuestsLandlock(t *testing.T) {
 	for release, offered := range map[string]bool{"5.15.0-91-kvm": false, "5.19.0": true, "6.1.0-59-cloud-amd64": true} {
 		h := &hypervisor{kernel: &kernel.Kernel{Manifest: kernel.Manifest{Release: release}}}
-		p := h.Profile(fleet.Profile{Capabilities: events.Capabilities{Missing: map[events.Feature]string{}}})
+		p := h.Profile(placement.Profile{Capabilities: events.Capabilities{Missing: map[events.Feature]string{}}})
 		assert.Equal(t, offered, p.Has(events.FeatureCommands), release)
 		assert.Equal(t, offered, p.Missing[events.FeatureCommands] == "", release)
 	}
@@ -81,7 +81,7 @@ func TestOnlyTheConfigChoosesKVM(t *testing.T) {
 	arguments := emulated.settings.qemuArguments(nil)
 	assert.NotContains(t, strings.Join(arguments, " "), "kvm")
 	assert.NotContains(t, outerRoot(emulated.settings).Files, kvmDevice)
-	profile := emulated.Profile(fleet.Profile{Gaps: map[string]string{"memory": "the host has no cgroup"}})
+	profile := emulated.Profile(placement.Profile{Gaps: map[string]string{"memory": "the host has no cgroup"}})
 	assert.Equal(t, "qemu 7.2.1 (emulated), linux 6.1.0", profile.Runtime)
 	assert.Len(t, profile.Caveats, 1)
 	assert.Empty(t, profile.Gaps)
@@ -91,7 +91,7 @@ func TestOnlyTheConfigChoosesKVM(t *testing.T) {
 	assert.Equal(t, "host,vmx=off,svm=off", value(arguments, "-cpu"))
 	assert.NotRegexp(t, "mitigations|norandmaps|tsc", value(arguments, "-append"))
 	assert.Contains(t, value(arguments, "-sandbox"), "spawn=deny")
-	profile = hardware.Profile(fleet.Profile{})
+	profile = hardware.Profile(placement.Profile{})
 	assert.Equal(t, "qemu 7.2.1 (kvm), linux 6.1.0", profile.Runtime)
 	assert.Empty(t, profile.Caveats)
 }

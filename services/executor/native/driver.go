@@ -3,7 +3,7 @@
 package native
 
 import (
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/local"
@@ -25,7 +25,7 @@ func New(m *local.Machine) sandbox.Driver { return m.Driver(jailOnly{m}) }
 // jailOnly is the runtime that adds nothing to the jail.
 type jailOnly struct{ machine *local.Machine }
 
-func (j jailOnly) Profile(p fleet.Profile) fleet.Profile {
+func (j jailOnly) Profile(p placement.Profile) placement.Profile {
 	p.Driver, p.Isolation, p.Runtime = "native", contract.Namespace, "linux "+j.machine.Kernel
 	local.Offer(&p, events.FeatureCommands, programs.Available())
 	local.Offer(&p, events.FeatureWritableImage, j.machine.Overlays())

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/triplane-run/triplane/internal/fleet"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Needs fails with ErrUnenforceable, and the reason, if a driver lacks a feature.
-func Needs(p fleet.Profile, feature events.Feature) error {
+func Needs(p placement.Profile, feature events.Feature) error {
 	if p.Has(feature) {
 		return nil
 	}
@@ -18,7 +18,7 @@ func Needs(p fleet.Profile, feature events.Feature) error {
 }
 
 // Check refuses a spec that is incomplete, or asks for what a profile does not offer.
-func (spec Spec) Check(p fleet.Profile) error {
+func (spec Spec) Check(p placement.Profile) error {
 	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 	if spec.Name == "" || len(spec.Name) > 200 || strings.Trim(spec.Name, alphabet) != "" {
 		return fmt.Errorf("the sandbox name %q must be 1 to 200 letters, digits and hyphens", spec.Name)

@@ -10,8 +10,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/layer"
+	"github.com/triplane-run/triplane/internal/placement"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -31,7 +31,7 @@ const (
 // Driver makes boxes. It is safe for concurrent use.
 type Driver interface {
 	// Profile says what the driver can enforce on this machine.
-	Profile() fleet.Profile
+	Profile() placement.Profile
 	// Create starts a box. Each resource is journalled before it is made, and a failure leaves nothing.
 	Create(ctx context.Context, spec Spec) (Box, error)
 	// Sweep removes whatever the journal lists and no open box holds: what a dead executor left, and

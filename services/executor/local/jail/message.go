@@ -4,12 +4,13 @@ package jail
 
 import (
 	"errors"
-	"io"
 	"os"
 	"runtime"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/local/fdpass"
 )
 
 // Tell sends a first process its Frame, and later its Terms, before anything else on its channel. The text travels
@@ -34,29 +35,16 @@ func Tell[T Frame | Terms](channel *os.File, message T, files ...*os.File) error
 		return err
 	}
 	var sending error
-	err = socket.Control(func(fd uintptr) {
-		sending = unix.Sendmsg(int(fd), []byte{0}, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
-	})
+	err = socket.Control(func(fd uintptr) { sending = fdpass.Send(int(fd), fds...) })
 	return errors.Join(err, sending)
 }
 
 // hear waits for what Tell sends, and returns the files that came with it.
 func hear[T Frame | Terms](message *T) ([]*os.File, error) {
 	const mostFiles = 16
-	control := make([]byte, unix.CmsgSpace(4*mostFiles))
-	_, size, flags, _, err := unix.Recvmsg(channelFD, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+	files, err := fdpass.Receive(channelFD, 1, mostFiles, 0)
 	if err != nil {
 		return nil, err
-	}
-	var files []*os.File
-	if parts, _ := unix.ParseSocketControlMessage(control[:size]); len(parts) == 1 {
-		fds, _ := unix.ParseUnixRights(&parts[0]) // the count tells of any failure
-		for _, fd := range fds {
-			files = append(files, os.NewFile(uintptr(fd), "sent"))
-		}
-	}
-	if len(files) == 0 || flags&unix.MSG_CTRUNC != 0 {
-		return nil, io.ErrUnexpectedEOF
 	}
 	defer files[0].Close()
 	return files[1:], msgpack.NewDecoder(files[0]).Decode(message)

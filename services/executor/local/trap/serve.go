@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/triplane-run/triplane/services/executor/local/fdpass"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
@@ -48,7 +49,8 @@ type visit struct {
 
 // Serve takes the sockets that [Set] has sent on handover, and serves them until Close.
 func Serve(handover int, gateway sandbox.Gateway) (*Trap, error) {
-	files, err := receive(handover, 3)
+	const sockets = 3
+	files, err := fdpass.Receive(handover, sockets, sockets, unix.MSG_DONTWAIT)
 	if err != nil {
 		return nil, fmt.Errorf("take the gateway's sockets from the sandbox: %w", err)
 	}
@@ -62,29 +64,6 @@ func Serve(handover int, gateway sandbox.Gateway) (*Trap, error) {
 	t.watching.Go(t.connections.watch)
 	t.watching.Go(t.lookups.watch)
 	return t, nil
-}
-
-func receive(socket, count int) ([]*os.File, error) {
-	control := make([]byte, unix.CmsgSpace(4*count))
-	_, n, _, _, err := unix.Recvmsg(socket, make([]byte, 1), control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
-		fds, _ = unix.ParseUnixRights(&messages[0]) // the count tells of any failure
-	}
-	if len(fds) != count {
-		for _, fd := range fds {
-			unix.Close(fd)
-		}
-		return nil, fmt.Errorf("%d of %d arrived; the executor may be out of descriptors", len(fds), count)
-	}
-	files := make([]*os.File, count)
-	for i, fd := range fds {
-		files[i] = os.NewFile(uintptr(fd), "trap")
-	}
-	return files, nil
 }
 
 // Settle follows the death of the guest's processes. When it returns, the gateway has answered every

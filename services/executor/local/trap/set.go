@@ -14,6 +14,8 @@ import (
 	"net/netip"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/triplane-run/triplane/services/executor/local/fdpass"
 )
 
 // Port is where the sockets listen, and so the one port that a guest cannot bind. No service is assigned to it.
@@ -61,9 +63,7 @@ func Set(handover int) error {
 		return fmt.Errorf("listen for the guest's lookups: %w", err)
 	}
 	defer unix.Close(udp)
-	err = redirect(families, func(netfilter int) error {
-		return unix.Sendmsg(handover, []byte{0}, unix.UnixRights(tcp, udp, netfilter), nil, 0)
-	})
+	err = redirect(families, func(netfilter int) error { return fdpass.Send(handover, tcp, udp, netfilter) })
 	if err != nil {
 		return fmt.Errorf("turn the guest's traffic to the gateway: %w; the kernel needs nftables with NAT, "+
 			"so run `modprobe -a nf_tables nft_chain_nat nft_nat` on the host", err)

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
 
+	"github.com/triplane-run/triplane/services/executor/bootid"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
@@ -22,16 +21,10 @@ func (b *Base) Shared(index int) *sandbox.Base {
 	return &sandbox.Base{Index: index, Extent: b.entry.manifest.Extent, Folder: folder}
 }
 
-// bootID changes whenever writes that were not synced may have been lost.
-var bootID = sync.OnceValues(func() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return strings.TrimSpace(string(id)), err
-})
-
 // unpacked returns the folder that holds an entry's files. Syncing them would cost more than making them, so the
 // folder has the boot in its name, and is made again after the next.
 func (c *Cache) unpacked(ctx context.Context, e *entry, variant string, fill func(dir string) error) (string, error) {
-	boot, err := bootID()
+	boot, err := bootid.Read()
 	if err != nil {
 		return "", err
 	}

@@ -76,17 +76,22 @@ func (b *box) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, err
 	}
 	finish := b.group.Measure()
 	result, err := b.client.Run(ctx, cmd)
-	if b.launch.Account == nil {
-		finish(&result)
-	} else {
-		var host sandbox.Result
-		finish(&host)
-		result, err = b.launch.Account(result, err, host)
-	}
+	result, err = b.account(result, err, finish)
 	if b.egress != nil && err == nil {
 		b.egress.trap.Settle()
 	}
 	return result, b.explain(err)
+}
+
+// account adds what the host's cgroup saw, which finish tells, to the agent's word on a command.
+func (b *box) account(result sandbox.Result, err error, finish func(*sandbox.Result)) (sandbox.Result, error) {
+	if b.launch.Account == nil {
+		finish(&result)
+		return result, err
+	}
+	var host sandbox.Result
+	finish(&host)
+	return b.launch.Account(result, err, host)
 }
 
 func (b *box) ReadFile(ctx context.Context, path string, limit int64) ([]byte, error) {

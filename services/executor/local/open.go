@@ -22,13 +22,7 @@ func (b *box) Start(ctx context.Context, cmd sandbox.Command) (sandbox.Process, 
 	}
 	p := &accounted{Process: started, wait: sync.OnceValues(func() (sandbox.Result, error) {
 		result, err := started.Wait()
-		if b.launch.Account == nil {
-			finish(&result)
-		} else {
-			var host sandbox.Result
-			finish(&host)
-			result, err = b.launch.Account(result, err, host)
-		}
+		result, err = b.account(result, err, finish)
 		return result, b.explain(err)
 	})}
 	go p.wait() //nolint:errcheck // The limits are read as the command ends, whenever its caller asks.

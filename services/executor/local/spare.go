@@ -11,8 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/triplane-run/triplane/services/executor/local/jail"
 	"github.com/triplane-run/triplane/services/executor/local/rootfs"
 )
 
@@ -48,7 +47,7 @@ type spare struct {
 	raised chan struct{}
 	err    error
 	// bound is what the host had at the places that the cell shows.
-	bound []fileID
+	bound []jail.FileID
 }
 
 // await returns once the cell is raised, or has failed to be. It no longer expires.
@@ -141,18 +140,12 @@ func (s *spares) close() {
 	s.busy.Wait()
 }
 
-// fileID is zero where there is no file.
-type fileID struct{ device, inode uint64 }
-
 // boundBy identifies what an image binds. A mount goes on showing a file that the host has replaced, as the
 // installation of a library does to the loader's cache.
-func boundBy(image rootfs.Image) []fileID {
-	files := make([]fileID, len(image.Binds))
+func boundBy(image rootfs.Image) []jail.FileID {
+	sources := make([]string, len(image.Binds))
 	for i, bind := range image.Binds {
-		var stat unix.Stat_t
-		if unix.Stat(bind.Source, &stat) == nil {
-			files[i] = fileID{stat.Dev, stat.Ino}
-		}
+		sources[i] = bind.Source
 	}
-	return files
+	return jail.Identify(sources)
 }

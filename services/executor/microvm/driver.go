@@ -120,8 +120,7 @@ func (h *hypervisor) Profile(p placement.Profile) placement.Profile {
 
 // bindsCommands says why a kernel's Landlock will not do, if it is the first one, which forbids most renames.
 func bindsCommands(release string) error {
-	var major, minor int
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major < 5 || major == 5 && minor < 19 {
+	if !local.LinuxAtLeast(release, 5, 19) {
 		return fmt.Errorf("the guest's kernel is %s: run `triplane microvm prepare` with Linux 5.19 or later", release)
 	}
 	return nil

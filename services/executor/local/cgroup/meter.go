@@ -33,6 +33,23 @@ func (g *Group) Measure() (finish func(*sandbox.Result)) {
 	}
 }
 
+// Watch is Measure for a command that runs beside others. It tells only which limits were reached meanwhile, since
+// what was used cannot be told apart.
+func (g *Group) Watch() (finish func(*sandbox.Result)) {
+	kills, refusals := g.memoryKills(), g.refusedForks()
+	return func(result *sandbox.Result) {
+		result.OutOfMemory = result.OutOfMemory || g.memoryKills() > kills
+		result.OutOfProcesses = result.OutOfProcesses || g.refusedForks() > refusals
+	}
+}
+
+// Cache returns the bytes of files that a v2 group's commands hold and could read again, and how many they
+// have had to read again so far.
+func (g *Group) Cache() (held, reread int64) {
+	stat := func(key string) int64 { return g.counter(memory, "memory.stat", key) }
+	return stat("active_file") + stat("inactive_file"), stat("workingset_refault_file") * int64(os.Getpagesize())
+}
+
 // resetPeak opens the memory's high-water mark, if there is one. v2 resets it only from Linux 6.12,
 // and only for this descriptor.
 func (g *Group) resetPeak() *os.File {
@@ -59,13 +76,11 @@ type reading struct {
 }
 
 func (g *Group) read(peak *os.File) reading {
-	r := reading{refusedForks: g.counter(pids, "pids.events", "max")}
+	r := reading{memoryKills: g.memoryKills(), refusedForks: g.refusedForks()}
 	if g.Unified {
 		r.cpu = time.Duration(g.counter(cpu, "cpu.stat", "usage_usec")) * time.Microsecond
-		r.memoryKills = g.counter(memory, "memory.events", "oom_kill")
 	} else {
 		r.cpu = time.Duration(g.counter(cpuacct, "cpuacct.usage", ""))
-		r.memoryKills = g.counter(memory, "memory.oom_control", "oom_kill")
 	}
 	if peak != nil {
 		var text [32]byte
@@ -74,6 +89,15 @@ func (g *Group) read(peak *os.File) reading {
 	}
 	return r
 }
+
+func (g *Group) memoryKills() int64 {
+	if g.Unified {
+		return g.counter(memory, "memory.events", "oom_kill")
+	}
+	return g.counter(memory, "memory.oom_control", "oom_kill")
+}
+
+func (g *Group) refusedForks() int64 { return g.counter(pids, "pids.events", "max") }
 
 // counter returns the number after key in a control file, or with no key the first.
 func (g *Group) counter(controller, name, key string) int64 {

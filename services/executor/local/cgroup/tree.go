@@ -71,6 +71,11 @@ func Find() *Tree {
 	return t
 }
 
+// At returns the tree under a v2 cgroup that is known to pass on every controller, such as a VM's root.
+func At(dir string) *Tree {
+	return &Tree{unified: true, parents: map[string]string{cpu: dir, memory: dir, pids: dir}}
+}
+
 // place is a cgroup's folder, and the top of the hierarchy as far as it is mounted.
 type place struct{ dir, top string }
 

@@ -53,7 +53,7 @@ type launcher struct {
 	// furnished is set if the root has its devices and /proc already.
 	furnished bool
 	// granted is what the thread has been restricted to, if it has.
-	granted []fileID
+	granted []FileID
 }
 
 // newLauncher begins to confine a thread, from which a box with a list of commands starts none.
@@ -87,7 +87,7 @@ func (l *launcher) start(program string, argv []string, shell bool, attr *syscal
 	}
 	// A thread's rules can only narrow, and an earlier command may have installed a listed program.
 	allowed := programs.Find(l.Commands, l.Env["PATH"], shell)
-	if files := identify(allowed); l.granted == nil || !slices.Equal(files, l.granted) {
+	if files := Identify(allowed); l.granted == nil || !slices.Equal(files, l.granted) {
 		l.thread.end()
 		l.granted, l.thread = files, newThread(func() error {
 			return errors.Join(confine(l.cgroup, true), programs.Restrict(allowed), l.cgroup.join())
@@ -99,20 +99,6 @@ func (l *launcher) start(program string, argv []string, shell bool, attr *syscal
 	}
 	pid, err := l.thread.start(program, argv, l.cgroup.enter(attr))
 	return pid, programs.Explain(err, program)
-}
-
-// fileID is what a rule of Landlock is bound to. It is zero where there is no file.
-type fileID struct{ device, inode uint64 }
-
-func identify(paths []string) []fileID {
-	files := make([]fileID, len(paths))
-	for i, p := range paths {
-		var stat unix.Stat_t
-		if unix.Stat(p, &stat) == nil {
-			files[i] = fileID{stat.Dev, stat.Ino}
-		}
-	}
-	return files
 }
 
 func confine(cgroup Cgroup, listed bool) error {

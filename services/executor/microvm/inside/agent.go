@@ -86,22 +86,16 @@ func serve() error {
 	if err != nil {
 		return err
 	}
+	memory := int64(config.Guest.Resources.Memory)
 	return jail.Agent{
 		Guest: config.Guest, Root: imageDir, Disk: "/disk",
 		Cgroup: jail.Cgroup{Unified: true, Files: []int{int(commands.Fd())}},
 		Ready:  func() error { return nil },
 		Settle: settle,
-		Watch: func() func(*sandbox.Result) {
-			finish, thrashed := group.Watch(), endThrashing(group, int64(config.Guest.Resources.Memory))
-			return func(result *sandbox.Result) {
-				result.OutOfMemory = thrashed() || result.OutOfMemory
-				finish(result)
-			}
-		},
+		Watch:  func() func(*sandbox.Result) { return endThrashing(group, memory, group.Watch()) },
 		Measure: func() func(*sandbox.Result) {
-			finish, thrashed := group.Measure(), endThrashing(group, int64(config.Guest.Resources.Memory))
+			finish := endThrashing(group, memory, group.Measure())
 			return func(result *sandbox.Result) {
-				result.OutOfMemory = thrashed() || result.OutOfMemory
 				finish(result)
 				settle()
 			}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/triplane-run/triplane/services/executor/local/cgroup"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // A command's own code counts against its memory, and the kernel can always drop that and read it again. So a
@@ -34,8 +35,9 @@ func (t *thrashing) observe(held, reread int64) bool {
 	return t.strikes >= patience
 }
 
-// endThrashing kills a command that thrashes, until stop is called, which reports whether it did.
-func endThrashing(group *cgroup.Group, limit int64) (stop func() bool) {
+// endThrashing kills a command that thrashes, and counts that as running out of memory. It stops when the
+// function that it returns is called, in place of finish.
+func endThrashing(group *cgroup.Group, limit int64, finish func(*sandbox.Result)) func(*sandbox.Result) {
 	stopped, killed := make(chan struct{}), make(chan bool)
 	go func() {
 		t, did := thrashing{scant: min(limit/8, 32<<20)}, false
@@ -51,8 +53,9 @@ func endThrashing(group *cgroup.Group, limit int64) (stop func() bool) {
 			}
 		}
 	}()
-	return func() bool {
+	return func(result *sandbox.Result) {
 		close(stopped)
-		return <-killed
+		result.OutOfMemory = <-killed || result.OutOfMemory
+		finish(result)
 	}
 }

@@ -33,6 +33,7 @@ var bans = []ban{
 	{from: not(under("services/evidence", "cmd")), to: signer, reason: "only the evidence service reads the signing key"},
 	{from: under("cmd"), to: signer, direct: true, reason: "the program starts the evidence service, and signs nothing itself"},
 	{from: under("services/executor"), to: under("internal/joblog"), reason: "what runs untrusted code must have no way to write the job's log"},
+	{from: under("services/executor/guest", "services/executor/local"), to: under("github.com/nats-io"), reason: "what runs inside a box has no use for the bus"},
 	{from: pure, to: effects, reason: "the core is a pure function of a job and an event, so that any scheduler decides the same"},
 	{from: pure, to: func(pkg string) bool { return pkg == "net" }, direct: true, reason: "the core opens no socket; contracts use net only to split addresses"},
 }

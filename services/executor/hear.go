@@ -44,7 +44,7 @@ func (a *assignment) hear(ctx context.Context, run *events.Run) error {
 	if err != nil {
 		return err
 	}
-	if run.Risks = parseRisks(a.redactor.String(string(risks))); refusal != "" {
+	if run.Risks = a.parseRisks(risks); refusal != "" {
 		run.Risks = []string{"it reported risks that could not be read: " + refusal}
 	}
 
@@ -114,12 +114,12 @@ func (a *assignment) traceLines(trace []byte) []byte {
 }
 
 // parseRisks reads one risk a line: text, or a JSON object with a message.
-func parseRisks(text string) []string {
+func (a *assignment) parseRisks(text []byte) []string {
 	var risks []string
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(a.redactor.String(string(text))) {
 		var object struct{ Message string }
 		if json.Unmarshal([]byte(line), &object) == nil && object.Message != "" {
-			line = object.Message
+			line = a.redactor.String(object.Message) // its escapes may have hidden something
 		}
 		if line = strings.TrimSpace(line); len(line) > maxRiskBytes {
 			line = line[:maxRiskBytes] + " [cut]"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 )
 
@@ -21,7 +22,8 @@ type host struct {
 	*link
 	dial Dial
 	// asking is the socket of the last lookup. A guest waits for one at a time.
-	asking net.Conn
+	asking    net.Conn
+	answering sync.WaitGroup
 }
 
 // Serve is the host's end. It trusts nothing that it reads. It returns when the stream ends, when the
@@ -94,19 +96,21 @@ func (h *host) lookUp(f frame) error {
 	}
 	h.asking = conn
 	_, _ = conn.Write(packet) // a guest that gets no answer asks again
-	go func() {
+	h.answering.Go(func() {
 		answer := make([]byte, largestPacket)
 		if n, err := conn.Read(answer); err == nil {
 			h.send(kindAnswer, f.id, answer[:n])
 		}
-	}()
+	})
 	return nil
 }
 
+// stopAsking waits for an answer that is on its way, or a guest that reads nothing could pile them up here.
 func (h *host) stopAsking() {
 	if h.asking != nil {
 		h.asking.Close()
 	}
+	h.answering.Wait()
 }
 
 // connect returns nil on any failure. The jail's own addresses are not the guest's to reach.

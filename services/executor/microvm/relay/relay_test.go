@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -288,6 +289,37 @@ func TestDataWithoutCreditIsNotKept(t *testing.T) {
 	}
 	require.ErrorIs(t, <-j.ended, ErrProtocol)
 	gateway.Close()
+}
+
+func TestAnswersThatAreNotReadDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		guest, host := net.Pipe()
+		defer guest.Close()
+		asked := make(chan net.Conn, 2)
+		go Serve(host, func(string, netip.AddrPort) (net.Conn, error) { //nolint:errcheck // it ends with the stream
+			near, far := net.Pipe()
+			go io.Copy(io.Discard, far) //nolint:errcheck // it ends with the lookup
+			asked <- far
+			return near, nil
+		}, time.Minute)
+		lookUp := func(id uint32) {
+			_, err := guest.Write(encode(frame{kindLookup, id, append(encodeAddress(resolver), '?')}))
+			require.NoError(t, err)
+			synctest.Wait()
+		}
+
+		lookUp(1)
+		_, err := (<-asked).Write([]byte("!"))
+		require.NoError(t, err)
+		lookUp(2)
+		require.Empty(t, asked, "the first answer is still unread")
+
+		answer, err := newLink(guest).receive()
+		require.NoError(t, err)
+		assert.Equal(t, frame{kindAnswer, 1, []byte("!")}, answer)
+		synctest.Wait()
+		assert.Len(t, asked, 1)
+	})
 }
 
 func FuzzServe(f *testing.F) {

@@ -9,6 +9,13 @@ import (
 	"strings"
 )
 
+// Bounds on what a package holds. A distribution's largest has some thousands of files, and under 1 GiB.
+const (
+	mostEntries  = 50_000
+	mostUnpacked = 4 << 30
+	longestName  = 4096
+)
+
 // readDeb calls visit for each regular file that a Debian package would install.
 func readDeb(r io.Reader, visit func(name string, content io.Reader) error) error {
 	data, err := debData(r)
@@ -18,18 +25,27 @@ func readDeb(r io.Reader, visit func(name string, content io.Reader) error) erro
 	if err != nil {
 		return err
 	}
-	for files := tar.NewReader(data); ; {
-		switch header, err := files.Next(); {
+	files, room := tar.NewReader(data), int64(mostUnpacked)
+	for entries := 0; ; entries++ {
+		header, err := files.Next()
+		switch {
 		case errors.Is(err, io.EOF):
-			_, err = io.Copy(io.Discard, data) // the checksum comes last
+			_, err = io.Copy(io.Discard, io.LimitReader(data, room)) // the checksum comes last
 			return err
 		case err != nil:
 			return err
+		case entries == mostEntries:
+			return fmt.Errorf("it has more than %d entries", mostEntries)
+		case len(header.Name) > longestName:
+			return fmt.Errorf("it has a name of more than %d bytes", longestName)
+		case header.Size > room:
+			return fmt.Errorf("it unpacks to more than %d GiB", mostUnpacked>>30)
 		case header.Typeflag == tar.TypeReg:
 			if err := visit(header.Name, files); err != nil {
 				return err
 			}
 		}
+		room -= max(header.Size, 0)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -131,7 +132,7 @@ func readModuleInfo(content []byte) (moduleInfo, error) {
 	if section == nil {
 		return moduleInfo{}, errors.New("it has no section .modinfo")
 	}
-	text, err := section.Data()
+	text, err := io.ReadAll(io.LimitReader(section.Open(), maxFile)) // a compressed section may claim any size
 	return parseModuleInfo(string(text)), err
 }
 

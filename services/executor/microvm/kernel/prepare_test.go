@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"archive/tar"
 	"bytes"
 	"context"
 	"debug/elf"
@@ -242,6 +243,24 @@ func TestAFolderThatCannotBeUsedNamesTheRemedyAndTheRemedyWorks(t *testing.T) {
 		require.ErrorContains(t, err, c.want)
 		require.ErrorContains(t, err, "triplane microvm prepare")
 		assert.Contains(t, unpacked(t, prepare(t, dir, source), nil), "modules/overlay.ko")
+	}
+}
+
+func TestAPackageIsBounded(t *testing.T) {
+	headers := func(all ...tar.Header) []byte {
+		var data bytes.Buffer
+		for _, h := range all {
+			require.NoError(t, tar.NewWriter(&data).WriteHeader(&h))
+		}
+		return data.Bytes()
+	}
+	for want, data := range map[string][]byte{
+		"more than 50000 entries":        bytes.Repeat(headers(tar.Header{Name: "a"}), mostEntries+1),
+		"a name of more than 4096 bytes": headers(tar.Header{Name: strings.Repeat("a", longestName+1)}),
+		"more than 4 GiB":                slices.Concat(headers(tar.Header{Name: "a", Size: 512}), make([]byte, 512), headers(tar.Header{Name: "b", Size: mostUnpacked})),
+	} {
+		deb := files{}.deb(t, func([]byte) []byte { return data })
+		assert.ErrorContains(t, readDeb(bytes.NewReader(deb), func(string, io.Reader) error { return nil }), want)
 	}
 }
 

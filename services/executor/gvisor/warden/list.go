@@ -109,13 +109,20 @@ func interpreter(program *os.File) string {
 	defer script.Close()
 	var head [256]byte
 	size, _ := script.Read(head[:])
-	line, _, _ := strings.Cut(string(head[:size]), "\n")
-	if line, isScript := strings.CutPrefix(line, "#!"); isScript {
-		for word := range strings.FieldsSeq(line) {
-			return word
-		}
+	return shebang(string(head[:size]))
+}
+
+// shebang reads a first line as a kernel does, to which only spaces and tabs are blank.
+func shebang(head string) string {
+	line, isScript := strings.CutPrefix(head, "#!")
+	if !isScript {
+		return ""
 	}
-	return ""
+	name := strings.TrimLeft(line, " \t")
+	if end := strings.IndexAny(name, " \t\n\x00"); end >= 0 {
+		return name[:end]
+	}
+	return name
 }
 
 // locate turns a name that a thread gave, from one of its descriptors, into one that means the same to the warden.

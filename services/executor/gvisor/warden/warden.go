@@ -56,10 +56,12 @@ type Report struct {
 	Failure string
 }
 
+// mostReported bounds all that is read of a warden's reports.
+const mostReported = 4 << 10
+
 // LastReport reads what a warden that has gone left behind. A guest that took over its kernel may have written it.
 func LastReport(r io.Reader) (last Report) {
-	const longest = 4 << 10
-	for reports := json.NewDecoder(io.LimitReader(r, longest)); ; {
+	for reports := json.NewDecoder(io.LimitReader(r, mostReported)); ; {
 		var next Report
 		if reports.Decode(&next) != nil {
 			return last
@@ -71,7 +73,7 @@ func LastReport(r io.Reader) (last Report) {
 // Ready waits for the one Report of a warden that was told to be Open.
 func Ready(r io.Reader) (failure string, err error) {
 	var report Report
-	err = json.NewDecoder(io.LimitReader(r, 4<<10)).Decode(&report)
+	err = json.NewDecoder(io.LimitReader(r, mostReported)).Decode(&report)
 	return report.Failure, err
 }
 

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -121,6 +123,21 @@ func TestLastWords(t *testing.T) {
 		require.EqualError(t, c.explain(stopped), want)
 		assert.LessOrEqual(t, len(c.tail), 16<<10)
 	}
+}
+
+// A guest chooses what its console says, and that ends up on an operator's terminal.
+func FuzzLastWords(f *testing.F) {
+	f.Add([]byte("[ 1.0] BUG: \x1b[2J\xff\n] \n[ 1.1] Kernel panic - fatal\r\nRAX: 0"))
+	stopped := errors.New("stopped")
+	f.Fuzz(func(t *testing.T, said []byte) {
+		var c console
+		_, _ = c.Write(said)
+		err := c.explain(stopped)
+		require.ErrorIs(t, err, stopped)
+		require.Less(t, len(err.Error()), 2000)
+		require.True(t, utf8.ValidString(err.Error()))
+		require.False(t, strings.ContainsFunc(err.Error(), unicode.IsControl), "%q", err)
+	})
 }
 
 func TestTheMonitorsLease(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -94,4 +95,46 @@ func TestPeerThatBreaksTheRulesEndsTheSession(t *testing.T) {
 		_, err := io.ReadAll(stream)
 		require.ErrorContains(t, err, want)
 	}
+}
+
+// The side that dials trusts nothing: a stream yields exactly its own frames up to the first breach, and no more than a window.
+func FuzzPeer(f *testing.F) {
+	f.Add(slices.Concat(frame(kindData, 1, 3), frame(kindData, 2, 1), frame(kindCredit, 1, window), frame(kindData, 1, 2), frame(kindOpen, 3, 0), frame(kindData, 1, 1)))
+	f.Add(slices.Concat(frame(kindData, 1, 1), frame(kindClose, 1, 0), frame(kindCredit, 1, window+1)))
+	f.Fuzz(func(t *testing.T, said []byte) {
+		var want []byte
+		for rest := said; len(rest) >= headerSize; {
+			k, id, count := kind(rest[0]), binary.BigEndian.Uint32(rest[1:]), int(binary.BigEndian.Uint32(rest[5:]))
+			if rest = rest[headerSize:]; k < kindData || k > kindClose || count > window {
+				break
+			}
+			if k != kindData {
+				continue
+			}
+			if count > len(rest) || id == 1 && len(want)+count > window {
+				break
+			}
+			if id == 1 {
+				want = append(want, rest[:count]...)
+			}
+			rest = rest[count:]
+		}
+
+		in, peer := io.Pipe()
+		defer in.Close()
+		session := Dial(struct {
+			io.Reader
+			io.Writer
+		}{in, io.Discard})
+		stream := session.Open()
+		go func() {
+			_, _ = peer.Write(said) // the session may not read it all
+			peer.Close()
+		}()
+		<-session.Done()
+		got, _ := io.ReadAll(stream) // it ends with the session's cause
+		require.Equal(t, string(want), string(got))
+		require.LessOrEqual(t, stream.room, window)
+		require.Len(t, session.streams, 1)
+	})
 }

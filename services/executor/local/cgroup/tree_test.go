@@ -9,6 +9,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/triplane-run/triplane/internal/layer"
 )
 
 func TestLocate(t *testing.T) {
@@ -25,4 +27,20 @@ func TestLocate(t *testing.T) {
 		"":        {"/cg/unified/user.slice", "/cg/unified"},
 	}, locate("3:pids:/docker/a\n2:memory:/docker/a/sub\n1:cpu,cpuacct:/a:b\n0::/user.slice\n", mounts))
 	assert.Empty(t, locate("0::/../outside\n", mounts))
+}
+
+func FuzzLocate(f *testing.F) {
+	f.Add("2:memory:/docker/a/sub\n0::/user.slice\n")
+	f.Add("2:memory:/docker/ab\n0::/../outside\n1:memory:../a")
+	mounts := []*mountinfo.Info{
+		{FSType: "cgroup", VFSOptions: "rw,memory", Root: "/docker/a", Mountpoint: "/cg/memory"},
+		{FSType: "cgroup2", Root: "/", Mountpoint: "/cg/unified"},
+	}
+	f.Fuzz(func(t *testing.T, membership string) {
+		// claim climbs from dir until it comes to top.
+		for controller, at := range locate(membership, mounts) {
+			require.True(t, layer.Within(at.dir, at.top), "%s is outside %s", at.dir, at.top)
+			require.Equal(t, controller == "", at.top == "/cg/unified")
+		}
+	})
 }

@@ -39,7 +39,7 @@ func Unpacked(dir string, env map[string]string) (Image, trust.Roots) {
 
 // withUser adds the guest's entry to a list of users or groups, unless the image has a name of its own for that id.
 func withUser(list, entry string) string {
-	for line := range strings.Lines(list) {
+	for line := range strings.SplitSeq(list, "\n") {
 		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == fmt.Sprint(User) {
 			return list
 		}

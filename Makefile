@@ -1,5 +1,10 @@
 MODULES := . ./e2e
-RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null)
+RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# Root installs for everyone, and so does a package that is staged in DESTDIR.
+PREFIX ?= $(if $(or $(DESTDIR),$(filter 0,$(shell id -u))),/usr/local,$(HOME)/.local)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+FUZZ ?= .
+FUZZTIME ?= 10s
 # `make test RACE=-race` adds the race detector, which needs a C compiler and more time than CI has.
 RACE ?=
 export CGO_ENABLED := 0
@@ -22,13 +27,25 @@ SLOWEST := ./services/executor/microvm/ ./services/executor/gvisor/ ./e2e/vercel
 # `make lint` runs vet, which would otherwise read every dependency again for each set of flags.
 TEST := go test -vet=off
 
-.PHONY: build demo test test-tools test-compose test-cgroup2 test-vercel test-vercel-live lint bench chaos simulate generate help
+.PHONY: build demo install uninstall dist test test-tools test-compose test-cgroup2 test-systemd test-vercel test-vercel-live \
+	lint fuzz bench chaos simulate generate help
 
 build: ## Build bin/triplane
 	GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
 
 demo: build ## Fix a failing test in a sandbox, and verify the receipt
 	@TRIPLANE="$(CURDIR)/bin/triplane" examples/fix-test/demo.sh
+
+install: $(if $(BINARY),,build) ## Install in PREFIX: ~/.local, or /usr/local for root; BINARY names one that is built already
+	@DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" deploy/install.sh "$(or $(BINARY),bin/triplane)"
+	@echo "Installed $(DESTDIR)$(PREFIX)/bin/triplane"
+	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) ;; *) test -n "$(DESTDIR)" || echo "Add $(PREFIX)/bin to your PATH." ;; esac
+
+uninstall: ## Remove what install put in PREFIX, and no data
+	DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" deploy/install.sh --remove
+
+dist: build ## Write an archive for each of PLATFORMS, and their checksums, to dist/
+	deploy/dist.sh $(RELEASE) $(PLATFORMS)
 
 test: export CGO_ENABLED := $(if $(RACE),1,0)
 test: ## Run the tests that need only Go, git and make
@@ -44,6 +61,9 @@ test-compose: ## Run the Compose deployment, scale it and kill a NATS node; need
 test-cgroup2: ## Run the native driver's tests in an emulated machine that has only cgroup v2; needs `.ci/run install`
 	$(TEST) -tags tools -run '^TestCgroupV2' -count=1 -v -timeout 1h ./services/executor/local/cgroup
 
+test-systemd: ## Run jobs under the units, in an emulated machine; needs `.ci/run install-systemd`
+	$(with_binary) $(TEST) -tags tools -run '^TestSystemd' -count=1 -v -timeout 1h ./e2e/install
+
 test-vercel: ## Run the vercel driver's tests on the stand-in, with those that CI has no time for; needs root
 	$(TEST) -tags tools -run '^Test(Tool|Full)' -count=1 -timeout 30m ./e2e/vercel/conformance
 
@@ -55,6 +75,15 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	go vet -tags tools ./... ./e2e/...
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	GOWORK=off GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' -ldflags=-s ./...
+
+# Go fuzzes one target at a time.
+fuzz: ## Run each fuzz target, or those that match FUZZ, for FUZZTIME; stops at the first failure
+	@targets=$$(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's|/[^/]*:func |:|' | grep -E -- '$(FUZZ)' | sort); \
+	test -n "$$targets" || { echo "No fuzz target matches $(FUZZ)." >&2; exit 2; }; \
+	for target in $$targets; do \
+		echo "== $$target"; \
+		$(TEST) -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) $${target%:*} || exit; \
+	done
 
 bench: ## Measure beside the peers, all or those that match BENCH; needs root and `.ci/run install-bench`
 	$(with_binary) $(TEST) -tags tools -run '^$$' -bench '$(BENCH)' -benchtime 1x -v $(BENCH_PACKAGES)

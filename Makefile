@@ -12,7 +12,7 @@ export CGO_ENABLED := 0
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 # What `.ci/run install` fetched comes first.
 FETCHED := $(or $(XDG_CACHE_HOME),$(or $(HOME),/var/tmp)/.cache)/triplane-ci
-export PATH := $(FETCHED)/tools/bin:$(FETCHED)/go/bin:$(FETCHED)/bench/bin:$(FETCHED)/docker/usr/bin:$(FETCHED)/docker/usr/sbin:$(PATH):/usr/sbin:/sbin
+export PATH := $(FETCHED)/tools/bin:$(FETCHED)/go/bin:$(FETCHED)/typescript/lib/node_modules/typescript/bin:$(FETCHED)/bench/bin:$(FETCHED)/docker/usr/bin:$(FETCHED)/docker/usr/sbin:$(PATH):/usr/sbin:/sbin
 # The linter's cache holds paths but is keyed by content, so in a shared one a checkout gets another's findings.
 export GOLANGCI_LINT_CACHE := $(FETCHED)/lint$(CURDIR)
 
@@ -28,7 +28,7 @@ SLOWEST := ./services/executor/microvm/ ./services/executor/gvisor/ ./e2e/vercel
 TEST := go test -vet=off
 
 .PHONY: build demo install uninstall dist test test-tools test-compose test-cgroup2 test-systemd test-vercel test-vercel-live \
-	lint fuzz bench chaos simulate generate help
+	lint fuzz bench chaos simulate generate surface fixture help
 
 build: ## Build bin/triplane
 	GOWORK=off go build -ldflags "-X main.release=$(RELEASE)" -o bin/triplane ./cmd/triplane
@@ -97,6 +97,15 @@ simulate: ## Drive the scheduler's core through 100,000 schedules of faults
 
 generate: ## Write schemas/ from the Go types
 	go run ./schemas/generate
+
+surface: ## Record what was added to the Go API, routes, subjects, commands and fields; a break still fails
+	$(with_binary) TRIPLANE_SURFACE=record $(TEST) -count=1 -run '^TestSurface' ./cmd/triplane ./e2e/compat
+
+# Jobs record the machine's name and its kernel's, so strace writes others over what uname(2) answers.
+UNAME = $(shell printf '%-65s' Linux example 6.1.0 | tr ' ' '\0' | od -An -v -tx1 | tr -d ' \n')
+fixture: ## Add this release's data, evidence and backup to e2e/compat, for later releases to open; needs strace
+	@$(TEST) -exec 'strace -f -qq -o /dev/null --seccomp-bpf -e trace=uname -e inject=uname:poke_exit=@arg1=$(UNAME)' \
+		-count=1 -run TestAddFixture ./e2e/compat -add
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-17s %s\n", $$1, $$2 }' Makefile

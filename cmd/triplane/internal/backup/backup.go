@@ -12,8 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -24,29 +22,6 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/pkg/events"
 )
-
-// The layout of a backup, and its version.
-const (
-	format       = 1
-	manifestFile = "backup.json"
-	streamsDir   = "streams"
-	dataDir      = "data"
-)
-
-type manifest struct {
-	Format int `json:"format"`
-	// Time is when the job log was copied. All that was logged by then is in the backup.
-	Time    time.Time                   `json:"time"`
-	Streams map[bus.Stream]bus.Snapshot `json:"streams"`
-	// Settings are those that changed during the backup, since a snapshot has neither the old nor the new of
-	// a message that is replaced under it.
-	Settings []setting `json:"settings"`
-}
-
-type setting struct {
-	Subject string `json:"subject"`
-	Data    []byte `json:"data"`
-}
 
 // Summary describes a backup that was made or restored.
 type Summary struct {
@@ -162,8 +137,6 @@ func turn(stream bus.Stream) int {
 	return len(flow)
 }
 
-func snapshotFile(stream bus.Stream) string { return path.Join(streamsDir, string(stream)+".s2") }
-
 func copyStreams(ctx context.Context, b *bus.Bus, f *folder) (manifest, error) {
 	m := manifest{Format: format, Streams: map[bus.Stream]bus.Snapshot{}}
 	streams, err := b.Streams(ctx)
@@ -191,16 +164,5 @@ func copyStreams(ctx context.Context, b *bus.Bus, f *folder) (manifest, error) {
 		m.Settings = append(m.Settings, setting{msg.Subject, msg.Data})
 		return true
 	})
-	return m, err
-}
-
-func readManifest(f *folder) (m manifest, err error) {
-	text, err := os.ReadFile(f.path(manifestFile))
-	if err == nil {
-		err = json.Unmarshal(text, &m)
-	}
-	if err == nil && m.Format != format {
-		return m, events.Refuse(events.Invalid, "the backup has the format %d, and this release reads %d: upgrade triplane", m.Format, format)
-	}
 	return m, err
 }

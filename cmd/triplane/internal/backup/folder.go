@@ -1,11 +1,9 @@
 package backup
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -20,9 +18,6 @@ import (
 	"github.com/triplane-run/triplane/internal/pack"
 	"github.com/triplane-run/triplane/pkg/events"
 )
-
-// sumsFile is in the form that `sha256sum --check` reads. It is written last, so a backup that has it is whole.
-const sumsFile = "SHA256SUMS"
 
 // folder is the files of a backup.
 type folder struct {
@@ -78,14 +73,10 @@ func writeFile(path string, fill func(io.Writer) error) error {
 
 // seal puts everything on disk, and then the checksums.
 func (f *folder) seal() error {
-	var text bytes.Buffer
-	for _, name := range slices.Sorted(maps.Keys(f.sums)) {
-		fmt.Fprintf(&text, "%s  %s\n", f.sums[name], name)
-	}
 	if err := syncTree(f.dir); err != nil {
 		return err
 	}
-	_, err := blob.Folder(f.dir).PutNamed(sumsFile, text.Bytes())
+	_, err := blob.Folder(f.dir).PutNamed(sumsFile, formatSums(f.sums))
 	return err
 }
 
@@ -116,50 +107,4 @@ func (f *folder) clear() error {
 		err = errors.Join(err, os.RemoveAll(f.path(entry.Name())))
 	}
 	return err
-}
-
-// verify returns a backup's files if each is as it was written.
-func verify(dir string) (*folder, error) {
-	f := &folder{dir: dir, sums: map[string]string{}}
-	text, err := os.ReadFile(f.path(sumsFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, events.Refuse(events.Invalid, "%s has no %s, so it is no backup, or one that was never finished", dir, sumsFile)
-	}
-	if err != nil {
-		return nil, err
-	}
-	for line := range strings.Lines(string(text)) {
-		sum, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "  ")
-		if !filepath.IsLocal(name) {
-			return nil, damaged(dir, "%s has the line %.100q", sumsFile, line)
-		}
-		switch found, err := checksum(f.path(name)); {
-		case errors.Is(err, fs.ErrNotExist):
-			return nil, damaged(dir, "%s is missing", name)
-		case err != nil:
-			return nil, err
-		case found != sum:
-			return nil, damaged(dir, "%s does not match its checksum", name)
-		}
-		f.sums[name] = sum
-	}
-	if f.sums[manifestFile] == "" {
-		return nil, damaged(dir, "%s lacks %s", sumsFile, manifestFile)
-	}
-	return f, nil
-}
-
-func damaged(dir, format string, args ...any) error {
-	return events.Refuse(events.Invalid, "the backup in %s is damaged, and nothing was restored: %s", dir, fmt.Sprintf(format, args...))
-}
-
-func checksum(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return hex.EncodeToString(sum.Sum(nil)), err
 }

@@ -18,34 +18,6 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// Backup is one whose checksums hold.
-type Backup struct {
-	manifest
-	files *folder
-}
-
-// Open verifies the backup in a folder.
-func Open(dir string) (*Backup, error) {
-	f, err := verify(dir)
-	if err != nil {
-		return nil, err
-	}
-	m, err := readManifest(f)
-	if err != nil {
-		return nil, err
-	}
-	// The snapshots are the last in the list of checksums, so one that was cut short lacks some of them.
-	for stream := range m.Streams {
-		if f.sums[snapshotFile(stream)] == "" {
-			return nil, damaged(dir, "%s lacks %s", sumsFile, snapshotFile(stream))
-		}
-	}
-	return &Backup{m, f}, nil
-}
-
-// Summary describes it.
-func (k *Backup) Summary() Summary { return summarize(k.manifest, k.files) }
-
 // Sync puts on disk what Restore wrote to a data directory, and what its own NATS did, once that has stopped.
 func Sync(data datadir.Dir) (err error) {
 	for _, folder := range append([]string{datadir.NATS, datadir.Run}, storeFolders...) {

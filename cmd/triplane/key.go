@@ -87,5 +87,8 @@ func (c *cli) keyFile(args []string) (string, error) {
 		return "", err
 	}
 	data, err := datadir.Locate(c.dataDir)
+	if err == nil && settings.Stores.SigningKey == "" {
+		err = data.Check()
+	}
 	return host.SigningKey(data, settings), err
 }

@@ -34,7 +34,7 @@ func (g garbage) Unwrap() error { return g.error }
 
 // unlessHopeless returns a handler's error, or makes a dead letter of its message. The log line outlasts the letter.
 func (b *Bus) unlessHopeless(ctx context.Context, m Message, err error) error {
-	if _, ok := errors.AsType[hopeless](err); !ok {
+	if _, ok := errors.AsType[hopeless](err); !ok || errors.Is(err, events.ErrNewer) {
 		return err
 	}
 	b.Log.Error().Err(err).Str("subject", m.Subject).Msg("dead letter")

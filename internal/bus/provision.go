@@ -12,10 +12,12 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/triplane-run/triplane/pkg/events"
 )
 
-// layout counts up whenever services come to need more of provisioning. The last thing that provisioning does
-// is to note it on Leases.
+// layout counts up whenever services come to need more of provisioning, or to store what an earlier release would
+// misread. The last thing that provisioning does is to note it on Leases. No release starts on a later one.
 const (
 	layout    = 1
 	layoutKey = "triplane.layout"
@@ -33,6 +35,13 @@ type Plan struct {
 // Provision makes the streams that are missing and brings the others up to date. It waits for a cluster that is
 // not ready, and any number of processes may run it at once.
 func (b *Bus) Provision(ctx context.Context, plan Plan) error {
+	err := b.insist(ctx, "NATS", func(ctx context.Context) error {
+		_, err := b.provisioned(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
 	var configs []jetstream.StreamConfig
 	for name, config := range streamConfigs {
 		if config.Name = string(name); name != Leases {
@@ -47,7 +56,7 @@ func (b *Bus) Provision(ctx context.Context, plan Plan) error {
 	if plan.Replicas > 1 && !b.clustered {
 		return fmt.Errorf("nats.replicas is %d, but the NATS server is not part of a cluster", plan.Replicas)
 	}
-	err := inParallel(ctx, configs, func(ctx context.Context, config jetstream.StreamConfig) error {
+	err = inParallel(ctx, configs, func(ctx context.Context, config jetstream.StreamConfig) error {
 		return b.insist(ctx, "the stream "+config.Name, func(ctx context.Context) error { return ensure(ctx, b.js, config, plan.Replicas) })
 	})
 	if err == nil && plan.Accounts {
@@ -179,11 +188,27 @@ func layoutOf(config jetstream.StreamConfig) int {
 	return n
 }
 
+// provisioned reports whether the streams have this release's layout, and fails if they have a later one.
+func (b *Bus) provisioned(ctx context.Context) (bool, error) {
+	stream, err := b.js.Stream(ctx, string(Leases))
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	found := layoutOf(stream.CachedInfo().Config)
+	if found > layout {
+		return false, fmt.Errorf("the streams were %w: they have the layout %d, and this release reads %d: upgrade triplane", events.ErrNewer, found, layout)
+	}
+	return found == layout, nil
+}
+
 // AwaitProvision returns once the streams are as this release needs them.
 func (b *Bus) AwaitProvision(ctx context.Context) error {
 	return b.insist(ctx, "`triplane provision`", func(ctx context.Context) error {
-		stream, err := b.js.Stream(ctx, string(Leases))
-		if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && layoutOf(stream.CachedInfo().Config) < layout {
+		done, err := b.provisioned(ctx)
+		if err == nil && !done {
 			return errors.New("this release has not provisioned the streams yet")
 		}
 		return err
@@ -216,7 +241,7 @@ func awaited(err error) bool {
 	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
 		return hasCode(err, codeNoLeader, codeNoPeers, codeOffline, jetstream.JSErrCodeStreamNameInUse)
 	}
-	return passing(err)
+	return passing(err) && !errors.Is(err, events.ErrNewer)
 }
 
 func inParallel[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {

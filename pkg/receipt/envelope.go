@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 
@@ -79,8 +81,20 @@ func unwrap(text []byte) (payload, signature []byte, err error) {
 func parse[P Predicate](payload []byte) (*Statement[P], error) {
 	var s Statement[P]
 	err := json.Unmarshal(payload, &s)
+	if own := s.Predicate.Type(); later(s.PredicateType, own) {
+		return nil, fmt.Errorf("it was %w: it has the type %q, and this release reads %q: upgrade triplane", events.ErrNewer, s.PredicateType, own)
+	}
 	if s.Type != StatementType || s.PredicateType != s.Predicate.Type() {
 		return nil, fmt.Errorf("it is a statement of the type %q, not %q", s.PredicateType, s.Predicate.Type())
 	}
 	return &s, err
+}
+
+// later reports whether a predicate's type is a later version of another, as …/run/v2 is of …/run/v1.
+func later(found, own string) bool {
+	kind, ours, _ := strings.Cut(own, "/v")
+	theirs, same := strings.CutPrefix(found, kind+"/v")
+	a, _ := strconv.Atoi(theirs) // what is no number is no later
+	b, _ := strconv.Atoi(ours)
+	return same && a > b
 }

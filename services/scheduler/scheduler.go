@@ -118,7 +118,8 @@ func (s *scheduler) handler(read reader) bus.Handler {
 			return bus.Hopeless(errors.New("the subject names no job"))
 		}
 		event, unreadable := read(m)
-		if event.Tick != nil && s.ended(ref, event.Time) {
+		// A newer release's message is no fault of its job, and is left to a scheduler of that release.
+		if errors.Is(unreadable, events.ErrNewer) || event.Tick != nil && s.ended(ref, event.Time) {
 			return unreadable
 		}
 		head, verdict, err := s.handle(ctx, ref, event)

@@ -107,7 +107,7 @@ func (p Passes) sweep(ctx context.Context) error {
 	const most = 8
 	var ended []uint64
 	err := p.Bus.Each(ctx, bus.Settings, passSubject("*"), 0, func(msg *jetstream.RawStreamMsg) bool {
-		if record, _ := events.Decode[pass](msg.Data); time.Now().Before(record.ExpiresAt) {
+		if record, err := events.Decode[pass](msg.Data); errors.Is(err, events.ErrNewer) || time.Now().Before(record.ExpiresAt) {
 			return false
 		}
 		ended = append(ended, msg.Sequence)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -94,4 +95,15 @@ func TestPasses(t *testing.T) {
 		<-ctx.Done()
 		assert.ErrorContains(t, context.Cause(ctx), "the session has ended")
 	})
+}
+
+func TestTheSweepLeavesANewerReleasesPass(t *testing.T) {
+	p := Passes{Bus: bustest.Start(t).Connect()}
+	const version99 = "\x81\xa1v\x63" // {"v": 99}
+	sequence, err := p.Bus.Store(t.Context(), &nats.Msg{Subject: passSubject("later"), Data: []byte(version99)})
+	require.NoError(t, err)
+	require.NoError(t, p.sweep(t.Context()))
+	left, err := p.Bus.At(t.Context(), bus.Settings, sequence)
+	require.NoError(t, err)
+	assert.NotNil(t, left)
 }

@@ -3,24 +3,17 @@ package datadir
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"strconv"
 	"syscall"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/pack"
-)
-
-// The versions of the layout. A release that knows only the first would miss archived jobs, and run keyed ones again.
-const (
-	firstFormat = "1"
-	format      = "2"
 )
 
 // The folders of a data directory. Only its owner can enter them.
@@ -66,9 +59,9 @@ func (d Dir) Kernel(c *config.Config) string {
 
 // Prepare makes the directory if it is new, and refuses one that is another user's or another release's.
 func (d Dir) Prepare() error {
-	found, err := os.ReadFile(d.Path("format"))
-	if version := strings.TrimSpace(string(found)); err == nil && version != format && version != firstFormat {
-		return fmt.Errorf("the data directory %s has the format %.20q, and this release reads %s: upgrade triplane", d, version, format)
+	version, err := d.format()
+	if err != nil {
+		return err
 	}
 	// A folder that was there already may hold the user's own files too, and is not marked as ours.
 	if _, missing := os.Stat(string(d)); missing != nil {
@@ -81,26 +74,16 @@ func (d Dir) Prepare() error {
 			return fmt.Errorf("the data directory: %w", err)
 		}
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		_, err = blob.Folder(string(d)).PutNamed("format", []byte(format+"\n"))
+	if version == 0 {
+		// Of two releases that find the directory new, the first to mark it has it.
+		if _, err = blob.Folder(string(d)).PutNamed(formatFile, line(strconv.Itoa(format))); err == nil {
+			err = d.Check()
+		}
 	}
 	return err
 }
 
-// Upgrade keeps earlier releases out from now on. A server calls it before it stores anything.
-func (d Dir) Upgrade() error {
-	found, err := os.ReadFile(d.Path("format"))
-	if err != nil || strings.TrimSpace(string(found)) != firstFormat {
-		return err
-	}
-	// Several servers may start at once, so each has a draft of its own.
-	draft := "format." + rand.Text()
-	if _, err := blob.Folder(d.Path(Run)).PutNamed(draft, []byte(format+"\n")); err != nil {
-		return err
-	}
-	return os.Rename(d.Path(Run, draft), d.Path("format"))
-}
-
+// private makes a folder for its owner alone, or checks that it is so.
 func private(dir string) error {
 	info, err := os.Stat(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -122,38 +105,4 @@ func private(dir string) error {
 		return fmt.Errorf("other users can enter %s: run chmod 700 on it", dir)
 	}
 	return nil
-}
-
-// The tokens that guard the directory's TCP ports.
-const (
-	APIToken  = "token"
-	NATSToken = "nats.token"
-)
-
-// Token returns a secret, making it on first use.
-func (d Dir) Token(name string) (string, error) {
-	token, err := blob.Folder(d.Path(Run)).Ensure(name, func() ([]byte, error) { return []byte(rand.Text()), nil })
-	return string(token), err
-}
-
-// What a server notes for other processes.
-const (
-	APIURL       = "api.url"
-	DashboardURL = "dashboard.url"
-	NATSURL      = "nats.url"
-	LastConfig   = "config.path"
-)
-
-// Note leaves a value in one step, so that no reader sees half of it.
-func (d Dir) Note(name, value string) error {
-	if err := os.WriteFile(d.Path(Run, name+".new"), []byte(value), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(d.Path(Run, name+".new"), d.Path(Run, name))
-}
-
-// Noted returns what Note left, or nothing.
-func (d Dir) Noted(name string) string {
-	value, _ := os.ReadFile(d.Path(Run, name))
-	return string(value)
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/backup"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
-	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/joblog/archive"
 	"github.com/triplane-run/triplane/internal/stores"
@@ -25,6 +23,9 @@ import (
 
 // Backup writes a backup into a folder.
 func (h *Host) Backup(ctx context.Context, dir string) (backup.Summary, error) {
+	if err := h.Data.Check(); err != nil {
+		return backup.Summary{}, err
+	}
 	b, err := h.Operator(ctx)
 	if err != nil {
 		return backup.Summary{}, err
@@ -61,22 +62,13 @@ func (h *Host) Restore(ctx context.Context, from *backup.Backup) error {
 		if err := backup.CheckEmpty(ctx, b, h.Data); err != nil {
 			return err
 		}
-		if unbar, err = h.bar(); err != nil {
+		if unbar, err = h.Data.Bar(); err != nil {
 			return err
 		}
 		err = from.Restore(ctx, b, h.Data, max(h.plan().Replicas, 1))
 		return errors.Join(err, b.Provision(context.WithoutCancel(ctx), h.plan()))
 	})
 	return errors.Join(err, unbar())
-}
-
-// bar gives the data directory a format that no server opens, so that none runs on half a restore.
-func (h *Host) bar() (unbar func() error, err error) {
-	format, aside := h.Data.Path("format"), h.Data.Path(datadir.Run, "format")
-	if err = os.Rename(format, aside); err == nil {
-		_, err = blob.Folder(string(h.Data)).PutNamed("format", []byte("half restored\n"))
-	}
-	return func() error { return os.Rename(aside, format) }, err
 }
 
 // Reindexed is what came of Reindex.

@@ -39,6 +39,9 @@ func onLoopback(address string) bool {
 
 // Provision makes the streams, or brings them up to date. It waits for NATS.
 func (h *Host) Provision(ctx context.Context) error {
+	if err := h.Data.Check(); err != nil {
+		return err
+	}
 	b, err := h.join(ctx, accounts.Provisioner)
 	if err != nil {
 		return err

@@ -75,6 +75,9 @@ func (f *folder) recall() error {
 		return nil
 	}
 	if err == nil {
+		err = checkFormat(text)
+	}
+	if err == nil {
 		err = json.Unmarshal(text, &f.memory)
 	}
 	if err == nil {
@@ -82,6 +85,15 @@ func (f *folder) recall() error {
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.path(memoryFile), err)
+	}
+	return nil
+}
+
+// checkFormat keeps this release from writing its own accounts over a later one's. The first format has no number.
+func checkFormat(memory []byte) error {
+	var head struct{ Format int }
+	if json.Unmarshal(memory, &head) == nil && head.Format > 1 {
+		return fmt.Errorf("it was %w: it has the format %d, and this release reads 1: upgrade triplane", events.ErrNewer, head.Format)
 	}
 	return nil
 }

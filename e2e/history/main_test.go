@@ -1,5 +1,4 @@
-// Package history tests what becomes of jobs over time: their lists and streams, the archive, expiry, backups,
-// and a data directory from an earlier release.
+// Package history tests what becomes of jobs over time: their lists and streams, the archive, expiry and backups.
 package history
 
 import (

@@ -33,6 +33,7 @@ type garbage struct{ error }
 func (g garbage) Unwrap() error { return g.error }
 
 // unlessHopeless returns a handler's error, or makes a dead letter of its message. The log line outlasts the letter.
+// What a newer release wrote is never hopeless: it stays in its queue, for a process of that release.
 func (b *Bus) unlessHopeless(ctx context.Context, m Message, err error) error {
 	if _, ok := errors.AsType[hopeless](err); !ok || errors.Is(err, events.ErrNewer) {
 		return err

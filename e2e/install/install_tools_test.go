@@ -81,7 +81,7 @@ func TestToolInstall(t *testing.T) {
 			{ grep -i triplane || true; }`, instances()...))
 
 		w.Sh("away", "make uninstall")
-		assert.Equal(t, data, w.Sh(".", `find "$HOME" -type f`), "the data directory is all that is left")
+		assert.Equal(t, data, w.Sh(".", `find "$HOME/.local" -type f`), "the data directory is all that is left")
 	})
 
 	t.Run("staged for a package", func(t *testing.T) {

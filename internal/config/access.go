@@ -1,10 +1,6 @@
 package config
 
 import (
-	"maps"
-	"os"
-	"slices"
-
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -65,9 +61,7 @@ func (c *Config) HasTenant(name string) bool {
 
 // TenantNames lists every tenant, in order.
 func (c *Config) TenantNames() []string {
-	names := slices.AppendSeq([]string{events.DefaultTenant}, maps.Keys(c.Tenants))
-	slices.Sort(names)
-	return slices.Compact(names)
+	return namesOf(c.Tenants, events.DefaultTenant)
 }
 
 func (c *checker) access() {
@@ -78,14 +72,10 @@ func (c *checker) access() {
 		c.issuer(i)
 	}
 
-	c.credentialName("operator.credential", c.Operator.Credential)
-	if len(c.Credentials[c.Operator.Credential].Authority) > 0 {
-		c.report("operator.credential", "has authority, so a job could be granted it", "give the operator a credential of its own")
-	}
-
+	c.keptCredential("operator.credential", c.Operator.Credential, "the operator")
 	c.dashboard()
-	c.anchor(&c.TLS.CertFile)
-	c.anchor(&c.TLS.KeyFile)
+	c.anchor("tls.cert_file", &c.TLS.CertFile)
+	c.anchor("tls.key_file", &c.TLS.KeyFile)
 	if (c.TLS.CertFile == "") != (c.TLS.KeyFile == "") {
 		c.report("tls", "has only half of a certificate", "give both cert_file and key_file")
 	}
@@ -93,10 +83,7 @@ func (c *checker) access() {
 
 func (c *checker) tenant(field, name string, t Tenant) Tenant {
 	c.plainName(field, name)
-	c.anchor(&t.Contracts)
-	if info, err := os.Stat(t.Contracts); t.Contracts != "" && (err != nil || !info.IsDir()) {
-		c.report(field+".contracts", "there is no folder "+t.Contracts, "make it, or remove the field")
-	}
+	c.folder(field+".contracts", &t.Contracts)
 	if t.Limits.RequestSize > contract.MaxFileSize {
 		c.report(field+".limits.request_size", "is more than any request can hold", "give at most "+contract.Size(contract.MaxFileSize).String())
 	}

@@ -3,8 +3,8 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 
+	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -116,9 +116,11 @@ func (a Action) Templates() []string {
 	return []string{a.Push().Branch}
 }
 
+var placeholderForm = lazy.Regexp(`\{[^{}]*\}`)
+
 // Expand replaces each {name} in a template: job, key, or input.NAME.
 func Expand(template string, value func(name string) string) string {
-	return regexp.MustCompile(`\{[^{}]*\}`).ReplaceAllStringFunc(template, func(placeholder string) string {
+	return placeholderForm().ReplaceAllStringFunc(template, func(placeholder string) string {
 		return value(placeholder[1 : len(placeholder)-1])
 	})
 }

@@ -1,67 +1,75 @@
 package config
 
 import (
+	"errors"
 	"maps"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
-	"github.com/triplane-run/triplane/pkg/contract"
 )
 
+// checker finds what is wrong within a config, and makes its paths absolute and its hosts canonical as it goes.
 type checker struct {
 	*Config
-	problems strictyaml.Problems
+	positions strictyaml.Positions
+	problems  strictyaml.Problems
 }
 
 func (c *checker) report(field, message, fix string) {
 	c.problems.Add(strictyaml.Problem{Field: field, Message: message, Fix: fix})
 }
 
-// check finds what is wrong within the file. A section with a method of its own also anchors its paths there.
-// It leaves the secrets unread, since each service has only its own.
-func (c *Config) check() strictyaml.Problems {
-	k := &checker{Config: c}
-	if info, err := os.Stat(c.Contracts); c.Contracts != "" && (err != nil || !info.IsDir()) {
-		k.report("contracts", "there is no folder "+c.Contracts, "make it, or remove the field")
+// reportAt reports an error that is a Problem, if there is one.
+func (c *checker) reportAt(field string, err error) {
+	if problem, ok := errors.AsType[strictyaml.Problem](err); ok {
+		c.report(field, problem.Message, problem.Fix)
 	}
-	for name, credential := range c.Credentials {
-		k.credential(strictyaml.Key("credentials", name), credential)
+}
+
+// check leaves the secrets unread, since each service has only its own.
+func (c *Config) check(positions strictyaml.Positions) strictyaml.Problems {
+	k := &checker{Config: c, positions: positions}
+	k.folder("contracts", &c.Contracts)
+	for i := range c.HostImage.Folders {
+		k.anchor(strictyaml.Index("host_image.folders", i), &c.HostImage.Folders[i])
 	}
 	for name, repository := range c.Repositories {
 		field := strictyaml.Key("repositories", name)
-		k.gitURL(field+".url", repository.URL)
+		k.gitURL(field+".url", &repository.URL)
 		k.credentialName(field+".credential", repository.Credential)
+		c.Repositories[name] = repository
 	}
 	for name, action := range c.Actions {
 		k.action(strictyaml.Key("actions", name), action)
 	}
-	for _, section := range []func(){k.nats, k.access, k.webhooks, k.policy, k.pools, k.images, k.stores, k.history, k.telemetry} {
+	for _, section := range []func(){
+		k.credentials, k.gateway, k.drivers, k.nats, k.access, k.webhooks, k.policy, k.pools, k.images, k.stores, k.history, k.telemetry, k.zeros,
+	} {
 		section()
 	}
 	return k.problems
 }
 
-func (c *checker) credential(field string, credential Credential) {
-	if (credential.FromEnv == "") == (credential.FromFile == "") {
-		c.report(field, "must say where the secret is", "give from_env or from_file, and not both")
+// anchor makes a path that is relative to the config file absolute.
+func (c *checker) anchor(field string, path *string) {
+	switch first, _, _ := strings.Cut(*path, "/"); {
+	case first == "~" || strings.HasPrefix(first, "$"):
+		c.report(field, "only a shell replaces "+strictyaml.Quote(first), "write the whole path, or start it with ./ for a file of that name")
+	case *path != "" && !filepath.IsAbs(*path):
+		*path = filepath.Join(filepath.Dir(c.Path), *path)
 	}
-	for resource, access := range credential.Authority {
-		if access != contract.Read && access != contract.Write {
-			c.report(strictyaml.Key(field+".authority", resource), "must be read or write", "to grant it to no job, leave authority out")
-		}
-	}
-	if len(credential.Authority) > 0 && credential.Host == "" {
-		c.report(field+".host", "is missing", "a credential with authority is sent to one host: name it")
-	}
-	if credential.Header != "" && credential.BasicUser != "" {
-		c.report(field, "has both header and basic_user", "keep one")
-	}
-	if name, value, _ := strings.Cut(credential.Header, ":"); credential.Header != "" && (name == "" || !strings.Contains(value, "{secret}")) {
-		c.report(field+".header", "must be a header with {secret} in its value", `write it like "`+DefaultHeader+`"`)
+}
+
+// folder anchors a folder that must be there, if it is named.
+func (c *checker) folder(field string, path *string) {
+	c.anchor(field, path)
+	if info, err := os.Stat(*path); filepath.IsAbs(*path) && (err != nil || !info.IsDir()) {
+		c.report(field, "there is no folder "+*path, "make it, or remove the field")
 	}
 }
 
@@ -71,11 +79,21 @@ func (c *checker) credentialName(field, name string) {
 	}
 }
 
-func (c *checker) gitURL(field, address string) {
-	if address == "" {
-		c.report(field, "is missing", "give the repository's URL or path")
+// keptCredential checks the name of one that only a trusted service may hold.
+func (c *checker) keptCredential(field, name, holder string) {
+	c.credentialName(field, name)
+	if len(c.Credentials[name].Authority) > 0 {
+		c.report(field, "the credential "+name+" has authority, so executors hold it and a job could be granted it", "give "+holder+" a credential of its own, with no authority")
 	}
-	if parsed, err := url.Parse(address); git.IsHTTP(address) && (err != nil || parsed.User != nil) {
+}
+
+func (c *checker) gitURL(field string, address *string) {
+	switch parsed, err := url.Parse(*address); {
+	case *address == "":
+		c.report(field, "is missing", "give the repository's URL or path")
+	case git.IsHTTP(*address) && (err != nil || parsed.User != nil):
 		c.report(field, "must be a URL without a user or a password, because evidence shows it", "name a credential instead")
+	case git.IsPath(*address):
+		c.anchor(field, address)
 	}
 }

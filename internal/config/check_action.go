@@ -22,26 +22,26 @@ func (c *checker) action(field string, a Action) {
 	}
 	switch {
 	case a.Git != nil:
-		c.push(field+".git", *a.Git)
+		c.push(field+".git", a.Git)
 	case a.GitHub != nil:
-		c.gitHub(field+".github", *a.GitHub)
+		c.gitHub(field+".github", a.GitHub)
 	default:
 		c.http(field+".http", *a.HTTP)
 	}
 }
 
-func (c *checker) push(field string, a GitAction) {
+func (c *checker) push(field string, a *GitAction) {
 	if a.URL != "" {
-		c.gitURL(field+".url", a.URL)
+		c.gitURL(field+".url", &a.URL)
 	}
 	if a.Branch != "" && !git.ValidRef(c.template(field+".branch", a.Branch)) {
 		c.report(field+".branch", "is not a name that git allows", "write it like triplane/{job}")
 	}
-	c.trustedCredential(field+".credential", a.Credential)
+	c.keptCredential(field+".credential", a.Credential, "the action")
 }
 
-func (c *checker) gitHub(field string, a GitHubAction) {
-	c.push(field, a.GitAction)
+func (c *checker) gitHub(field string, a *GitHubAction) {
+	c.push(field, &a.GitAction)
 	if a.Credential == "" || a.Base == "" {
 		c.report(field, "needs a credential and a base", "write it like {credential: shop-write, base: main}")
 	}
@@ -58,7 +58,7 @@ func (c *checker) http(field string, a HTTPAction) {
 	if a.Body.Artifact != "" && a.Body.Reply != "" {
 		c.report(field+".body", "has both artifact and reply", "keep one")
 	}
-	c.trustedCredential(field+".credential", a.Credential)
+	c.keptCredential(field+".credential", a.Credential, "the action")
 }
 
 func (c *checker) httpURL(field, template string) {
@@ -76,11 +76,4 @@ func (c *checker) template(field, text string) string {
 		}
 		return "x"
 	})
-}
-
-func (c *checker) trustedCredential(field, name string) {
-	c.credentialName(field, name)
-	if len(c.Credentials[name].Authority) > 0 {
-		c.report(field, "the credential "+name+" has authority, so executors hold it", "give actions a credential of their own, with no authority")
-	}
 }

@@ -3,11 +3,10 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 
-	"github.com/triplane-run/triplane/internal/git"
 	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -64,7 +63,7 @@ func Load(path string) (*Config, error) {
 	if path == "" {
 		return &Config{Version: "default"}, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := textfile.Head(path, strictyaml.MaxFileSize+1)
 	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
@@ -74,43 +73,7 @@ func Load(path string) (*Config, error) {
 	}
 	positions, problems := strictyaml.Decode(path, data, c)
 	if len(problems) == 0 {
-		c.anchorPaths()
-		problems = c.check()
+		problems = c.check(positions)
 	}
 	return c, positions.Locate(problems).Err()
-}
-
-func (c *Config) anchorPaths() {
-	c.anchor(&c.Contracts)
-	c.anchorImages()
-	c.anchorDrivers()
-	c.anchor(&c.Gateway.ExtraCAFile)
-	for i := range c.HostImage.Folders {
-		c.anchor(&c.HostImage.Folders[i])
-	}
-	for name, credential := range c.Credentials {
-		c.anchor(&credential.FromFile)
-		c.Credentials[name] = credential
-	}
-	for name, repository := range c.Repositories {
-		c.anchorURL(&repository.URL)
-		c.Repositories[name] = repository
-	}
-	for _, action := range c.Actions {
-		if push := action.Push(); push != nil {
-			c.anchorURL(&push.URL)
-		}
-	}
-}
-
-func (c *Config) anchor(path *string) {
-	if *path != "" && !filepath.IsAbs(*path) {
-		*path = filepath.Join(filepath.Dir(c.Path), *path)
-	}
-}
-
-func (c *Config) anchorURL(url *string) {
-	if git.IsPath(*url) {
-		c.anchor(url)
-	}
 }

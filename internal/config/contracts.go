@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -46,7 +47,7 @@ func (c *Config) Contract(tenant, name string) (Registered, error) {
 
 func readContract(folder, name string) (found *contract.Job, _ error) {
 	for _, suffix := range contractSuffixes {
-		data, err := os.ReadFile(filepath.Join(folder, name+suffix))
+		data, err := textfile.Head(filepath.Join(folder, name+suffix), contract.MaxFileSize+1)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			continue

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -116,16 +117,68 @@ func (c *Config) Secret(name string) (string, error) {
 	if !ok {
 		return "", fmt.Errorf("this server's config has no credential named %q", name)
 	}
-	value, where := os.Getenv(credential.FromEnv), "the variable "+credential.FromEnv
+	text, where := textfile.Decode([]byte(os.Getenv(credential.FromEnv))), "the variable "+credential.FromEnv
 	if credential.FromFile != "" {
-		data, err := os.ReadFile(credential.FromFile)
-		if err != nil {
+		var err error
+		if text, err = textfile.Read(credential.FromFile); err != nil {
 			return "", fmt.Errorf("the credential %s: %w", name, err)
 		}
-		value, where = strings.TrimPrefix(string(data), "\ufeff"), credential.FromFile
+		where = credential.FromFile
 	}
-	if value = strings.TrimSpace(value); value == "" {
+	switch value := strings.TrimSpace(string(text)); {
+	case value == "":
 		return "", fmt.Errorf("the credential %s is empty: set %s for the server", name, where)
+	case strings.ContainsRune(value, 0):
+		return "", fmt.Errorf("the credential %s holds a zero byte: save %s as UTF-8", name, where)
+	default:
+		return value, nil
 	}
-	return value, nil
+}
+
+func (c *checker) credentials() {
+	for name, credential := range c.Credentials {
+		field := strictyaml.Key("credentials", name)
+		c.anchor(field+".from_file", &credential.FromFile)
+		c.Credentials[name] = credential
+		c.credential(field, credential)
+		if len(credential.Authority) > 0 {
+			c.credentialScope(field, credential)
+		}
+	}
+}
+
+func (c *checker) credential(field string, credential Credential) {
+	if (credential.FromEnv == "") == (credential.FromFile == "") {
+		c.report(field, "must say where the secret is", "give from_env or from_file, and not both")
+	}
+	if strings.ContainsAny(credential.FromEnv, "$= ") {
+		// It is not shown, since it may be the secret.
+		c.report(field+".from_env", "is not the name of a variable", "write the name alone, as in MODEL_KEY")
+	}
+	if credential.Header != "" && credential.BasicUser != "" {
+		c.report(field, "has both header and basic_user", "keep one")
+	}
+	if name, value, _ := strings.Cut(credential.Header, ":"); credential.Header != "" && (name == "" || !strings.Contains(value, "{secret}")) {
+		c.report(field+".header", "must be a header with {secret} in its value", `write it like "`+DefaultHeader+`"`)
+	}
+}
+
+// credentialScope checks what a job may do with a credential that has authority.
+func (c *checker) credentialScope(field string, credential Credential) {
+	for resource, access := range credential.Authority {
+		if access != contract.Read && access != contract.Write {
+			c.report(strictyaml.Key(field+".authority", resource), "must be read or write", "to grant it to no job, leave authority out")
+		}
+	}
+	if credential.Host == "" {
+		c.report(field+".host", "is missing", "a credential with authority is sent to one host: name it")
+	} else {
+		_, err := contract.ParseNetworkRule(credential.Host)
+		c.reportAt(field+".host", err)
+	}
+	for name, list := range map[string][]string{"methods": credential.Methods, "paths": credential.Paths} {
+		if list != nil && len(list) == 0 {
+			c.report(field+"."+name, "is empty", "list at least one, or remove it to send the secret with any")
+		}
+	}
 }

@@ -49,10 +49,7 @@ func (c *checker) signIn(field string, i *Issuer) {
 	if s == nil {
 		return
 	}
-	c.credentialName(field+".credential", s.Credential)
-	if len(c.Credentials[s.Credential].Authority) > 0 {
-		c.report(field+".credential", "has authority, so a job could be granted it", "give the client's secret a credential of its own")
-	}
+	c.keptCredential(field+".credential", s.Credential, "the client's secret")
 	if s.Scopes == nil {
 		s.Scopes = []string{"profile", "email"}
 	}

@@ -45,9 +45,10 @@ type MicroVM struct {
 	KVM bool `json:"kvm"`
 }
 
-func (c *Config) anchorDrivers() {
+func (c *checker) drivers() {
 	vm := &c.Drivers.MicroVM
-	for _, path := range []*string{&c.Drivers.GVisor.Runsc, &vm.QEMU, &vm.Virtiofsd, &vm.Kernel} {
-		c.anchor(path)
-	}
+	c.anchor("drivers.gvisor.runsc", &c.Drivers.GVisor.Runsc)
+	c.anchor("drivers.microvm.qemu", &vm.QEMU)
+	c.anchor("drivers.microvm.virtiofsd", &vm.Virtiofsd)
+	c.anchor("drivers.microvm.kernel", &vm.Kernel)
 }

@@ -31,7 +31,7 @@ type Gateway struct {
 func (g Gateway) Private() (names []contract.NetworkRule) {
 	for name, at := range g.Hosts {
 		if _, class := address.Classify(at.IP.Unmap()); class != address.Public {
-			names = append(names, contract.NetworkRule{Host: strings.ToLower(name)})
+			names = append(names, contract.NetworkRule{Host: name})
 		}
 	}
 	for _, entry := range g.PrivateHosts {
@@ -42,6 +42,26 @@ func (g Gateway) Private() (names []contract.NetworkRule) {
 	return names
 }
 
+func (c *checker) gateway() {
+	g := &c.Gateway
+	c.anchor("gateway.extra_ca_file", &g.ExtraCAFile)
+	written := g.Hosts
+	g.Hosts = make(map[string]Address, len(written))
+	for _, host := range namesOf(written) {
+		field := strictyaml.Key("gateway.hosts", host)
+		name, err := contract.CanonicalHost(host)
+		if _, taken := g.Hosts[name]; err == nil && taken {
+			c.report(field, "is a second way to write "+name, "keep one of the two")
+		}
+		c.reportAt(field, err)
+		g.Hosts[name] = written[host]
+	}
+	for i, entry := range g.PrivateHosts {
+		_, err := contract.ParseNetworkRule(entry)
+		c.reportAt(strictyaml.Index("gateway.private_hosts", i), err)
+	}
+}
+
 // Route is how a service itself reaches a URL, for a source or an action.
 func (g Gateway) Route(target string) git.Route {
 	route := git.Route{CAFile: g.ExtraCAFile}
@@ -49,7 +69,8 @@ func (g Gateway) Route(target string) git.Route {
 	if err != nil {
 		return route
 	}
-	route.Address = g.Hosts[strings.ToLower(u.Hostname())].IP
+	host, _ := contract.CanonicalHost(u.Hostname())
+	route.Address = g.Hosts[host].IP
 	route.Direct = route.Address.IsValid()
 	if g.Proxy != "" && !route.Direct {
 		settings := httpproxy.Config{HTTPProxy: g.Proxy, HTTPSProxy: g.Proxy, NoProxy: strings.Join(g.NoProxy, ",")}
@@ -81,6 +102,9 @@ type Pattern struct {
 
 // Set implements strictyaml.Scalar.
 func (p *Pattern) Set(text string) (err error) {
+	if strings.Contains(text, "\b") {
+		return strictyaml.Problem{Message: `holds a backspace, which is what \b is inside double quotes`, Fix: "use single quotes"}
+	}
 	if p.Regexp, err = regexp.Compile(text); err == nil && p.Regexp.MatchString("") {
 		return strictyaml.Problem{Message: "the pattern matches empty text", Fix: "make it need at least one character"}
 	}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -79,18 +78,7 @@ func (c *checker) images() {
 			c.report(field, "is not written as in an image's full name", "write "+plain)
 		}
 		c.credentialName(field+".credential", registry.Credential)
-	}
-}
-
-func (c *checker) reportAt(field string, err error) {
-	if problem, ok := errors.AsType[contract.Problem](err); ok {
-		c.report(field, problem.Message, problem.Fix)
-	}
-}
-
-func (c *Config) anchorImages() {
-	for name, registry := range c.Images.Registries {
-		c.anchor(&registry.CAFile)
+		c.anchor(field+".ca_file", &registry.CAFile)
 		c.Images.Registries[name] = registry
 	}
 }

@@ -53,9 +53,9 @@ func (n NATS) Private() []string {
 func (c *checker) nats() {
 	n := &c.NATS
 	c.credentialName("nats.credential", n.Credential)
-	c.anchor(&n.KeyFile)
-	c.anchor(&n.CAFile)
-	c.anchor(&n.ServerConfig)
+	c.anchor("nats.key_file", &n.KeyFile)
+	c.anchor("nats.ca_file", &n.CAFile)
+	c.anchor("nats.server_config", &n.ServerConfig)
 	if n.KeyFile != "" && n.Credential != "" {
 		c.report("nats", "has both key_file and credential", "keep one")
 	}

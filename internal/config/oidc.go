@@ -66,7 +66,7 @@ func Loopback(host string) bool {
 
 func (c *checker) issuer(n int) {
 	field, i := strictyaml.Index("oidc", n), &c.OIDC[n]
-	c.anchor(&i.CAFile)
+	c.anchor(field+".ca_file", &i.CAFile)
 	c.plainName(field+".name", i.Name)
 	c.signIn(field+".sign_in", i)
 	if slices.ContainsFunc(c.OIDC[:n], func(other Issuer) bool { return other.Name == i.Name || other.URL == i.URL }) {

@@ -7,7 +7,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/lazy"
@@ -133,7 +132,7 @@ func (s Stores) Dirs() []string {
 type places map[string]string
 
 func (c *checker) stores() {
-	c.anchor(&c.Stores.SigningKey)
+	c.anchor("stores.signing_key", &c.Stores.SigningKey)
 	own := places{}
 	for name, store := range c.Stores.Blobs {
 		field := c.storeName("stores.blobs", name)
@@ -174,7 +173,7 @@ func (c *checker) destination(name string, d Destination, own places) {
 		c.report(field+".copies", "is missing", "list at least one folder or bucket")
 	}
 	for i := range d.Copies {
-		at := field + ".copies[" + strconv.Itoa(i) + "]"
+		at := strictyaml.Index(field+".copies", i)
 		own[at] = c.store(at, &d.Copies[i])
 		if len(d.Copies) > 1 && d.Copies[i].Region == "" {
 			c.report(at+".region", "is missing", "say where each copy lies, since a seal must reach two regions")
@@ -203,13 +202,13 @@ func (c *checker) store(field string, s *Store) (place string) {
 	case s.S3 != nil:
 		return c.s3(field+".s3", s.S3)
 	default:
-		c.anchor(&s.Dir)
+		c.anchor(field+".dir", &s.Dir)
 		return strings.TrimSuffix(filepath.Clean(s.Dir), "/") + "/"
 	}
 }
 
 func (c *checker) s3(field string, s *S3) (place string) {
-	c.anchor(&s.CAFile)
+	c.anchor(field+".ca_file", &s.CAFile)
 	u, err := url.Parse(s.Endpoint)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.TrimSuffix(s.Endpoint, "/") != u.Scheme+"://"+u.Host {
 		c.report(field+".endpoint", "must be a URL with no more than a host and a port", "write it like https://s3.eu-west-1.amazonaws.com")
@@ -227,10 +226,7 @@ func (c *checker) s3(field string, s *S3) (place string) {
 	if s.Credential == "" {
 		c.report(field+".credential", "is missing", "name a credential whose secret is ACCESS_KEY:SECRET_KEY")
 	}
-	c.credentialName(field+".credential", s.Credential)
-	if len(c.Credentials[s.Credential].Authority) > 0 {
-		c.report(field+".credential", "has authority, so a job could be granted it", "give the store a credential of its own")
-	}
+	c.keptCredential(field+".credential", s.Credential, "the store")
 	return path.Join(strings.ToLower(u.Host), s.Bucket, s.Prefix) + "/"
 }
 

@@ -22,7 +22,7 @@ func (c *checker) telemetry() {
 	if *t == (Telemetry{}) {
 		return
 	}
-	c.anchor(&t.CAFile)
+	c.anchor("telemetry.ca_file", &t.CAFile)
 	c.credentialName("telemetry.credential", t.Credential)
 	if u, err := url.Parse(t.Endpoint); err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
 		c.report("telemetry.endpoint", strictyaml.Quote(t.Endpoint)+" is not an http or https URL without a password", "write it like http://collector:4318")

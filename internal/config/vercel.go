@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/netip"
 	"net/url"
 	"os"
 	"path"
@@ -86,10 +85,7 @@ func (c *checker) vercel(poolField string, pool Pool) {
 		}
 		return
 	}
-	c.credentialName(field+".credential", v.Credential)
-	if len(c.Credentials[v.Credential].Authority) > 0 {
-		c.report(field+".credential", "has authority, so a job could be granted it and undo its own sandbox's rules", "name a credential with no authority")
-	}
+	c.keptCredential(field+".credential", v.Credential, "the pool") // a job that had it could undo its own sandbox's rules
 	if v.BaseURL != "" && !private(v.BaseURL) {
 		c.report(field+".base_url", "must be an https URL with no user or query, since secrets are sent to it", "http is only for this machine's loopback")
 	}
@@ -111,11 +107,7 @@ func (c *checker) vercel(poolField string, pool Pool) {
 // private reports whether what is sent to a URL is hidden from the network.
 func private(address string) bool {
 	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || u.User != nil || strings.ContainsAny(address, "?#") {
-		return false
-	}
-	ip, _ := netip.ParseAddr(u.Hostname())
-	return u.Scheme == "https" || u.Scheme == "http" && (ip.IsLoopback() || u.Hostname() == "localhost")
+	return err == nil && u.User == nil && !strings.ContainsAny(address, "?#") && Protected(u)
 }
 
 func (c *checker) vercelRegions(field string, pool Pool) {

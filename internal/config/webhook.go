@@ -74,7 +74,7 @@ func (c *checker) webhooks() {
 	for name, tenant := range c.Tenants {
 		for i := range tenant.Webhooks {
 			field, w := strictyaml.Index(strictyaml.Key("tenants", name)+".webhooks", i), &tenant.Webhooks[i]
-			c.anchor(&w.CAFile)
+			c.anchor(field+".ca_file", &w.CAFile)
 			c.webhook(field, *w)
 			if w.Name != "" && slices.ContainsFunc(tenant.Webhooks[:i], func(earlier Webhook) bool { return earlier.Name == w.Name }) {
 				c.report(field+".name", "another webhook of this tenant is named "+strictyaml.Quote(w.Name), "give each a name of its own")
@@ -92,12 +92,8 @@ func (c *checker) webhook(field string, w Webhook) {
 	if w.Credential == "" {
 		c.report(field+".credential", "is missing", "name the credential that holds the signing secret")
 	}
-	for key, name := range map[string]string{".credential": w.Credential, ".previous_credential": w.PreviousCredential} {
-		c.credentialName(field+key, name)
-		if len(c.Credentials[name].Authority) > 0 {
-			c.report(field+key, "the credential "+name+" has authority, so executors hold it", "give webhooks a credential of their own, with no authority")
-		}
-	}
+	c.keptCredential(field+".credential", w.Credential, "the webhook")
+	c.keptCredential(field+".previous_credential", w.PreviousCredential, "the webhook")
 	if w.Timeout < 0 || w.Timeout > maxWebhookTimeout {
 		c.report(field+".timeout", "is out of range", "write at most "+maxWebhookTimeout.String())
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
@@ -43,9 +44,9 @@ func (m Memory) recall(ctx context.Context, facts []string, send func() (digest 
 func (m Memory) note(name, digest string) {
 	_ = os.MkdirAll(m.Dir, 0o700)
 	_ = os.WriteFile(name, []byte(digest), 0o600)
-	known, _ := filepath.Glob(filepath.Join(m.Dir, "pack-*"))
-	for _, other := range known {
-		if !fresh(other) {
+	known, _ := os.ReadDir(m.Dir)
+	for _, entry := range known {
+		if other := filepath.Join(m.Dir, entry.Name()); strings.HasPrefix(entry.Name(), "pack-") && !fresh(other) {
 			_ = os.Remove(other)
 		}
 	}

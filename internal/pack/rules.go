@@ -96,9 +96,9 @@ func (r *rules) readOuter(ctx context.Context, prefix string) error {
 }
 
 func rebaseFile(name string, down []string) string {
-	content, _ := os.ReadFile(name) // as for git, a file that cannot be read has no rules
+	content, _ := os.ReadFile(name) // as for git, a file that cannot be read has no rules, and only UTF-8's mark is skipped
 	var rebased strings.Builder
-	for line := range strings.Lines(string(content)) {
+	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
 		for _, rule := range rebase(strings.TrimRight(line, "\r\n"), down) {
 			rebased.WriteString(rule + "\n")
 		}

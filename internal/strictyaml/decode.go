@@ -7,16 +7,14 @@
 //
 // A type has forms of its own in two ways. If it implements Scalar, it may be written as one value.
 // If it is a struct with a field tagged `written:"list"`, it is written as that list and not as a map.
+// A field tagged `written:"shell"` holds a line for a shell, in which more slips can be told.
 package strictyaml
 
 import (
-	"errors"
-	"fmt"
-	"math"
+	"bytes"
 	"reflect"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -42,15 +40,21 @@ type Scalar interface {
 // and so is a value that has a problem. A problem with no Field concerns the whole file.
 func Decode(filename string, data []byte, target any) (Positions, Problems) {
 	d := decoder{Positions: Positions{file: filename, lines: map[string]int{}}}
-	root, problem := parse(data)
+	if crowded(data) {
+		oneCrowd.Lock()
+		defer oneCrowd.Unlock()
+	}
+	text, root, problem := parse(data)
 	if problem != nil {
 		problem.File = filename
 		return d.Positions, Problems{*problem}
 	}
+	d.text = text
 	d.value(root, "", reflect.ValueOf(target).Elem())
 	if d.work > maxWork {
 		return d.Positions, Problems{{
 			File:    filename,
+			Line:    d.lastLine,
 			Message: "the file holds too many values, counting each use of an alias",
 			Fix:     "use fewer, and no alias inside its own anchor",
 		}}
@@ -58,10 +62,29 @@ func Decode(filename string, data []byte, target any) (Positions, Problems) {
 	return d.Positions, d.Locate(d.problems)
 }
 
+// oneCrowd lets a server read only one crowded file at a time. The parser makes a tree of a whole file before any of
+// it can be judged, and that of a file of nothing but one-letter values takes a few hundred times its size.
+var oneCrowd sync.Mutex
+
+// crowded reports whether a file could hold far more values than any that is written in earnest.
+func crowded(data []byte) bool {
+	const most = 10_000
+	marks := 0
+	for _, mark := range []byte(",-:?\n\r") {
+		marks += bytes.Count(data, []byte{mark})
+	}
+	return marks > most
+}
+
 type decoder struct {
 	Positions
 	problems    Problems
 	work, depth int
+	// lastLine is how far decoding has come.
+	lastLine int
+	text     []byte
+	// widths has the number of characters on each line of text, once firstLine has needed it.
+	widths []int
 }
 
 func (d *decoder) report(line int, field, message, fix string) {
@@ -74,8 +97,10 @@ func (d *decoder) afford(n *yaml.Node, field string) bool {
 	if d.depth > maxDepth {
 		d.work += maxWork
 	}
-	return d.work <= maxWork
+	return d.goesOn()
 }
+
+func (d *decoder) goesOn() bool { return d.work <= maxWork && len(d.problems) <= MaxProblems }
 
 func unalias(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
@@ -87,6 +112,9 @@ func unalias(n *yaml.Node) *yaml.Node {
 func (d *decoder) value(n *yaml.Node, field string, v reflect.Value) {
 	d.depth++
 	defer func() { d.depth-- }()
+	if d.work <= maxWork {
+		d.lastLine = max(d.lastLine, n.Line)
+	}
 	if n = unalias(n); !d.afford(n, field) {
 		return
 	}
@@ -101,7 +129,9 @@ func (d *decoder) value(n *yaml.Node, field string, v reflect.Value) {
 	case hasOwnTag(n):
 		d.report(n.Line, field, "YAML reads "+Quote(n.Tag)+" as a tag", "put quotes around a value that starts with !")
 	case isNull(n):
-		d.report(d.Line(field), field, "has no value", missingFix(v))
+		d.report(d.Line(field), field, "has no value", missingFix(n, v))
+	case d.reportSlip(n, field, slip(n)):
+	case v.Kind() == reflect.String && d.reportSlip(n, field, lostNumber(n)):
 	case n.Kind == yaml.ScalarNode && takesScalar(v):
 		d.scalar(n, field, v)
 	case n.Kind == yaml.SequenceNode && list.IsValid():
@@ -117,13 +147,15 @@ func (d *decoder) value(n *yaml.Node, field string, v reflect.Value) {
 
 func (d *decoder) list(n *yaml.Node, field string, v reflect.Value) {
 	v.Set(reflect.MakeSlice(v.Type(), 0, 0))
-	for i := 0; i < len(n.Content) && d.work <= maxWork; i++ {
+	for i := 0; i < len(n.Content) && d.goesOn(); i++ {
 		item := Index(field, i)
 		d.lines[item] = n.Content[i].Line
 		d.work += int(v.Type().Elem().Size())
 		v.Grow(1)
 		v.SetLen(i + 1)
-		d.value(n.Content[i], item, v.Index(i))
+		if !d.reportSlip(n.Content[i], item, d.runOn(n, n.Content[i])) {
+			d.value(n.Content[i], item, v.Index(i))
+		}
 	}
 }
 
@@ -144,74 +176,15 @@ func (d *decoder) record(n *yaml.Node, field string, v reflect.Value) {
 	for _, e := range d.entries(n, field) {
 		i := slices.Index(names, e.key)
 		if i < 0 {
-			d.report(e.line, e.field, "unknown field", Suggest(e.key, names))
+			d.unknown(e, names)
 			continue
 		}
 		d.lines[e.field] = e.line
-		if target := v.FieldByIndex(indexes[i]); !isNull(unalias(e.value)) || !setEmpty(target) {
+		switch target, value := v.FieldByIndex(indexes[i]), unalias(e.value); {
+		case isNull(value) && setEmpty(target):
+		case d.goesOn() && v.Type().FieldByIndex(indexes[i]).Tag.Get("written") == "shell" && d.reportSlip(value, e.field, d.shellSlip(value)):
+		default:
 			d.value(e.value, e.field, target)
 		}
 	}
-}
-
-func (d *decoder) scalar(n *yaml.Node, field string, v reflect.Value) {
-	if err := setScalar(v, n.Value); err != nil {
-		problem := Problem{Message: err.Error()}
-		errors.As(err, &problem)
-		d.report(n.Line, field, problem.Message, problem.Fix)
-	}
-}
-
-func setScalar(v reflect.Value, text string) error {
-	if own, ok := v.Addr().Interface().(Scalar); ok {
-		return own.Set(text)
-	}
-	switch {
-	case v.Kind() == reflect.String:
-		v.SetString(text)
-	case v.Kind() == reflect.Bool:
-		b, ok := ParseBool(text)
-		if !ok {
-			return Problem{Message: Quote(text) + " is not a boolean", Fix: "write true or false"}
-		}
-		v.SetBool(b)
-	case v.CanFloat():
-		f, err := strconv.ParseFloat(strings.TrimSpace(text), v.Type().Bits())
-		if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
-			return Problem{Message: Quote(text) + " is not a number", Fix: "write it like 2 or 0.5"}
-		}
-		v.SetFloat(f)
-	default:
-		return setInteger(v, text)
-	}
-	return nil
-}
-
-func setInteger(v reflect.Value, text string) error {
-	// Some JSON writers give every number a fraction. A leading zero does not mean octal.
-	i, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, 64)
-	switch {
-	case errors.Is(err, strconv.ErrSyntax):
-		return Problem{Message: Quote(text) + " is not a whole number", Fix: "write digits only"}
-	case err == nil && v.CanInt() && !v.OverflowInt(i):
-		v.SetInt(i)
-	case err == nil && v.CanUint() && i >= 0 && !v.OverflowUint(uint64(i)):
-		v.SetUint(uint64(i))
-	case v.CanUint():
-		return Problem{Message: Quote(text) + " is out of range", Fix: fmt.Sprintf("write 0 to %d", uint64(1)<<min(v.Type().Bits(), 63)-1)}
-	default:
-		return Problem{Message: Quote(text) + " is out of range", Fix: "write a smaller number"}
-	}
-	return nil
-}
-
-// ParseBool reads true, yes and on, and false, no and off, in any case.
-func ParseBool(text string) (value, ok bool) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "true", "yes", "on":
-		return true, true
-	case "false", "no", "off":
-		return false, true
-	}
-	return false, false
 }

@@ -27,6 +27,7 @@ type config struct {
 	Main    pool              `json:"main"`
 	Next    *config           `json:"next"`
 	Words   words             `json:"words"`
+	Run     string            `json:"run" written:"shell"`
 	Hidden  string            `json:"-"`
 }
 
@@ -72,19 +73,19 @@ func TestHowAFileWasSavedDoesNotMatter(t *testing.T) {
 	const clean = "text: |\n  é/🎉\n  two\ncount: 3\n"
 	const asJSON = "{\n\t\"text\": \"\\u00e9\\/\\ud83c\\udf89\\ntwo\\n\",\n\t\"count\": 3.0\n}"
 	for name, text := range map[string]string{
-		"clean":             clean,
-		"byte-order mark":   "\ufeff" + clean,
-		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":                strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16LE":          inUTF16("\ufeff"+clean, binary.LittleEndian),
-		"UTF-16BE":          inUTF16("\ufeff"+clean, binary.BigEndian),
-		"UTF-16LE, no mark": inUTF16(clean, binary.LittleEndian),
-		"UTF-16BE, no mark": inUTF16(clean, binary.BigEndian),
-		"markers":           "# head\n---\n" + clean + "...\n",
-		"stray markers":     "---\n---\n" + clean + "---\n# end\n",
-		"directive":         "%YAML 1.2\n---\n" + clean,
-		"JSON":              asJSON,
-		"JSON in UTF-16":    inUTF16("\ufeff"+asJSON, binary.LittleEndian),
+		"clean":              clean,
+		"byte-order mark":    "\ufeff" + clean,
+		"CRLF":               strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":                 strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16LE":           inUTF16("\ufeff"+clean, binary.LittleEndian),
+		"UTF-16BE":           inUTF16("\ufeff"+clean, binary.BigEndian),
+		"comment, directive": "# head\n\n%YAML 1.2\n---\n" + clean,
+		"schema":             `{"$schema": "job.schema.json",` + asJSON[1:],
+		"markers":            "# head\n---\n" + clean + "...\n",
+		"stray markers":      "---\n---\n" + clean + "---\n# end\n",
+		"directive":          "%YAML 1.2\n---\n" + clean,
+		"JSON":               asJSON,
+		"JSON in UTF-16":     inUTF16("\ufeff"+asJSON, binary.LittleEndian),
 	} {
 		got, err := decode(text)
 		require.NoError(t, err, name)
@@ -128,8 +129,8 @@ func TestProblemsNameTheCauseAndTheFix(t *testing.T) {
 		"main:\n\tslots: 1":           "f:2: the line is indented with a tab, which YAML forbids; indent with spaces",
 		"count: 1\ntext: caf\xe9":     "f:2: byte 0xe9 is not UTF-8; save the file as UTF-8",
 		"count: 1\n\x1a":              "f:2: control character U+001A; remove it",
-		"\xff\xfea\x00b":              "f: the file is damaged UTF-16",
-		"\xff\xfe\x00\xd8a\x00":       "f: the file is damaged UTF-16",
+		"\xff\xfea\x00b":              "f:1: the file is damaged UTF-16",
+		"\xff\xfe\x00\xd8a\x00":       "f:1: the file is damaged UTF-16",
 		"count: 1\ntext: echo a: b":   `put quotes around a value that holds ": "`,
 		"list:\n  - *.example.com":    "put quotes around a value that starts with *",
 		"list: [a,\n  b\ncount: 1":    "starts on line 1",
@@ -143,7 +144,7 @@ func TestProblemsNameTheCauseAndTheFix(t *testing.T) {
 		"main: {zone: eu}":            "f:1: main.zone: unknown field; use one of region, slots",
 		"main: {max_slots: 1}":        "f:1: main.max_slots: unknown field",
 		"Hidden: x":                   "f:1: Hidden: unknown field",
-		"\u00a0text: a":               `f:1: "\u00a0text": unknown field; did you mean "text"?`,
+		"\u00a0text: a":               `f:1: "\u00a0text": starts with the no-break space (U+00A0)`,
 		"text: a\n\ntext: b":          "f:3: text: is already given on line 1; keep one of the two",
 		"{\"text\": 1,\n\"text\": 2}": "f:2: text: is already given on line 1",
 		"env: {A: 1, 'A': 2}":         "f:1: env.A: is already given on line 1",
@@ -191,7 +192,7 @@ func TestWorkIsBounded(t *testing.T) {
 	}
 
 	_, err := decode("list: " + strings.Repeat("[", 100_000))
-	require.ErrorContains(t, err, "not valid YAML")
+	require.ErrorContains(t, err, "f:1: lists and maps are nested more than 32 deep")
 
 	largest := "text: " + strings.Repeat("x", strictyaml.MaxFileSize-len("text: "))
 	_, err = decode(largest)

@@ -6,6 +6,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+const keepOne = "keep one of the two"
+
 // entry is one key of a map, with its value.
 type entry struct {
 	key, field string
@@ -26,8 +28,14 @@ func (d *decoder) entries(n *yaml.Node, field string) []entry {
 		case key.Kind != yaml.ScalarNode || hasOwnTag(key) && key.Tag != mergeTag:
 			d.report(line, field, "a key must be plain text", "put quotes around a value that starts with {, [ or !")
 			continue
+		case slip(key) != nil:
+			d.reportSlip(key, Key(field, key.Value), slip(key))
+			continue
+		case first > 0 && key.ShortTag() == mergeTag:
+			d.report(line, Key(field, key.Value), fmt.Sprintf("is already given on line %d", first), "merge both with one, as in <<: [*a, *b]")
+			continue
 		case first > 0:
-			d.report(line, Key(field, key.Value), fmt.Sprintf("is already given on line %d", first), "keep one of the two")
+			d.report(line, Key(field, key.Value), fmt.Sprintf("is already given on line %d", first), keepOne)
 			continue
 		case key.ShortTag() == mergeTag:
 			merged = value

@@ -86,7 +86,7 @@ func Quote(value string) string {
 func Suggest(word string, known []string) string {
 	const longestList = 20
 	if near := nearest(word, known); near != "" {
-		return fmt.Sprintf("did you mean %q?", near)
+		return fmt.Sprintf("did you mean %q?", near) + foreignLetter(word)
 	}
 	switch {
 	case len(known) == 0:

@@ -3,6 +3,7 @@ package strictyaml
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -60,9 +61,29 @@ func setEmpty(v reflect.Value) bool {
 	return v.Kind() == reflect.Struct && !takesScalar(v)
 }
 
-func missingFix(v reflect.Value) string {
+// unknown reports a key that is none of a struct's.
+func (d *decoder) unknown(e entry, names []string) {
+	name, _, _ := strings.Cut(e.key, ":")
+	fix := cmp.Or(lookalikeFix(e.key), Suggest(e.key, names))
+	switch {
+	case e.field == "$schema":
+		return // It is how a JSON file tells an editor what it is.
+	case slices.Contains(names, name):
+		fix = spaceAfterColon
+	case e.value.Anchor != "" && nearest(e.key, names) == "":
+		fix = "a field cannot be there only for its anchor: put &" + e.value.Anchor + " where the value is first used"
+	case e.key == "set" && slices.Contains(names, "host"):
+		fix = "write a host set with no space, as in set:npm"
+	}
+	d.report(e.line, e.field, "unknown field", fix)
+}
+
+func missingFix(n *yaml.Node, v reflect.Value) string {
+	if v.Kind() == reflect.String && n.Value != "" && unquoted(n) {
+		return "YAML reads " + n.Value + " as none, so put it in quotes if it is text"
+	}
 	if v.Kind() == reflect.String {
-		return `give one, write "" for empty text, or remove it`
+		return `give one, write "" for empty text, or remove it (# starts a comment)`
 	}
 	return "give one, or remove it"
 }
@@ -88,10 +109,18 @@ func (d *decoder) mismatch(n *yaml.Node, field string, v reflect.Value) {
 	}
 	found := Quote(n.Value)
 	switch n.Kind {
+	case yaml.ScalarNode:
+		if unspaced(n.Value) && !listOf(v).IsValid() {
+			fix = spaceAfterColon
+		}
+		fix = cmp.Or(lookalikeFix(n.Value), fix)
 	case yaml.SequenceNode:
 		found = "a list"
 	case yaml.MappingNode:
 		found = "a map"
+		if len(n.Content) > 0 {
+			fix = cmp.Or(lookalikeFix(n.Content[0].Value), fix)
+		}
 	}
 	d.report(cmp.Or(d.lines[field], n.Line), field, "expected "+strings.Join(wanted, " or ")+", found "+found, fix)
 }

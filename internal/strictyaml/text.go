@@ -2,68 +2,61 @@ package strictyaml
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/triplane-run/triplane/internal/textfile"
 )
 
 const saveAsUTF8 = "save the file as UTF-8"
 
 // plainText returns a file's content as UTF-8 with no byte-order mark and with LF line ends.
 func plainText(data []byte) ([]byte, *Problem) {
-	if order := utf16Order(data); order != nil {
-		var ok bool
-		if data, ok = fromUTF16(data, order); !ok {
-			return nil, &Problem{Message: "the file is damaged UTF-16, or is not text", Fix: saveAsUTF8}
-		}
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-
-	line := 1
-	for rest := data; len(rest) > 0; {
-		r, size := utf8.DecodeRune(rest)
+	text := textfile.Decode(data)
+	converted := !bytes.HasSuffix(data, text)
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	return text, firstFault(text, func(r rune, raw []byte) (message, fix string) {
 		switch {
-		case r == '\n':
-			line++
-		case r == utf8.RuneError && size == 1:
-			return nil, &Problem{Line: line, Message: fmt.Sprintf("byte %#x is not UTF-8", rest[0]), Fix: saveAsUTF8}
-		case r < ' ' && r != '\t':
-			return nil, &Problem{Line: line, Message: fmt.Sprintf("control character %U", r), Fix: "remove it, and " + saveAsUTF8}
+		case r == utf8.RuneError && len(raw) == 1:
+			return fmt.Sprintf("byte %#x is not UTF-8", raw[0]), saveAsUTF8
+		case r == utf8.RuneError && converted:
+			return "the file is damaged UTF-16, or is not text", saveAsUTF8
+		case r == 0:
+			return "a zero byte, as in UTF-32 or in UTF-16 with no byte-order mark", saveAsUTF8
+		case r < ' ' && r != '\t' && r != '\n':
+			return fmt.Sprintf("control character %U", r), "remove it, and " + saveAsUTF8
 		}
-		rest = rest[size:]
-	}
-	return data, nil
+		return "", ""
+	})
 }
 
-// utf16Order recognises UTF-16 by its byte-order mark, or by the zero half of a first ASCII letter.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
+// notYAML finds the characters that JSON allows, and that YAML forbids or reads in a way that no editor shows.
+func notYAML(text []byte) *Problem {
+	return firstFault(text, func(r rune, _ []byte) (message, fix string) {
+		switch {
+		case r == '\u0085' || r == '\u2028' || r == '\u2029':
+			// In a comment, it would hide a field from whoever reviews the file.
+			return fmt.Sprintf("YAML takes the character %U for a line break", r), fmt.Sprintf(`remove it, or write \u%04X inside double quotes`, r)
+		case r >= 0x7f && r < 0xa0, r == 0xfffe, r == 0xffff:
+			return fmt.Sprintf("control character %U", r), "remove it, and " + saveAsUTF8
+		}
+		return "", ""
+	})
+}
+
+// firstFault returns the first character to which judge objects. It is not asked about printable ASCII.
+func firstFault(text []byte, judge func(r rune, raw []byte) (message, fix string)) *Problem {
+	for at := 0; at < len(text); {
+		r, size := utf8.DecodeRune(text[at:])
+		if r < ' ' || r > '~' {
+			if message, fix := judge(r, text[at:at+size]); message != "" {
+				return &Problem{Line: lineAt(text, at), Message: message, Fix: fix}
+			}
+		}
+		at += size
 	}
 	return nil
 }
 
-func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, bool) {
-	text := make([]byte, 0, len(data)/2)
-	for ; len(data) >= 2; data = data[2:] {
-		r := rune(order.Uint16(data))
-		if utf16.IsSurrogate(r) {
-			if data = data[2:]; len(data) < 2 {
-				return nil, false
-			}
-			if r = utf16.DecodeRune(r, rune(order.Uint16(data))); r == utf8.RuneError {
-				return nil, false
-			}
-		}
-		text = utf8.AppendRune(text, r)
-	}
-	return text, len(data) == 0
-}
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }

@@ -95,7 +95,7 @@ func (c *checker) scope(field string, s *Scope) {
 
 func (c *checker) source(s *Source) {
 	c.gitLocation("source.git", s.Git)
-	c.path("source.dir", s.Dir)
+	c.localPath("source.dir", s.Dir)
 	c.digest("source.archive", s.Archive)
 	c.digest("source.pack", s.Pack)
 	each(c, "source.include", &s.Include, c.fileGlob)
@@ -126,7 +126,7 @@ func (c *checker) gitLocation(field, location string) {
 			c.report(field, "the URL holds a password, which would be stored with the job", "remove it, and have the operator configure a credential")
 		}
 	}
-	c.path(field, location)
+	c.localPath(field, location)
 	// git would read the first as an option, and run a program for the second.
 	helper, _, found := strings.Cut(location, "::")
 	if strings.HasPrefix(location, "-") || found && madeOf(helper, alphanumeric+"+-.") {
@@ -152,7 +152,7 @@ func (c *checker) fileName(field, name string, all map[string]File) {
 }
 
 func (c *checker) file(field string, f File) {
-	c.path(field+".path", f.Path)
+	c.localPath(field+".path", f.Path)
 	c.digest(field+".blob", f.Blob)
 	c.path(field+".s3", f.S3)
 	c.line(field+".version", f.Version)

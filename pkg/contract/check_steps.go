@@ -127,6 +127,8 @@ func (c *checker) command(field string, run Command) {
 		c.report(field, "has both a shell line and a list of arguments", "keep one of the two")
 	case len(run.Args) > 0 && run.Args[0] == "":
 		c.report(field, "names no program", "put the program first in the list")
+	case len(run.Args) > 0 && strings.HasPrefix(run.Args[0], "-"):
+		c.report(field, "is a list that starts with "+quote(run.Args[0])+", which is no program", "write test in place of [ ], or put the command in quotes")
 	case len(run.Args) == 0 && strings.TrimSpace(run.Shell) == "" && (run.Args != nil || c.given(field, run.Shell)):
 		c.report(field, "is empty", "write a command")
 	}

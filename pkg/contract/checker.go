@@ -163,6 +163,14 @@ func (c *checker) path(field, value string) {
 	c.printable(field, value)
 }
 
+// localPath checks a path on the caller's machine.
+func (c *checker) localPath(field, value string) {
+	c.path(field, value)
+	if strings.HasPrefix(value, "~/") {
+		c.report(field, "only a shell takes ~ for the home folder", "write the whole path, or start it with ./ for a folder named ~")
+	}
+}
+
 func (c *checker) printable(field, value string) {
 	if strings.ContainsFunc(value, unicode.IsControl) {
 		c.report(field, quote(value)+" holds a line break or another control character", "remove it")
@@ -213,9 +221,17 @@ func (c *checker) fileGlob(field, pattern string) {
 		c.report(field, quote(pattern)+" is not relative to the workspace", `write it like src/**, with no leading / and no ".."`)
 	case strings.HasPrefix(pattern, "!"):
 		c.report(field, "a glob cannot be negated", `list what should match, or write \! for a name that starts with !`)
+	case severalGlobs(pattern):
+		c.report(field, quote(pattern)+" is one glob, with a comma and a space in it", "make each an item of its own")
 	case escapesName(pattern):
 		c.report(field, quote(pattern)+` uses \ between folders`, "use /")
 	}
+}
+
+// severalGlobs spots a list that was written as one item, as in "*.pem, *.key".
+func severalGlobs(pattern string) bool {
+	before, after, found := strings.Cut(pattern, ", ")
+	return found && strings.Contains(before, "*") && strings.Contains(after, "*") && !strings.Contains(before, "{")
 }
 
 // escapesName spots a Windows path, which as a glob would be valid and match nothing.

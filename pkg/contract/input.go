@@ -81,6 +81,9 @@ func (c *checker) pattern(field, pattern string) {
 	if c.text(field, pattern, maxLine); pattern == "" || !c.sound(field) {
 		return
 	}
+	if strings.Contains(pattern, "\b") {
+		c.report(field, `holds a backspace, which is what \b is inside double quotes`, "use single quotes")
+	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {
 		c.report(field, quote(pattern)+" is not a regular expression", "close each ( and [, and use no look-ahead or back-reference")
@@ -204,7 +207,7 @@ func (r InputRule) apply(name, value string, given bool) (string, error) {
 func (j Job) SourceAtBase() Source {
 	source := *j.Source
 	if source.Git != "" && source.Commit == "" {
-		source.Commit = j.Input["base_commit"]
+		source.Commit = j.Input[baseCommitInput]
 	}
 	return source
 }

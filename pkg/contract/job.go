@@ -109,7 +109,7 @@ func (f File) Object() (bucket, key string) {
 type Step struct {
 	// Name is unique in the job. The default is the list and the position, such as step-2.
 	Name string  `json:"name,omitempty"`
-	Run  Command `json:"run,omitzero"`
+	Run  Command `json:"run,omitzero" written:"shell"`
 	// Open takes commands until it is closed.
 	Open bool `json:"open,omitempty"`
 	// Approval waits for a reviewer, and tells them why.

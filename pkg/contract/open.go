@@ -33,10 +33,7 @@ func CheckCommand(run Command, env map[string]string, cwd string, timeout Durati
 	c.env("env", &env)
 	c.path("cwd", cwd)
 	between(c, "timeout", timeout, 0, maxDuration)
-	if len(c.problems) > 0 {
-		return c.problems
-	}
-	return nil
+	return c.problems.Err()
 }
 
 // CheckRules returns network rules in their canonical form, with rules in place of each host set. The error is Problems.

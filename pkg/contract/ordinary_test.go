@@ -1,0 +1,32 @@
+package contract_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/triplane-run/triplane/pkg/contract"
+)
+
+func TestUnquotedTextIsKeptAsWritten(t *testing.T) {
+	for _, text := range []string{"1234567", "0123456", "1234e56", "1.10", "010", "0x1F", "1_000", "2026-01-02", "no", "On", ".inf", "修复", "Zürich"} {
+		job := parse(t, "source:\n  git: ../my shop\n  commit: "+text+"\ninput:\n  v: "+text+"\nsteps:\n- run: [echo, "+text+"]").Job
+		assert.Equal(t, &contract.Source{Git: "../my shop", Commit: text}, job.Source)
+		assert.Equal(t, text, job.Input["v"])
+		assert.Equal(t, []string{"echo", text}, job.Steps[0].Run.Args)
+	}
+}
+
+func TestAJobThatWouldBeMisreadIsRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"checks:\n- run: [ -f out ]":                             `:3: checks[0].run: is a list that starts with "-f out"`,
+		"checks:\n- run: grep “a b” out":                         ":3: checks[0].run: the command holds the curly quote",
+		"source: {dir: ~/shop}":                                  ":2: source.dir: only a shell takes ~ for the home folder",
+		"scope:\n  exclude:\n  - '*.pem, *.key'":                 `:4: scope.exclude[0]: "*.pem, *.key" is one glob`,
+		"checks:\n- run: x\n  network:\n  - set: npm":            "write a host set with no space",
+		`agent_compute_contract: {input: {a: {pattern: "\bx"}}}`: ":2: agent_compute_contract.input.a.pattern: holds a backspace",
+	} {
+		_, err := contract.Parse("job.yaml", []byte("steps: [{run: x}]\n"+text))
+		assert.ErrorContains(t, err, want, text)
+	}
+}

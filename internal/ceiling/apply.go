@@ -78,5 +78,10 @@ func Sandboxed(j contract.Job) bool {
 	if len(j.Steps) == 0 {
 		return j.Contract.Execution.Runtime != contract.FunctionRuntime
 	}
+	return RunsCode(j)
+}
+
+// RunsCode reports whether any of a job's setup, steps and checks needs a sandbox.
+func RunsCode(j contract.Job) bool {
 	return slices.ContainsFunc(slices.Concat(j.Setup, j.Steps, j.Checks), contract.Step.Sandboxed)
 }

@@ -2,6 +2,7 @@ package ceiling
 
 import (
 	"cmp"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -26,7 +27,8 @@ func (g *GitURL) Set(text string) error {
 	if err != nil || strings.Trim(text, safe) != "" || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return unplain
 	}
-	g.Origin = u.Scheme + "://" + strings.ToLower(u.Hostname()) + ":" + cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	g.Origin = u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port)
 	g.Path = strings.Split(strings.TrimSuffix(u.Path, "/"), "/")[1:]
 	if slices.ContainsFunc(g.Path, func(segment string) bool { return strings.Trim(segment, ".") == "" }) {
 		return unplain

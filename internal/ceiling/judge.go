@@ -140,44 +140,6 @@ func (j *judgement) source() {
 	}
 }
 
-func (j *judgement) network() {
-	const field = executionField + "network."
-	own, most := j.terms.Execution.Network, j.Network.terms()
-	if own.Initial == contract.AllowAll && most.Initial != contract.AllowAll {
-		j.refuse(field+"initial", string(contract.AllowAll), "network.allow_all", "only hosts that are listed", "list the hosts under allow")
-	}
-	allowed := only(most.Allow)
-	if most.Initial == contract.AllowAll {
-		allowed = "public addresses without passthrough, and otherwise " + allowed
-	}
-	undenied := contract.Network{Initial: most.Initial, Allow: most.Allow}
-	public := contract.Network{Initial: most.Initial, Deny: j.Private}
-	within := func(at, asked string, rule contract.NetworkRule) bool {
-		switch {
-		case !contains(undenied, rule):
-			j.refuse(at, asked, "network.allow", allowed, "narrow it to the host, ports, methods and paths of one of those")
-		case !contains(public, rule) && !contains(contract.Network{Allow: most.Allow}, rule):
-			j.refuse(at, "the private host "+asked, "network.allow", only(most.Allow), "remove it")
-		case !contains(most, rule):
-			j.refuse(at, asked, "network.deny", "no job to reach it", "remove it")
-		default:
-			return true
-		}
-		return false
-	}
-	for i, entry := range own.Allow {
-		for _, rule := range contract.ExpandAllow(entry) {
-			asked := rule.String()
-			if rule.Host != entry.Host {
-				asked += " of " + entry.Host
-			}
-			if !within(strictyaml.Index(field+"allow", i), asked, rule) {
-				break
-			}
-		}
-	}
-}
-
 func (j *judgement) authority() {
 	asked := j.terms.Execution.Authority
 	for _, resource := range slices.Sorted(maps.Keys(asked)) {

@@ -71,9 +71,9 @@ func (r Rate) String() string {
 // Set implements strictyaml.Scalar.
 func (r *Rate) Set(text string) error {
 	count, unit, _ := strings.Cut(text, "/")
-	r.Requests, _ = strconv.Atoi(strings.TrimSpace(count))
-	r.Per = rateUnits[strings.TrimSpace(unit)]
-	if r.Requests < 1 || r.Per == 0 {
+	requests, err := strconv.Atoi(strings.TrimSpace(count))
+	r.Requests, r.Per = requests, rateUnits[strings.TrimSpace(unit)]
+	if err != nil || r.Requests < 1 || r.Per == 0 {
 		return strictyaml.Problem{Message: strictyaml.Quote(text) + " is not a rate", Fix: "write it like 60/m, with s, m, h or d"}
 	}
 	return nil

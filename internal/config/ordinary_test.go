@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -74,4 +75,16 @@ func TestAHugeConfigOrContractIsNotReadWhole(t *testing.T) {
 	require.ErrorContains(t, err, "larger than 512KiB")
 	_, err = (&Config{Contracts: dir}).Contract("default", "huge")
 	require.ErrorContains(t, err, "larger than 512KiB")
+}
+
+func FuzzRate(f *testing.F) {
+	f.Add("60/m")
+	f.Add(" +010 / d")
+	f.Add("99999999999999999999/s")
+	f.Fuzz(func(t *testing.T, text string) {
+		var rate Rate
+		if rate.Set(text) == nil {
+			assert.Equal(t, strings.TrimLeft(strings.Join(strings.Fields(text), ""), "+0"), rate.String())
+		}
+	})
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/triplane-run/triplane/internal/textfile"
 )
 
 // Remote is another repository, and the means to reach it.
@@ -86,7 +88,7 @@ func (m Remote) env(gitDir string) ([]string, error) {
 	if m.CAFile == "" {
 		return env, nil
 	}
-	extra, err := os.ReadFile(m.CAFile)
+	extra, err := textfile.Read(m.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("read the CA file: %w", err)
 	}

@@ -239,7 +239,7 @@ func TestAFailedUploadIsReported(t *testing.T) {
 func TestRebasedRulesIgnoreWhatTheOriginalsDo(t *testing.T) {
 	paths := []string{"x", "x/y", "c/x", "c/d/x", "b/x", "n.log", "c/n.log", "keep.log"}
 	for _, rule := range []string{
-		"x", "x/", "/x", "a/b/x", "/a/*/c", "z/b/x", "**/x", "**/b/x", "a/**/x", "a/b/**", "**/c/*.log", "[!z]/b/x", "*.log\n!a/b/keep.log", "# x",
+		"x", "x/", "/x", "a/b/x", "/a/*/c", "z/b/x", "**/x", "**/b/x", "a/**/x", "a/b/**", "**/c/*.log", "[!z]/b/x", "*.log\n!a/b/keep.log", "# x", "\ufeffa/b/x",
 	} {
 		whole := gittest.Folder(t, files{".gitignore": rule, "a/b/file": ""})
 		part := gittest.Folder(t, files{".gitignore": rebaseFile(whole+"/.gitignore", []string{"a", "b"})})

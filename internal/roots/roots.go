@@ -6,7 +6,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
-	"os"
+
+	"github.com/triplane-run/triplane/internal/textfile"
 )
 
 // TLS trusts the system's authorities and those in each PEM file that is named.
@@ -16,7 +17,7 @@ func TLS(caFiles ...string) (*tls.Config, error) {
 		if caFile == "" {
 			continue
 		}
-		text, err := os.ReadFile(caFile)
+		text, err := textfile.Read(caFile)
 		if err != nil {
 			return nil, fmt.Errorf("read the CA file: %w", err)
 		}

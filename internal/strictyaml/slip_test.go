@@ -59,7 +59,7 @@ func TestWhatOnlyLooksLikeASlipIsKept(t *testing.T) {
 		"list:\n- é - b\n- one\n  two":              {List: []string{"é - b", "one two"}},
 		"list: [" + long + "\n  b]":                 {List: []string{long + " b"}},
 		`run: echo "“a”" '–b' it’s – c\ d # don't`:  {Run: `echo "“a”" '–b' it’s – c\ d`},
-		"run: make\n  test #1":                      {Run: "make test"},
+		"run: make\n  test # one":                   {Run: "make test"},
 	} {
 		got, err := decode(text)
 		require.NoError(t, err, text)

@@ -97,6 +97,7 @@ func TestCommandString(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(everything(f))
 	f.Add(oneStep + inNetwork("allow: ['*.bücher.test:8080', '::ffff:10.0.0.0/120', {host: a, paths: [/a]}]"))
+	f.Add(oneStep + inNetwork("allow: [set:npm], deny: [set:go]"))
 	f.Add(`{"steps": [{"run": ["a"]}], "files": {"a/b": {"path": "c"}}, "timeout": "1d"}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		file, err := contract.Parse("job.yaml", []byte(text))

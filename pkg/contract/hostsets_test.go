@@ -2,6 +2,7 @@ package contract_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -31,6 +32,18 @@ func TestEveryHostSetIsCanonicalAndCannotPublish(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestThePageListsEveryHostSet(t *testing.T) {
+	var table strings.Builder
+	for _, set := range contract.HostSets() {
+		var hosts []string
+		for _, r := range set.Allow {
+			hosts = append(hosts, "`"+r.Host+"`")
+		}
+		fmt.Fprintf(&table, "| `set:%s` | %s | %s |\n", set.Name, set.About, strings.Join(slices.Compact(hosts), ", "))
+	}
+	assert.Contains(t, page(t, "host-sets.md"), "|---|\n"+table.String()+"\n")
 }
 
 func TestAHostSetStandsForItsRules(t *testing.T) {

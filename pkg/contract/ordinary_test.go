@@ -17,6 +17,12 @@ func TestUnquotedTextIsKeptAsWritten(t *testing.T) {
 	}
 }
 
+func TestANumberInACommentIsNoPartOfACommandOrAHost(t *testing.T) {
+	job := parse(t, "agent_compute_contract: {execution_plane: {network: {initial: allow_all}}}\nsteps:\n- run: make all #1\n  network:\n  - a.test #2").Job
+	assert.Equal(t, "make all", job.Steps[0].Run.Shell)
+	assert.Equal(t, []contract.NetworkRule{{Host: "a.test"}}, job.Steps[0].Network.Allow)
+}
+
 func TestAJobThatWouldBeMisreadIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"checks:\n- run: [ -f out ]":                             `:3: checks[0].run: is a list that starts with "-f out"`,

@@ -99,6 +99,28 @@ func TestParseNetworkRule(t *testing.T) {
 	}
 }
 
+// A duration or a size is never negative, is written exactly, and means what it does to the standard library.
+func FuzzUnits(f *testing.F) {
+	for _, seed := range []string{"1.5d 2h", "106751d", "90m", "1.5 GiB", "100MB", "8388607Ti"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if d, err := contract.ParseDuration(text); err == nil {
+			again, err := contract.ParseDuration(d.String())
+			require.NoError(t, err)
+			assert.Equal(t, d, again)
+			if usual, err := time.ParseDuration(text); err == nil {
+				assert.Equal(t, usual, time.Duration(d))
+			}
+		}
+		if size, err := contract.ParseSize(text); err == nil {
+			again, err := contract.ParseSize(size.String())
+			require.NoError(t, err)
+			assert.Equal(t, size, again)
+		}
+	})
+}
+
 func FuzzParseNetworkRule(f *testing.F) {
 	for _, seed := range []string{"*.Bücher.test.:80", "[::ffff:10.0.0.0/120]:1", "0x7f.1", "xn--bcher-kva.test"} {
 		f.Add(seed)

@@ -24,8 +24,11 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request, limit contract.Size
 	if err != nil || len(bytes.TrimSpace(text)) == 0 {
 		return body, err
 	}
+	if text, err = strictyaml.JSON(text); err != nil {
+		return body, events.Refuse(events.Invalid, "the body cannot be read: %v", err)
+	}
 	if !events.Embeddable(text) {
-		return body, events.Refuse(events.Invalid, "the body is not one JSON document in UTF-8")
+		return body, events.Refuse(events.Invalid, "the body is nested too deeply")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()

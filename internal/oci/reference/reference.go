@@ -4,9 +4,7 @@ package reference
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/strictyaml"
@@ -27,11 +25,8 @@ type Reference struct {
 
 // The distribution specification's rules.
 var (
-	pathForm = sync.OnceValue(func() *regexp.Regexp {
-		const part = `[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*`
-		return regexp.MustCompile(`^` + part + `(/` + part + `)*$`)
-	})
-	tagForm = lazy.Regexp(`^\w[\w.-]{0,127}$`)
+	pathForm = lazy.Regexp(`^[a-z0-9]+((\.|_|__|-+|/)[a-z0-9]+)*$`)
+	tagForm  = lazy.Regexp(`^\w[\w.-]{0,127}$`)
 )
 
 // Parse reads a name as Docker does. Its error is a contract.Problem.

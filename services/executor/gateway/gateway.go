@@ -11,9 +11,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"sync"
 
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/services/executor/gateway/policy"
 )
@@ -80,7 +80,7 @@ func loadRoots(extraFile string) (func() *x509.CertPool, error) {
 	var extra []byte
 	if extraFile != "" {
 		var err error
-		if extra, err = os.ReadFile(extraFile); err != nil {
+		if extra, err = textfile.Read(extraFile); err != nil {
 			return nil, err
 		}
 		if !x509.NewCertPool().AppendCertsFromPEM(extra) {

@@ -92,15 +92,3 @@ func DriveRequest(tenant string, d events.DriveRequest, c *config.Config) (event
 	}
 	return d, most, a.problems.Err()
 }
-
-// setupExpiry settles how long the job's setup, and the one that it starts from, may be used.
-func (a *admission) setupExpiry() {
-	if a.Job.SetupCache == nil {
-		return
-	}
-	usual := contract.DefaultSetupExpiry
-	if a.ceiling != nil {
-		usual = min(usual, a.ceiling.SetupCache)
-	}
-	a.SetupExpiry = cmp.Or(a.Job.SetupCache.ExpireAfter, usual)
-}

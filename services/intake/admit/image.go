@@ -3,7 +3,6 @@ package admit
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/config"
@@ -49,7 +48,7 @@ func (a *admission) image() {
 		return
 	}
 	// A bare contract leaves the image to its jobs.
-	if terms.ImageDigest != "" && slices.ContainsFunc(slices.Concat(a.Job.Setup, a.Job.Steps, a.Job.Checks), contract.Step.Sandboxed) {
+	if terms.ImageDigest != "" && ceiling.RunsCode(a.Job) {
 		a.refuse(DigestField, "the job names no image, so it would run in host, which no digest pins", "name an OCI image, or have the operator set images.default")
 	}
 }

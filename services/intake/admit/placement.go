@@ -79,7 +79,7 @@ func (a *admission) placement(executors []fleet.Lease) {
 	for _, region := range a.Failover {
 		a.poolsFor(needs, executionField+"failover_regions", func(other string) bool { return other == region })
 	}
-	if len(a.problems) == 0 && slices.ContainsFunc(slices.Concat(a.Job.Setup, a.Job.Steps, a.Job.Checks), contract.Step.Sandboxed) {
+	if len(a.problems) == 0 && ceiling.RunsCode(a.Job) {
 		a.problems = a.unenforceable(needs.Terms, pools, executors)
 	}
 }

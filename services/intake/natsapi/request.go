@@ -2,14 +2,17 @@ package natsapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/triplane-run/triplane/internal/lazy"
 	"github.com/triplane-run/triplane/internal/safepack"
 	"github.com/triplane-run/triplane/internal/strictyaml"
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -32,8 +35,6 @@ type Request struct {
 	Note  func(ctx context.Context, jobID string) error
 }
 
-var byteOrderMark = []byte("\ufeff")
-
 // toJSON returns a message of either form as JSON.
 func toJSON(data []byte) ([]byte, error) {
 	if safepack.IsMap(data) {
@@ -43,10 +44,12 @@ func toJSON(data []byte) ([]byte, error) {
 		}
 		return text, nil
 	}
-	if data = bytes.TrimPrefix(data, byteOrderMark); !events.Embeddable(data) {
-		return nil, events.Refuse(events.Invalid, "the request is neither one JSON document in UTF-8 nor a msgpack map")
+	text := textfile.Decode(data)
+	if events.Embeddable(text) {
+		return text, nil
 	}
-	return data, nil
+	_, cause := strictyaml.JSON(data)
+	return nil, events.Refuse(events.Invalid, "the request is neither one JSON document nor a msgpack map: %v", cmp.Or(cause, errors.New("it is nested too deeply")))
 }
 
 // literal is the end of a subject that can be published to, although it may be no valid request id. U+FFFD
@@ -59,7 +62,7 @@ func addressOf(data []byte) (id string, ok bool) {
 	if safepack.IsMap(data) {
 		id = safepack.Field(data, "request_id")
 	} else {
-		id = jsonField(bytes.TrimPrefix(data, byteOrderMark), "request_id")
+		id = jsonField(textfile.Decode(data), "request_id")
 	}
 	return id, len(id) <= longest && literal().MatchString(id)
 }
@@ -133,7 +136,7 @@ func parse(data []byte) (r Request, err error) {
 		r.Cancel = &events.CancelJob{JobID: p.needed("cancel.job_id", f["job_id"]), Comment: p.text("cancel.comment", f["comment"])}
 	default:
 		f := p.object("signal", signal, "job_id", "name", "payload")
-		r.Signal = &events.SignalJob{JobID: p.needed("signal.job_id", f["job_id"]), Name: p.needed("signal.name", f["name"]), Payload: f["payload"]}
+		r.Signal = &events.SignalJob{JobID: p.needed("signal.job_id", f["job_id"]), Name: p.needed("signal.name", f["name"]), Payload: p.document("signal.payload", f["payload"])}
 	}
 	return r, p.problems.Err()
 }
@@ -178,6 +181,14 @@ func (p *parser) text(field string, value json.RawMessage) (text string) {
 		p.report(field, "must be a string", "")
 	}
 	return text
+}
+
+// document checks JSON that is handed on unread, as one that came over HTTP is checked.
+func (p *parser) document(field string, value json.RawMessage) json.RawMessage {
+	if _, err := strictyaml.JSON(value); value != nil && err != nil {
+		p.report(field, err.Error(), "")
+	}
+	return value
 }
 
 func (p *parser) needed(field string, value json.RawMessage) string {

@@ -70,6 +70,8 @@ func TestABadRequestIsAnsweredWhereItCanBe(t *testing.T) {
 		{`{"request_id": "r", "signal": {"job_id": 1, "name": "n"}}`, "r", "signal.job_id: must be a string"},
 		{`{"request_id": "r", "job": {`, "r", "neither one JSON document"},
 		{`{"request_id": "r", "job": "` + "\xff" + `"}`, "r", "neither one JSON document"},
+		{"{\"request_id\": \"r\",\n“job”: {}}", "r", "line 2: not valid JSON: it holds the curly quote"},
+		{`{"request_id": "r", "signal": {"job_id": "j", "name": "n", "payload": {"a": 1, "a": 2}}}`, "r", "a: is already given"},
 		{`{"request_id": 42, "job": {}}`, "42", "request_id: must be a string"},
 		{`{"request_id": "a.b", "job": {}}`, "a.b", "cannot end a subject"},
 		{`{"request_id": "` + long + `", "job": {}}`, long, "cannot end a subject"},

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/tokens"
 )
@@ -41,7 +41,7 @@ func (h *Host) operatorTokens() ([]string, error) {
 		return nil, nil
 	}
 	named, err := h.Config.Secret(h.Config.Operator.Credential)
-	given := slices.DeleteFunc([]string{h.Token, named}, func(token string) bool { return token == "" })
+	given := slices.DeleteFunc([]string{strings.TrimSpace(string(textfile.Decode([]byte(h.Token)))), named}, func(token string) bool { return token == "" })
 	switch {
 	case err != nil:
 		return nil, err
@@ -98,8 +98,8 @@ func (c *certificate) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 
 // reload reports each fault once. Reading two small files costs less than the handshake that follows.
 func (c *certificate) reload() error {
-	chain, chainErr := os.ReadFile(c.files.CertFile)
-	key, keyErr := os.ReadFile(c.files.KeyFile)
+	chain, chainErr := textfile.Read(c.files.CertFile)
+	key, keyErr := textfile.Read(c.files.KeyFile)
 	read := string(chain) + "\x00" + string(key)
 	if read == c.read {
 		return nil

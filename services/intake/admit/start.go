@@ -1,11 +1,13 @@
 package admit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/placement"
+	"github.com/triplane-run/triplane/pkg/contract"
 )
 
 // poolSnapshot settles the snapshot that a job has from its pool. A job may move between pools, and must find the
@@ -29,4 +31,16 @@ func (a *admission) poolSnapshot(tenant string) {
 	if len(starting) > 1 {
 		a.Pools = starting[a.PoolSnapshot]
 	}
+}
+
+// setupExpiry settles how long the job's setup, and the one that it starts from, may be used.
+func (a *admission) setupExpiry() {
+	if a.Job.SetupCache == nil {
+		return
+	}
+	usual := contract.DefaultSetupExpiry
+	if a.ceiling != nil {
+		usual = min(usual, a.ceiling.SetupCache)
+	}
+	a.SetupExpiry = cmp.Or(a.Job.SetupCache.ExpireAfter, usual)
 }

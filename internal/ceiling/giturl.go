@@ -2,7 +2,6 @@ package ceiling
 
 import (
 	"cmp"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ func (g *GitURL) Set(text string) error {
 		return unplain
 	}
 	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	g.Origin = u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port)
+	g.Origin = u.Scheme + "://" + strings.ToLower(strings.TrimSuffix(u.Host, ":"+u.Port())) + ":" + port
 	g.Path = strings.Split(strings.TrimSuffix(u.Path, "/"), "/")[1:]
 	if slices.ContainsFunc(g.Path, func(segment string) bool { return strings.Trim(segment, ".") == "" }) {
 		return unplain

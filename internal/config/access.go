@@ -1,10 +1,15 @@
 package config
 
 import (
+	"fmt"
+
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
+
+// maxRunningJobs keeps the list of a tenant's running jobs within one message.
+const maxRunningJobs = 10_000
 
 // Tenant is one team.
 type Tenant struct {
@@ -89,6 +94,9 @@ func (c *checker) tenant(field, name string, t Tenant) Tenant {
 	}
 	if t.Limits.Sandboxes < 0 {
 		c.report(field+".limits.sandboxes", "is negative", "for the default, leave it out")
+	}
+	if t.Limits.RunningJobs > maxRunningJobs {
+		c.report(field+".limits.running_jobs", fmt.Sprintf("must be at most %d", maxRunningJobs), "for no limit, leave it out")
 	}
 	if t.Limits.RunningJobs < 0 {
 		c.report(field+".limits.running_jobs", "is negative", "for no bound, leave it out")

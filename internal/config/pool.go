@@ -28,8 +28,6 @@ const (
 	defaultDownAfter = 15 * time.Second
 	// A lease is stored for a minute, so a silence that long could not be measured.
 	minDownAfter, maxDownAfter = 2 * time.Second, 45 * time.Second
-	// maxRunningJobs keeps the list of a tenant's running jobs within one message.
-	maxRunningJobs = 10_000
 )
 
 // Pool is a set of executors that are alike.
@@ -128,11 +126,6 @@ func (c *checker) pools() {
 		c.placeName(field, name)
 		if !slices.Contains(c.Regions(), region) {
 			c.report(field, "no pool is in the region "+strictyaml.Quote(region), strictyaml.Suggest(region, c.Regions()))
-		}
-	}
-	for name, tenant := range c.Tenants {
-		if tenant.Limits.RunningJobs > maxRunningJobs {
-			c.report(strictyaml.Key("tenants", name)+".limits.running_jobs", fmt.Sprintf("must be at most %d", maxRunningJobs), "for no limit, leave it out")
 		}
 	}
 }

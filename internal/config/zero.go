@@ -22,7 +22,9 @@ func (c *checker) zeros() {
 	}
 	for name, t := range c.Tenants {
 		field := strictyaml.Key("tenants", name)
-		c.notZero(field+".limits.", map[string]bool{"request_size": t.Limits.RequestSize == 0, "upload_size": t.Limits.UploadSize == 0})
+		c.notZero(field+".limits.", map[string]bool{
+			"request_size": t.Limits.RequestSize == 0, "upload_size": t.Limits.UploadSize == 0, "sandboxes": t.Limits.Sandboxes == 0,
+		})
 		for i, w := range t.Webhooks {
 			c.notZero(strictyaml.Index(field+".webhooks", i)+".", map[string]bool{"timeout": w.Timeout == 0, "give_up_after": w.GiveUpAfter == 0})
 		}

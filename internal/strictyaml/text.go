@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/triplane-run/triplane/internal/textfile"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const saveAsUTF8 = "save the file as UTF-8"
 
 // plainText returns a file's content as UTF-8 with no byte-order mark and with LF line ends.
 func plainText(data []byte) ([]byte, *Problem) {
-	text := textfile.Decode(data)
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // damage becomes U+FFFD, and no error
 	converted := !bytes.HasSuffix(data, text)
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))

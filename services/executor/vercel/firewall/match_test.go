@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,8 +22,8 @@ func FuzzPattern(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, glob, path string) {
 		rule := contract.NetworkRule{Host: "a.test", Paths: []string{glob}}
-		if len(placement.KindsOfAllow(rule)) > 0 || len(glob) > 100 || len(path) > 200 {
-			t.Skip("it is refused, or only slow")
+		if len(placement.KindsOfAllow(rule)) > 0 || !strings.HasPrefix(path, "/") || len(glob) > 100 || len(path) > 200 {
+			t.Skip("the rule is refused, no request has the path, or it is only slow")
 		}
 		text := matchOf(rule).Path
 		if text.Regex == "" && text.Exact == path || text.Regex != "" && regexp.MustCompile(text.Regex).MatchString(path) {

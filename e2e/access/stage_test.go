@@ -121,7 +121,7 @@ func (s *stage) link(t *testing.T) target {
 }
 
 func (s *stage) deadLetter(t *testing.T) target {
-	b, err := bus.Connect(t.Context(), zerolog.Nop(), s.noted("nats.url"), nats.Token(s.noted("nats.token")))
+	b, err := bus.Dial(zerolog.Nop(), s.noted("nats.url"), nats.Token(s.noted("nats.token")))
 	require.NoError(t, err)
 	defer b.Close()
 	number, err := bus.Publish(t.Context(), b, "triplane.dead.letter", events.DeadLetter{Subject: "triplane.inbox.nobody", Error: "unreadable", Data: []byte("?")})

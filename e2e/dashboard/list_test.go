@@ -47,7 +47,7 @@ func settled(t testing.TB, as *client.Client, yaml string) events.Status {
 // seed stores finished jobs named old-0 and up, as a scheduler would have. One in ten has failed.
 func (s *site) seed(t testing.TB, jobs int) {
 	noted := func(name string) string { return s.Read(filepath.Join(s.Data, "run", name)) }
-	b, err := bus.Connect(t.Context(), zerolog.Nop(), noted("nats.url"), nats.Token(noted("nats.token")))
+	b, err := bus.Dial(zerolog.Nop(), noted("nats.url"), nats.Token(noted("nats.token")))
 	require.NoError(t, err)
 	defer b.Close()
 	start := time.Now().Add(-50 * time.Minute)

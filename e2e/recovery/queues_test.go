@@ -33,7 +33,7 @@ func upWithQueues(t *testing.T, w *harness.World, flags ...string) (*harness.Pro
 func connect(t *testing.T, w *harness.World) *queues {
 	t.Helper()
 	noted := func(name string) string { return w.Read(filepath.Join(w.Data, "run", name)) }
-	b, err := bus.Connect(t.Context(), zerolog.Nop(), noted("nats.url"), nats.Token(noted("nats.token")))
+	b, err := bus.Dial(zerolog.Nop(), noted("nats.url"), nats.Token(noted("nats.token")))
 	require.NoError(t, err)
 	t.Cleanup(b.Close)
 	js, err := jetstream.New(b.Conn)

@@ -61,19 +61,6 @@ func Dial(log zerolog.Logger, url string, options ...nats.Option) (*Bus, error) 
 	return b, nil
 }
 
-// Connect dials a server that has no accounts, and makes the streams that it lacks.
-func Connect(ctx context.Context, log zerolog.Logger, url string, options ...nats.Option) (*Bus, error) {
-	b, err := Dial(log, url, options...)
-	if err != nil {
-		return nil, err
-	}
-	if err := b.Provision(ctx, Plan{Tenants: []string{events.DefaultTenant}}); err != nil {
-		b.Close()
-		return nil, err
-	}
-	return b, nil
-}
-
 // Close hangs up.
 func (b *Bus) Close() { b.Conn.Close() }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -22,7 +23,9 @@ type builder struct {
 	// prefix is where a reference finds the definitions.
 	prefix string
 	// written is set for what Triplane writes, as against what it reads. A later release may add fields and values.
-	written  bool
+	written bool
+	// optional is set if no field is required.
+	optional bool
 	packages map[string]declarations
 	defs     map[string]*jsonschema.Schema
 	names    map[reflect.Type]string
@@ -66,7 +69,7 @@ func (b *builder) shape(t reflect.Type) *jsonschema.Schema {
 	case t == reflect.TypeFor[json.RawMessage]() || t.Kind() == reflect.Interface:
 		// Some OpenAPI tools take an empty schema to exclude null.
 		return &jsonschema.Schema{Types: []string{"object", "array", "string", "number", "boolean", "null"}}
-	case t.Implements(reflect.TypeFor[json.Marshaler]()):
+	case t.Implements(reflect.TypeFor[json.Marshaler]()), reflect.PointerTo(t).Implements(reflect.TypeFor[strictyaml.Scalar]()):
 		// Its Go shape would mislead.
 	case t.Kind() == reflect.Struct:
 		return b.record(t)
@@ -117,9 +120,12 @@ func (b *builder) record(t reflect.Type) *jsonschema.Schema {
 		if name = cmp.Or(name, f.Name); name == "-" || !f.IsExported() {
 			continue
 		}
-		always := !strings.Contains(options, "omit")
+		always := !b.optional && !strings.Contains(options, "omit")
 		property := b.field(t, f, always)
 		property.Description = inFileTerms(b.declared(t).docs[t.Name()+"."+f.Name], t)
+		if !b.written {
+			b.helpEditors(property, f)
+		}
 		s.Properties[name], s.PropertyOrder = property, append(s.PropertyOrder, name)
 		if always {
 			s.Required = append(s.Required, name)

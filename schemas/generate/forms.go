@@ -6,6 +6,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/triplane-run/triplane/internal/ceiling"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -16,9 +18,9 @@ func (b *builder) form(t reflect.Type) *jsonschema.Schema {
 	case reflect.TypeFor[time.Time]():
 		return &jsonschema.Schema{Type: "string", Format: "date-time"}
 	case reflect.TypeFor[contract.Duration]():
-		return &jsonschema.Schema{Type: "string", Pattern: `^(0|([0-9]+(\.[0-9]+)? ?(ns|us|µs|ms|s|m|h|d) ?)+)$`}
+		return b.suggesting(&jsonschema.Schema{Type: "string", Pattern: `^(0|([0-9]+(\.[0-9]+)? ?(ns|us|µs|ms|s|m|h|d) ?)+)$`}, "30s", "20m", "2h", "7d")
 	case reflect.TypeFor[contract.Size]():
-		return &jsonschema.Schema{Type: "string", Pattern: `^[0-9]+(\.[0-9]+)? ?([KkMmGgTt](i|[Ii]?[Bb])|[Bb])$`}
+		return b.suggesting(&jsonschema.Schema{Type: "string", Pattern: `^[0-9]+(\.[0-9]+)? ?([KkMmGgTt](i|[Ii]?[Bb])|[Bb])$`}, "512MiB", "2GiB")
 	case reflect.TypeFor[contract.Command]():
 		return anyOf(text(), &jsonschema.Schema{Type: "array", Items: text(), MinItems: new(1)})
 	case reflect.TypeFor[contract.StepNetwork]():
@@ -26,7 +28,7 @@ func (b *builder) form(t reflect.Type) *jsonschema.Schema {
 	case reflect.TypeFor[contract.NetworkMode]():
 		return enum(append(b.constants(t), "restricted", "deny-all", "allow-all")...)
 	case reflect.TypeFor[contract.NetworkRule]():
-		return anyOf(&jsonschema.Schema{Type: "string", MinLength: new(1)}, b.record(t))
+		return anyOf(b.suggesting(&jsonschema.Schema{Type: "string", MinLength: new(1)}, hostSets()...), b.record(t))
 	case reflect.TypeFor[contract.InputRule]():
 		return anyOf(text(), b.record(t))
 	case reflect.TypeFor[contract.KeyParts]():
@@ -35,6 +37,21 @@ func (b *builder) form(t reflect.Type) *jsonschema.Schema {
 		return exactlyOne(b.record(t), "run", "open", "approval", "sleep", "wait_for", "action")
 	case reflect.TypeFor[contract.File]():
 		return exactlyOne(b.record(t), "path", "blob", "s3")
+	}
+	return b.configForm(t)
+}
+
+// configForm is form for the types of the operator's config.
+func (b *builder) configForm(t reflect.Type) *jsonschema.Schema {
+	switch t {
+	case reflect.TypeFor[config.Body]():
+		return anyOf(enum("inputs", "output"), b.record(t))
+	case reflect.TypeFor[config.Rate]():
+		return b.suggesting(enum(), "60/m")
+	case reflect.TypeFor[config.Address](), reflect.TypeFor[config.Pattern](), reflect.TypeFor[ceiling.GitURL]():
+		return enum()
+	case reflect.TypeFor[ceiling.Days]():
+		return anyOf(&jsonschema.Schema{Type: "integer", Minimum: new(1.0)}, b.record(t))
 	}
 	return nil
 }
@@ -64,6 +81,16 @@ func (b *builder) fieldForm(field string) *jsonschema.Schema {
 		return enum(contract.Passthrough)
 	case "contract.Cleanup.StopSandbox", "contract.Cleanup.RevokeJobGrants":
 		return enum(contract.Always)
+	case "contract.Job.Image", "contract.ExecutionPlane.Image":
+		return b.suggesting(enum(), contract.HostImage)
+	case "contract.Drive.Mode":
+		return enum(string(contract.Read), string(contract.Write))
+	case "config.Pool.Driver":
+		return enum(append([]string{config.VercelDriver}, config.DriverNames...)...)
+	case "ceiling.Policy.Version":
+		return text()
+	case "config.Grant.Claims":
+		return &jsonschema.Schema{Type: "object", AdditionalProperties: text()}
 	case "events.ProducerRequest.Job":
 		return anyOf(b.schema(reflect.TypeFor[contract.Job]()), enum())
 	case "events.ProducerRequest.Cancel":

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/contract"
 )
 
@@ -117,5 +119,43 @@ func TestContractSchemaAgreesWithCheckRegistered(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, valid, contract.CheckRegistered(file.Job) == nil, sample)
 		assert.Equal(t, valid, validate(t, "contract.schema.json", []byte(sample)) == nil, sample)
+	}
+}
+
+func TestEveryExamplePassesItsSchema(t *testing.T) {
+	for pattern, schema := range map[string]string{"job.yaml": "job", "contracts/*.yaml": "contract", "triplane.yaml": "config"} {
+		files, err := filepath.Glob(filepath.Join(root, "examples", "*", pattern))
+		require.NoError(t, err)
+		require.NotEmpty(t, files)
+		for _, file := range files {
+			text, err := os.ReadFile(file)
+			require.NoError(t, err)
+			assert.NoError(t, validate(t, schema+".schema.json", text), file)
+		}
+	}
+}
+
+func TestConfigSchemaAgreesWithLoad(t *testing.T) {
+	const action = "actions: {a: {http: {url: 'https://erp.test', body: %s}}}"
+	for sample, valid := range map[string]bool{
+		"{}": true,
+		"gateway: {hosts: {a.test: 127.0.0.1}}\nredact: ['[0-9]{16}']": true,
+		"tenants: {a: {limits: {rate: 60/m}}}":                         true,
+		"pools: {a: {region: eu, driver: gvisor}}":                     true,
+		fmt.Sprintf(action, "output"):                                  true,
+		fmt.Sprintf(action, "{artifact: a}"):                           true,
+		"policy: {version: 7, ceilings: {a: {tenants: ['*'], retain_days: 90, git_urls: ['https://git.test/a']}}}": true,
+
+		"gatway: {}":                               false,
+		"host_image: {folders: /opt}":              false,
+		"pools: {a: {region: eu, driver: docker}}": false,
+		fmt.Sprintf(action, "everything"):          false,
+	} {
+		file := filepath.Join(t.TempDir(), "triplane.yaml")
+		require.NoError(t, os.WriteFile(file, []byte(sample), 0o600))
+		_, err := config.Load(file)
+		assert.Equal(t, valid, err == nil, "Load of %s: %v", sample, err)
+		err = validate(t, "config.schema.json", []byte(sample))
+		assert.Equal(t, valid, err == nil, "schema on %s: %v", sample, err)
 	}
 }

@@ -44,7 +44,7 @@ func renderAll(root string) (files map[string][]byte, err error) {
 
 func render(root string, d document) ([]byte, error) {
 	b := newBuilder(root, "#/$defs/")
-	b.written = d.written
+	b.written, b.optional = d.written, d.optional
 	schema := b.record(d.of)
 	if d.adjust != nil {
 		d.adjust(schema)

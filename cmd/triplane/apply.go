@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/internal/pack"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -16,7 +17,11 @@ import (
 
 func (c *cli) apply() *cobra.Command {
 	return &cobra.Command{
-		Use: "apply ID", Short: "Apply a job's patch to the current folder, all or nothing", Args: cobra.ExactArgs(1),
+		Use:               "apply ID",
+		Short:             "Apply a job's patch to the current folder, all or nothing",
+		Example:           `  triplane diff $id && triplane apply $id`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Jobs),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
 			status, err := api.Status(ctx, args[0])
 			if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/receipt"
@@ -19,7 +20,10 @@ func (c *cli) approve() *cobra.Command {
 		Short: "Approve a waiting job's sealed evidence",
 		Long: `Show what a job waits with, and approve exactly that evidence. On a terminal it asks first.
 With --digest it approves only the evidence that you reviewed earlier, and does not ask.`,
-		Args: cobra.ExactArgs(1),
+		Example: `  triplane approve $id
+  triplane approve $id --digest $digest -m 'read the diff'`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Reviews),
 	}
 	comment := commentFlag(command)
 	digest := command.Flags().String("digest", "", "the evidence_digest that you reviewed")

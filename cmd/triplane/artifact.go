@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -18,7 +19,14 @@ import (
 )
 
 func (c *cli) artifact() *cobra.Command {
-	command := &cobra.Command{Use: "artifact ID [PATH]", Short: "Print one of a job's artifacts, or list them", Args: cobra.RangeArgs(1, 2)}
+	command := &cobra.Command{
+		Use:   "artifact ID [PATH]",
+		Short: "Print one of a job's artifacts, or list them",
+		Example: `  triplane artifact $id
+  triplane artifact $id report/index.html -o index.html`,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: c.arguments(complete.Jobs, complete.Artifacts),
+	}
 	output := command.Flags().StringP("output", "o", "", "write it to this `file` instead")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, args []string) error {
 		if len(args) == 1 {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/backup"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/host"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
@@ -26,7 +27,9 @@ func (c *cli) backup() *cobra.Command {
 		Short: "Copy a running deployment into a new folder",
 		Long: `Copy the streams, and the data directory's blobs, evidence, keys and tokens, while jobs run.
 With nats.url in the config it copies that NATS, as the provisioning user. The backup holds secrets.`,
-		Args: cobra.ExactArgs(1),
+		Example:           `  triplane backup /backups/monday`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Folders),
 		RunE: func(command *cobra.Command, args []string) error {
 			h, err := c.operatorHost()
 			if err != nil {
@@ -92,5 +95,5 @@ func storesElsewhere(s config.Stores) (fields []string) {
 }
 
 func describeBackup(s backup.Summary) string {
-	return fmt.Sprintf("%d streams and %d files, as of %s", s.Streams, s.Files, s.Time.Local().Format(time.DateTime))
+	return fmt.Sprintf("%d streams and %d files, as of %s", s.Streams, s.Files, view.When(s.Time))
 }

@@ -52,13 +52,6 @@ func (c *cli) remote(do func(ctx context.Context, api *client.Client, args []str
 	}
 }
 
-// callerFlags adds the flags that say how a command calls a server.
-func (c *cli) callerFlags(root *cobra.Command) {
-	flags := root.PersistentFlags()
-	flags.StringVar(&c.tenant, "tenant", os.Getenv("TRIPLANE_TENANT"), "the `name` of the tenant to act in, if you have several (TRIPLANE_TENANT)")
-	flags.StringVar(&c.caFile, "ca-file", os.Getenv("TRIPLANE_CA_FILE"), "PEM `file` of a private CA to trust for --server (TRIPLANE_CA_FILE)")
-}
-
 func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 	if c.tenant != "" && !events.ValidTenant(c.tenant) {
 		return nil, invalid("--tenant %q is not a tenant's name, which has lower-case letters, digits, - and _", c.tenant)
@@ -128,6 +121,14 @@ func (c *cli) print(document any, text func(*view.Screen)) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(document)
+}
+
+// tabulate is print for a list that people get as a table.
+func tabulate[T any](c *cli, list T, table func(io.Writer, T) error) error {
+	if c.json {
+		return c.print(list, nil)
+	}
+	return table(c.stdout, list)
 }
 
 // withBytes moves each field that JSON could not carry unchanged to <name>_base64.

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/summary"
 )
@@ -15,6 +16,9 @@ func (c *cli) compare() *cobra.Command {
 difference. Then set their outcomes, checks, times, costs and denials side by side.
 
 Each is a job's id, or the folder of an exported bundle. The exit code is 1 if the evidence of one does not hold.`,
+		Example: `  triplane compare $first $second
+  triplane compare $id ./bundle --key evidence.pub`,
+		ValidArgsFunction: c.eachArgument(complete.Bundles),
 	}
 	source := c.bundles(command)
 	command.RunE = func(command *cobra.Command, args []string) (err error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/host"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
@@ -21,10 +22,15 @@ type dashboardLink struct {
 
 func (c *cli) dashboard() *cobra.Command {
 	return &cobra.Command{
-		Use: "dashboard [ID]", Short: "Print a link that signs you in to the dashboard", Args: cobra.MaximumNArgs(1),
+		Use:   "dashboard [ID]",
+		Short: "Print a link that signs you in to the dashboard",
 		Long: `Print a link to the list of jobs, or to one job. It signs you in once, within 15 minutes.
 If the server is a background one, this command stays, and keeps it running, until it is interrupted.`,
-		RunE: c.remote(c.showDashboard),
+		Example: `  triplane dashboard
+  triplane dashboard $id`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: c.arguments(complete.Jobs),
+		RunE:              c.remote(c.showDashboard),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -14,7 +15,12 @@ import (
 
 func (c *cli) diff() *cobra.Command {
 	return &cobra.Command{
-		Use: "diff ID", Short: "Print a job's patch", Args: cobra.ExactArgs(1),
+		Use:   "diff ID",
+		Short: "Print a job's patch",
+		Example: `  triplane diff $id
+  triplane diff $id > fix.patch`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Jobs),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
 			patch, err := readEvidence(ctx, api, args[0], receipt.PatchFile)
 			switch {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -13,10 +14,25 @@ import (
 )
 
 func (c *cli) drive() *cobra.Command {
-	command := &cobra.Command{Use: "drive", Aliases: []string{"drives"}, Short: "Create, list and remove folders that outlive jobs", Args: cobra.NoArgs, RunE: c.remote(c.listDrives)}
+	command := &cobra.Command{
+		Use:     "drive",
+		Aliases: []string{"drives"},
+		Short:   "Create, list and remove folders that outlive jobs",
+		Example: `  triplane drive create npm --size 2GiB
+  triplane drive ls`,
+		Args: cobra.NoArgs,
+		RunE: c.remote(c.listDrives),
+	}
 	command.AddCommand(
 		c.createDrive(),
-		&cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the drives, and the jobs that hold them", Args: cobra.NoArgs, RunE: c.remote(c.listDrives)},
+		&cobra.Command{
+			Use:     "ls",
+			Aliases: []string{"list"},
+			Short:   "List the drives, and the jobs that hold them",
+			Example: `  triplane drive ls`,
+			Args:    cobra.NoArgs,
+			RunE:    c.remote(c.listDrives),
+		},
 		c.removeDrives(),
 	)
 	return command
@@ -69,15 +85,17 @@ func (c *cli) listDrives(ctx context.Context, api *client.Client, _ []string) er
 	if err != nil {
 		return err
 	}
-	if c.json {
-		return c.print(drives, nil)
-	}
-	return view.Drives(c.stdout, drives)
+	return tabulate(c, drives, view.Drives)
 }
 
 func (c *cli) removeDrives() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Remove drives that no job holds, with their files; objects in S3 stay", Args: cobra.MinimumNArgs(1),
+		Use:               "rm NAME...",
+		Aliases:           []string{"remove"},
+		Short:             "Remove drives that no job holds, with their files; objects in S3 stay",
+		Example:           `  triplane drive rm npm feeds`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: c.eachArgument(complete.Drives),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, names []string) error {
 			var removed []events.Drive
 			for _, name := range names {

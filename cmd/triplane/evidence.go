@@ -6,14 +6,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 )
 
 func (c *cli) evidence() *cobra.Command {
 	command := parent("evidence", "Work with a job's evidence")
+	command.Example = `  triplane evidence show $id
+  triplane evidence export $id ./bundle`
 	command.AddCommand(&cobra.Command{
-		Use: "export ID DIR", Short: "Write a job's evidence bundle into a new folder", Args: cobra.ExactArgs(2),
+		Use:               "export ID DIR",
+		Short:             "Write a job's evidence bundle into a new folder",
+		Example:           `  triplane evidence export $id ./bundle`,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: c.arguments(complete.Jobs, complete.Folders),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
 			err := api.Export(ctx, args[0], args[1])
 			if errors.Is(err, client.ErrNotEmpty) {
@@ -28,9 +35,4 @@ func (c *cli) evidence() *cobra.Command {
 		}),
 	}, c.show(), c.report(), c.hold(), c.release(), c.holds())
 	return command
-}
-
-// parent is a command that only holds others, and refuses a name that is none of them.
-func parent(name, short string) *cobra.Command {
-	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
 }

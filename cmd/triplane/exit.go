@@ -59,13 +59,10 @@ func (c *cli) noteStart(command *cobra.Command) {
 			return run(command, args)
 		}
 	}
-	for _, sub := range command.Commands() {
-		c.noteStart(sub)
-	}
 }
 
 // finish reports an error, and returns the exit code.
-func (c *cli) finish(err error) int {
+func (c *cli) finish(command *cobra.Command, err error) int {
 	c.screen.Doing("")
 	if c.session != nil {
 		c.session.Close()
@@ -75,7 +72,7 @@ func (c *cli) finish(err error) int {
 	}
 
 	if !c.started {
-		err = invalid("%s\nsee triplane --help", strings.TrimSpace(err.Error()))
+		err = misuse(command, err)
 	}
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown && c.server != "" {
 		err = fmt.Errorf("%w\nif the server has a private CA, name its certificate with --ca-file or TRIPLANE_CA_FILE", err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/explain"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/internal/config"
@@ -14,7 +15,14 @@ import (
 )
 
 func (c *cli) explain() *cobra.Command {
-	command := &cobra.Command{Use: "explain FILE", Short: "Say where each part of a job runs, and where its contract is weak", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use:   "explain FILE",
+		Short: "Say where each part of a job runs, and where its contract is weak",
+		Example: `  triplane explain job.yaml
+  triplane explain contracts/repository_fix.yaml --config triplane.yaml`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Documents),
+	}
 	inputs := inputFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		settings, err := c.config()

@@ -5,13 +5,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func (c *cli) history() *cobra.Command {
-	command := &cobra.Command{Use: "history ID", Short: "Print a job's events", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use:   "history ID",
+		Short: "Print a job's events",
+		Example: `  triplane history $id
+  triplane history $id --follow --after 4`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Jobs),
+	}
 	follow := command.Flags().BoolP("follow", "f", false, "go on until the job ends")
 	after := command.Flags().Int("after", 0, "only the events after this `revision`")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, args []string) error {

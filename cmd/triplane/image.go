@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -14,9 +15,24 @@ import (
 )
 
 func (c *cli) image() *cobra.Command {
-	command := &cobra.Command{Use: "image", Aliases: []string{"images"}, Short: "List, pull, import and remove OCI images", Args: cobra.NoArgs, RunE: c.remote(c.listImages)}
+	command := &cobra.Command{
+		Use:     "image",
+		Aliases: []string{"images"},
+		Short:   "List, pull, import and remove OCI images",
+		Example: `  triplane image pull node:24
+  triplane image ls`,
+		Args: cobra.NoArgs,
+		RunE: c.remote(c.listImages),
+	}
 	command.AddCommand(
-		&cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the imported images, and those that executors hold", Args: cobra.NoArgs, RunE: c.remote(c.listImages)},
+		&cobra.Command{
+			Use:     "ls",
+			Aliases: []string{"list"},
+			Short:   "List the imported images, and those that executors hold",
+			Example: `  triplane image ls`,
+			Args:    cobra.NoArgs,
+			RunE:    c.remote(c.listImages),
+		},
 		c.pullImage(), c.importImage(), c.removeImage(), c.pruneImages(),
 	)
 	return command
@@ -28,10 +44,7 @@ func (c *cli) listImages(ctx context.Context, api *client.Client, _ []string) er
 		return err
 	}
 	c.warnOfSilence(images.Caches)
-	if c.json {
-		return c.print(images, nil)
-	}
-	return view.Images(c.stdout, images)
+	return tabulate(c, images, view.Images)
 }
 
 // warnOfSilence reports whether any executor gave no list.
@@ -52,7 +65,10 @@ func (c *cli) pullImage() *cobra.Command {
 		Short: "Have the executors fetch an image before any job needs it",
 		Long: `Have the executors fetch and unpack an image, so that no job waits for that.
 It exits 1 if any of them could not.`,
-		Args: cobra.ExactArgs(1), PreRun: func(*cobra.Command, []string) { c.submits = true },
+		Example: `  triplane image pull node:24
+  triplane image pull python:3.13 --pool builders`,
+		Args:   cobra.ExactArgs(1),
+		PreRun: func(*cobra.Command, []string) { c.submits = true },
 	}
 	command.Flags().StringVar(&request.Pool, "pool", "", "only on the executors of the pool with this `name`")
 	command.Flags().StringVar(&request.DataClass, "data-class", "", "the `class` whose ceiling allows the image")
@@ -83,7 +99,8 @@ picks out one of several; without it, each keeps its own.
 For the tenant's jobs, an imported name comes before the same name in a registry.`,
 		Example: `  docker save tools:1 | triplane image import -
   triplane image import ./layout tools:1`,
-		Args: cobra.RangeArgs(1, 2),
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: c.arguments(complete.Files),
 	}
 	command.Flags().StringVar(&options.DataClass, "data-class", "", "keep it in the store of this data `class`")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, args []string) error {
@@ -107,7 +124,12 @@ For the tenant's jobs, an imported name comes before the same name in a registry
 
 func (c *cli) removeImage() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Remove imported images; jobs that were accepted still run in them", Args: cobra.MinimumNArgs(1),
+		Use:               "rm NAME...",
+		Aliases:           []string{"remove"},
+		Short:             "Remove imported images; jobs that were accepted still run in them",
+		Example:           `  triplane image rm tools:1`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: c.eachArgument(complete.Imports),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, names []string) error {
 			var all []events.Import
 			for _, name := range names {
@@ -143,7 +165,8 @@ func (c *cli) pruneImages() *cobra.Command {
 		Short: "Have the executors drop the images that no sandbox is using",
 		Long: `Have the executors drop the unpacked images that no sandbox is using. The next job that needs
 one fetches it again. Imported images stay imported: "image rm" removes those.`,
-		Args: cobra.NoArgs,
+		Example: `  triplane image prune --unused-for 7d`,
+		Args:    cobra.NoArgs,
 	}
 	command.Flags().StringVar(&unusedFor, "unused-for", "", "spare those that were used within this `duration`")
 	command.Flags().BoolVar(&how.AllTenants, "all-tenants", false, "drop those of every tenant; only the operator may")

@@ -6,9 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -20,10 +17,6 @@ type jobFile struct {
 	*contract.Document
 	// dir is what its paths are relative to.
 	dir string
-}
-
-func inputFlag(command *cobra.Command) *[]string {
-	return command.Flags().StringArray("input", nil, "an input as `NAME=VALUE`, in place of the file's")
 }
 
 // readJob reads a job file, or standard input for "-".
@@ -46,20 +39,6 @@ func readJob(path string, inputs []string) (*jobFile, error) {
 	}
 	doc.Job.Input, err = withPairs(doc.Job.Input, "--input", inputs)
 	return &jobFile{Document: doc, dir: filepath.Dir(path)}, err
-}
-
-func withPairs(into map[string]string, flag string, pairs []string) (map[string]string, error) {
-	for _, pair := range pairs {
-		name, value, ok := strings.Cut(pair, "=")
-		if !ok || name == "" {
-			return nil, invalid("%s %s: write it as NAME=VALUE", flag, pair)
-		}
-		if into == nil {
-			into = map[string]string{}
-		}
-		into[name] = value
-	}
-	return into, nil
 }
 
 // locate gives the problems that a server found the lines of the user's own file.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/host"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
@@ -16,7 +17,13 @@ import (
 )
 
 func (c *cli) key() *cobra.Command {
-	command := &cobra.Command{Use: "key", Short: "Print the public key that verifies this deployment's evidence", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use:   "key",
+		Short: "Print the public key that verifies this deployment's evidence",
+		Example: `  triplane key > evidence.pub
+  triplane key --all`,
+		Args: cobra.NoArgs,
+	}
 	all := command.Flags().Bool("all", false, "also print the keys from before each rotation")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
 		if *all {
@@ -48,7 +55,10 @@ func (c *cli) rotateKey() *cobra.Command {
 			"This needs no server. FILE is by default the config's stores.signing_key, or else the data directory's.\n\n" +
 			"If the key in use is lost, give its public half with --replaces: `triplane key --all` prints it, and it lies in .keys of each destination.\n" +
 			"That is also the way on after restoring a backup from before a rotation, if the newer key file is gone.",
-		Args: cobra.MaximumNArgs(1),
+		Example: `  triplane key rotate
+  triplane key rotate --replaces evidence.pub`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: c.arguments(complete.Files),
 	}
 	replaces := command.Flags().String("replaces", "", "`file` with the public keys to follow, if the key in use is lost")
 	command.RunE = func(_ *cobra.Command, args []string) error {

@@ -14,7 +14,13 @@ import (
 )
 
 func (c *cli) list() *cobra.Command {
-	command := &cobra.Command{Use: "list", Short: "List jobs, the latest to change first", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List jobs, the latest to change first",
+		Example: `  triplane list --waiting-for approval
+  triplane list --state failed --since 2h --label team=payments`,
+		Args: cobra.NoArgs,
+	}
 	var filter client.Filter
 	flags := command.Flags()
 	flags.StringVar((*string)(&filter.State), "state", "", "only jobs in this `state`")
@@ -42,14 +48,10 @@ func (c *cli) list() *cobra.Command {
 			c.screen.Warn(err.Error())
 			err = nil
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case c.json:
-			return c.print(jobs, nil)
-		default:
-			return view.List(c.stdout, jobs)
 		}
+		return tabulate(c, jobs, view.List)
 	})
 	return command
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -16,7 +17,10 @@ func (c *cli) logs() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs ID [STEP]",
 		Short: "Print a job's output: its stdout on stdout, its stderr on stderr",
-		Args:  cobra.RangeArgs(1, 2),
+		Example: `  triplane logs -f $id
+  triplane logs $id unit`,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: c.arguments(complete.Jobs, complete.Steps),
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "go on until the job ends, or waits for a person")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, args []string) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/services/executor/microvm/kernel"
@@ -13,6 +14,7 @@ import (
 
 func (c *cli) microvm() *cobra.Command {
 	command := parent("microvm", "Set this machine up for the microvm driver")
+	command.Example = `  triplane microvm prepare linux-image-*.deb`
 	command.AddCommand(c.microvmPrepare())
 	return command
 }
@@ -29,7 +31,8 @@ An executor that is running goes on with the kernel that it started with.`,
 		Example: `  apt-get download $(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ { print $2 }')
   triplane microvm prepare linux-image-*.deb
   triplane microvm prepare / --release "$(uname -r)"`,
-		Args: cobra.MinimumNArgs(1),
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: c.eachArgument(complete.Files),
 	}
 	release := command.Flags().String("release", "", "the kernel to take if there are several, by the `name` that uname -r prints")
 	out := command.Flags().String("out", "", "the `folder` to write (default: the config's drivers.microvm.kernel, or microvm/ in the data directory)")

@@ -18,7 +18,8 @@ func (c *cli) provision() *cobra.Command {
 		Long: `Make the streams of the services and of the config's tenants, with nats.replicas copies of each.
 Run it after init and after an upgrade. It waits for NATS, and running it again does no harm.
 "up", and a "serve nats" that is not in a cluster, do this by themselves.`,
-		Args: cobra.NoArgs,
+		Example: `  triplane provision --config team/triplane.yaml`,
+		Args:    cobra.NoArgs,
 	}
 	patience := command.Flags().Duration("timeout", 5*time.Minute, "how long to wait for NATS")
 	command.Flags().String("log-level", "info", "debug, info, warn or error")

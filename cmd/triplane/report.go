@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/report"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -20,7 +21,10 @@ func (c *cli) report() *cobra.Command {
 		Short: "Write the evidence of a job, or an exported bundle, as one HTML file",
 		Long: `Verify the evidence of a job, or an exported bundle, and write it as one HTML file that needs no script and no network.
 If the evidence does not hold, the report says so, and the exit code is 1.`,
-		Args: cobra.ExactArgs(1),
+		Example: `  triplane evidence report $id
+  triplane evidence report ./bundle --key evidence.pub -o report.html`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Bundles),
 	}
 	source := c.bundles(command)
 	output := command.Flags().StringP("output", "o", "", "the `file` to write, or - for stdout (default report-ID.html)")

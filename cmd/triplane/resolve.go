@@ -5,12 +5,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func (c *cli) resolve() *cobra.Command {
-	command := &cobra.Command{Use: "resolve ID --done|--retry", Short: "Settle an action that is held, or whose outcome is unknown", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use:   "resolve ID --done|--retry",
+		Short: "Settle an action that is held, or whose outcome is unknown",
+		Example: `  triplane resolve $id --done -m 'the import is there'
+  triplane resolve $id --retry`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Unresolved),
+	}
 	comment := commentFlag(command)
 	done := command.Flags().Bool("done", false, "the write took place")
 	retry := command.Flags().Bool("retry", false, "it did not: send it again")

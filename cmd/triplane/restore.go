@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/backup"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 )
 
@@ -14,7 +15,10 @@ func (c *cli) restore() *cobra.Command {
 		Long: `Check a backup's checksums, and restore it into a new data directory and, with nats.url in the
 config, into that NATS. No service may be running. Jobs go on from the time of the backup, so an
 action that was made after it is made again.`,
-		Args: cobra.MaximumNArgs(1),
+		Example: `  triplane restore /backups/monday --data-dir /srv/triplane
+  triplane restore --from-stores --config triplane.yaml`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: c.arguments(complete.Folders),
 	}
 	fromStores := command.Flags().Bool("from-stores", false, "with no backup: find the archived jobs again in the blob stores")
 	allowMissing := command.Flags().Bool("allow-missing", false, "with --from-stores: go on without the stores and files that are lost")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -14,7 +15,10 @@ func (c *cli) retry() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "retry ID [JOB.yaml]",
 		Short: "Start a job that ended with nothing promoted again, under the same key",
-		Args:  cobra.RangeArgs(1, 2),
+		Example: `  triplane retry $id
+  triplane retry $id job.yaml --input issue_id=77`,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: c.arguments(complete.Jobs, complete.Documents),
 	}
 	inputs := inputFlag(command)
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, args []string) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -24,8 +25,10 @@ With a file, the exit code is 0 if the job succeeded, 1 if it ended otherwise, a
 a person. With a command, its stdout, stderr and exit code come through; 124 is a timeout, and 125
 a failure of Triplane's. Refused input is 2.`,
 		Example: `  triplane run job.yaml --input issue_id=77
+  triplane run --dir . --setup 'npm ci' --allow set:npm -- npm test
   triplane run --image node:24 --isolation gvisor --dir . -- npm test
   triplane run --dir . -- sh -c 'gofmt -w . && git status --short'`,
+		ValidArgsFunction: c.arguments(complete.Documents),
 	}
 	inputs := inputFlag(command)
 	one := oneCommandFlags(command)
@@ -34,8 +37,10 @@ a failure of Triplane's. Refused input is 2.`,
 		switch dash := command.ArgsLenAtDash(); {
 		case dash == 0 && len(args) > 0:
 			return c.runOne(command.Context(), one, args, *inputs)
+		case len(args) == 0:
+			return invalid("give a job file, or -- and a command; `triplane new` writes a job file")
 		case dash >= 0 || len(args) != 1:
-			return invalid("give one job file, or -- and a command")
+			return invalid("give one job file, or put -- before the command: triplane run --dir . -- COMMAND")
 		case one.changed() != "":
 			return invalid("--%s goes with a command after --; a job file has its own field for it", one.changed())
 		default:

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
+	"github.com/triplane-run/triplane/cmd/triplane/internal/starter"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -46,7 +47,7 @@ func sandboxFlags() *oneCommand {
 	o.flags.StringArrayVar(&o.setupCache, "setup-cache", nil, "cache setup, which then sees only the files that match this `glob`")
 	o.flags.StringArrayVar(&o.drives, "drive", nil, "mount a drive, as `NAME:PATH` or NAME:PATH:write")
 	o.flags.StringArrayVar(&o.env, "env", nil, "set a variable, as `NAME=VALUE`")
-	o.flags.StringArrayVar(&o.allow, "allow", nil, "let the command reach this `host`, host:port, *.host or CIDR")
+	o.flags.StringArrayVar(&o.allow, "allow", nil, "let the command reach this `host`, host:port, *.host, CIDR or set:NAME")
 	o.flags.StringVar(&o.logSize, "log-size", "", "pass on and keep this `size` of each stream (default 64MiB)")
 	return o
 }
@@ -89,8 +90,8 @@ func (o *oneCommand) job(step contract.Step, inputs []string) (job contract.Job,
 		return job, err
 	}
 	for _, entry := range o.allow {
-		rule, err := contract.ParseNetworkRule(entry)
-		if err != nil {
+		var rule contract.NetworkRule
+		if err := rule.Set(entry); err != nil {
 			return job, invalid("--allow: %v", err)
 		}
 		terms.Network.Allow = append(terms.Network.Allow, rule)
@@ -169,7 +170,19 @@ func (c *cli) runOne(ctx context.Context, o *oneCommand, argv, inputs []string) 
 	if err := c.print(status, func(*view.Screen) {}); err != nil {
 		return err
 	}
+	c.explainMissing(status, argv[0])
 	return commandExit(status)
+}
+
+// explainMissing is for a program that the user's shell finds, and the sandbox did not.
+func (c *cli) explainMissing(status events.Status, program string) {
+	const notFound = 127
+	if code := status.Steps[0].ExitCode; code == nil || *code != notFound || status.Image != nil || c.server != "" {
+		return
+	}
+	if file := starter.Unseen(c.session.Config, program); file != "" {
+		c.screen.Warn(fmt.Sprintf("the sandbox does not see %s: give an --image, or a --config with host_image.folders, as `triplane new` writes one", file))
+	}
 }
 
 func commandExit(status events.Status) error {

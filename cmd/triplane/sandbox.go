@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -43,9 +44,13 @@ func (c *cli) network() *cobra.Command {
 		Short: "Narrow a sandbox's network now, or ask a reviewer to widen it",
 		Long: `--only and --deny-all return once they are in force, for open connections too.
 --ask stops the sandbox and seals its evidence; the job then waits for "triplane approve", and the exit code is 3.`,
-		Args: cobra.ExactArgs(1),
+		Example: `  triplane sandbox network $id --only set:npm
+  triplane sandbox network $id --deny-all
+  triplane sandbox network $id --ask api.example.com`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Sandboxes),
 	}
-	only := command.Flags().StringArray("only", nil, "keep only this `host`, host:port, *.host or CIDR; may be repeated")
+	only := command.Flags().StringArray("only", nil, "keep only this `host`, host:port, *.host, CIDR or set:NAME; may be repeated")
 	denyAll := command.Flags().Bool("deny-all", false, "keep nothing")
 	ask := command.Flags().StringArray("ask", nil, "ask for this `host` too; may be repeated")
 	command.MarkFlagsMutuallyExclusive("only", "deny-all", "ask")
@@ -68,7 +73,11 @@ func (c *cli) network() *cobra.Command {
 
 func (c *cli) stopSandbox() *cobra.Command {
 	return &cobra.Command{
-		Use: "stop SANDBOX", Short: "Save a sandbox's files and end its processes; the next command resumes it", Args: cobra.ExactArgs(1),
+		Use:               "stop SANDBOX",
+		Short:             "Save a sandbox's files and end its processes; the next command resumes it",
+		Example:           `  triplane sandbox stop $id`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Sandboxes),
 		RunE: c.inSandbox(func(ctx context.Context, api *client.Client, id string, _ []string) error {
 			c.screen.Doing("stopping " + id)
 			status, err := api.Stop(ctx, id)
@@ -83,11 +92,13 @@ func (c *cli) stopSandbox() *cobra.Command {
 
 func (c *cli) closeSandbox() *cobra.Command {
 	command := &cobra.Command{
-		Use:    "close SANDBOX",
-		Short:  "End the work, and wait for the diff and the checks",
-		Long:   "End an open step, and the commands that still run. The exit code is that of `triplane wait`.",
-		Args:   cobra.ExactArgs(1),
-		PreRun: func(*cobra.Command, []string) { c.waits = true },
+		Use:               "close SANDBOX",
+		Short:             "End the work, and wait for the diff and the checks",
+		Long:              "End an open step, and the commands that still run. The exit code is that of `triplane wait`.",
+		Example:           `  triplane sandbox close $id && triplane diff $id`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Sandboxes),
+		PreRun:            func(*cobra.Command, []string) { c.waits = true },
 	}
 	noWait := command.Flags().Bool("no-wait", false, "return once the request is stored")
 	command.RunE = c.inSandbox(func(ctx context.Context, api *client.Client, id string, _ []string) error {
@@ -101,16 +112,17 @@ func (c *cli) closeSandbox() *cobra.Command {
 
 func (c *cli) listSandboxes() *cobra.Command {
 	return &cobra.Command{
-		Use: "ls", Aliases: []string{"list"}, Short: "List the open jobs and the persistent sandboxes", Args: cobra.NoArgs,
+		Use:     "ls",
+		Aliases: []string{"list"},
+		Short:   "List the open jobs and the persistent sandboxes",
+		Example: `  triplane sandbox ls`,
+		Args:    cobra.NoArgs,
 		RunE: c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
-			switch rows, err := openjob.List(ctx, api); {
-			case err != nil:
+			rows, err := openjob.List(ctx, api)
+			if err != nil {
 				return err
-			case c.json:
-				return c.print(rows, nil)
-			default:
-				return view.Sandboxes(c.stdout, rows)
 			}
+			return tabulate(c, rows, view.Sandboxes)
 		}),
 	}
 }

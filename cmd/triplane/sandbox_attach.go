@@ -7,25 +7,28 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func (c *cli) ps() *cobra.Command {
-	command := &cobra.Command{Use: "ps SANDBOX", Short: "List the commands that run in a sandbox", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use:               "ps SANDBOX",
+		Short:             "List the commands that run in a sandbox",
+		Example:           `  triplane sandbox ps -a $id`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Sandboxes),
+	}
 	all := command.Flags().BoolP("all", "a", false, "also those that have ended")
 	command.RunE = c.inSandbox(func(ctx context.Context, api *client.Client, id string, _ []string) error {
 		commands, err := api.Commands(ctx, id)
 		commands = slices.DeleteFunc(commands, func(c events.CommandStatus) bool { return c.End != nil && !*all })
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case c.json:
-			return c.print(commands, nil)
-		default:
-			return view.Commands(c.stdout, commands)
 		}
+		return tabulate(c, commands, view.Commands)
 	})
 	return command
 }
@@ -51,11 +54,14 @@ func offsetFlags(command *cobra.Command) (stdout, stderr *int64) {
 
 func (c *cli) attach() *cobra.Command {
 	command := &cobra.Command{
-		Use:    "attach SANDBOX NUMBER",
-		Short:  "Follow a command until it ends, and exit as it does",
-		Long:   "Follow a command from the start of its output, or from an offset. Ctrl-C leaves it running.",
-		Args:   cobra.ExactArgs(2),
-		PreRun: func(*cobra.Command, []string) { c.waits = true },
+		Use:   "attach SANDBOX NUMBER",
+		Short: "Follow a command until it ends, and exit as it does",
+		Long:  "Follow a command from the start of its output, or from an offset. Ctrl-C leaves it running.",
+		Example: `  triplane sandbox attach $id 3
+  triplane sandbox attach -i $id 3`,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: c.arguments(complete.Sandboxes, complete.Commands),
+		PreRun:            func(*cobra.Command, []string) { c.waits = true },
 	}
 	stdout, stderr := offsetFlags(command)
 	input := command.Flags().BoolP("input", "i", false, "pass stdin on, to a command of yours that takes input")
@@ -75,11 +81,13 @@ func (c *cli) attach() *cobra.Command {
 
 func (c *cli) output() *cobra.Command {
 	command := &cobra.Command{
-		Use:    "output SANDBOX NUMBER",
-		Short:  "Print a command's output so far",
-		Long:   "Print what a command has written so far. The exit code is the command's own, or 3 while it runs.",
-		Args:   cobra.ExactArgs(2),
-		PreRun: func(*cobra.Command, []string) { c.waits = true },
+		Use:               "output SANDBOX NUMBER",
+		Short:             "Print a command's output so far",
+		Long:              "Print what a command has written so far. The exit code is the command's own, or 3 while it runs.",
+		Example:           `  triplane sandbox output $id 3 --stdout-from 4096`,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: c.arguments(complete.Sandboxes, complete.Commands),
+		PreRun:            func(*cobra.Command, []string) { c.waits = true },
 	}
 	stdout, stderr := offsetFlags(command)
 	command.RunE = c.onCommand(func(ctx context.Context, api *client.Client, id string, target events.CommandStatus) error {
@@ -92,7 +100,13 @@ func (c *cli) output() *cobra.Command {
 }
 
 func (c *cli) kill() *cobra.Command {
-	command := &cobra.Command{Use: "kill SANDBOX NUMBER", Short: "Send a signal to a command's process group", Args: cobra.ExactArgs(2)}
+	command := &cobra.Command{
+		Use:               "kill SANDBOX NUMBER",
+		Short:             "Send a signal to a command's process group",
+		Example:           `  triplane sandbox kill $id 3 -s INT`,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: c.arguments(complete.Sandboxes, complete.Commands),
+	}
 	name := command.Flags().StringP("signal", "s", "TERM", "the signal's `name`")
 	command.RunE = c.onCommand(func(ctx context.Context, api *client.Client, id string, target events.CommandStatus) error {
 		if err := api.SignalCommand(ctx, id, target.Number, *name); err != nil {

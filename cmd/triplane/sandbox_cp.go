@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -28,7 +29,8 @@ func (c *cli) cp() *cobra.Command {
 in /. gives only its contents. PATH is absolute, or relative to /workspace. For one file, LOCAL may be - for stdin or stdout.`,
 		Example: `  triplane sandbox cp fix.patch $id:/tmp
   triplane sandbox cp $id:dist ./build`,
-		Args: cobra.ExactArgs(2),
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: c.arguments(complete.Files, complete.Files),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
 			from, to := parsePlace(args[0]), parsePlace(args[1])
 			if (from.sandbox == "") == (to.sandbox == "") {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/terminal"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -39,8 +40,9 @@ func (c *cli) exec() *cobra.Command {
 		Example: `  triplane sandbox exec $id -- sh -c 'make test | tail'
   git diff | triplane sandbox exec $id -i -- git apply
   n=$(triplane sandbox exec $id -d -- npm start)`,
-		Args:   cobra.MinimumNArgs(2),
-		PreRun: func(*cobra.Command, []string) { c.waits = true },
+		Args:              cobra.MinimumNArgs(2),
+		ValidArgsFunction: c.arguments(complete.Sandboxes),
+		PreRun:            func(*cobra.Command, []string) { c.waits = true },
 	}
 	e, flags := executionFlags(command), command.Flags()
 	flags.BoolVarP(&e.input, "input", "i", false, "pass stdin on; with -d, let `attach -i` do so later")
@@ -64,8 +66,11 @@ func (c *cli) shell() *cobra.Command {
 		Short: "Start a shell in a sandbox, on your terminal",
 		Long: `Start bash, or sh if the image has no bash. If stdin is no terminal, the shell reads it as a script.
 Typing ~. at the start of a line leaves the shell running, for "sandbox attach -i".`,
-		Args:   cobra.ExactArgs(1),
-		PreRun: func(*cobra.Command, []string) { c.waits = true },
+		Example: `  triplane sandbox shell $id
+  triplane sandbox shell alice-shop --cwd src`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Sandboxes),
+		PreRun:            func(*cobra.Command, []string) { c.waits = true },
 	}
 	e := executionFlags(command)
 	command.RunE = c.inSandbox(func(ctx context.Context, api *client.Client, id string, _ []string) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -29,9 +30,10 @@ func (c *cli) openSandbox() *cobra.Command {
 		Short: "Open a job that takes commands, and print its id",
 		Long: `Open a job from a file, or from flags under the strictest contract. A file with no steps is given an open one.
 With --key the sandbox persists: this returns the job that has it open, or resumes it, or creates it.`,
-		Example: `  triplane sandbox open --dir . --setup 'npm ci' --allow registry.npmjs.org --check 'npm test'
+		Example: `  triplane sandbox open --dir . --setup 'npm ci' --allow set:npm --check 'npm test'
   triplane sandbox open job.yaml --key alice-shop`,
-		Args: cobra.MaximumNArgs(1),
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: c.arguments(complete.Documents),
 	}
 	o, flags := &opening{standIn: sandboxFlags(), inputs: inputFlag(command)}, command.Flags()
 	o.standIn.flags.StringArrayVar(&o.checks, "check", nil, "after closing, run this shell `command` on the diff in a fresh sandbox")
@@ -91,17 +93,6 @@ func (o *opening) job() (contract.Job, error) {
 		job.Checks = append(job.Checks, contract.Step{Run: contract.Command{Shell: line}})
 	}
 	return job, err
-}
-
-// setDuration leaves d as it is if the flag was not given.
-func setDuration(d *contract.Duration, flag, text string) error {
-	if text == "" {
-		return nil
-	}
-	if err := d.Set(text); err != nil {
-		return invalid("%s: %v", flag, err)
-	}
-	return nil
 }
 
 func (c *cli) open(ctx context.Context, api *client.Client, o *opening, file *jobFile) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -20,7 +21,12 @@ type removal struct {
 
 func (c *cli) removeSandbox() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm SANDBOX...", Aliases: []string{"remove"}, Short: "Cancel an open job; given a key, delete the persistent sandbox too", Args: cobra.MinimumNArgs(1),
+		Use:               "rm SANDBOX...",
+		Aliases:           []string{"remove"},
+		Short:             "Cancel an open job; given a key, delete the persistent sandbox too",
+		Example:           `  triplane sandbox rm alice-shop`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: c.eachArgument(complete.Sandboxes),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, names []string) error {
 			var all []removal
 			for _, name := range names {

@@ -15,8 +15,10 @@ func (c *cli) serve() *cobra.Command {
 		Short: "Run one service",
 		Long: `Run one service. Start any number of each, in any order.
 They meet at nats.url in the config, or else at the "serve nats" of their data directory.`,
-		ValidArgs: append([]string{"nats"}, host.Services...),
+		Example: `  triplane serve intake --config triplane.yaml --listen 127.0.0.1:7700
+  triplane serve executor --config triplane.yaml --pool builders --slots 4`,
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		ValidArgs: append([]string{"nats"}, host.Services...),
 	}
 	h := hostFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {

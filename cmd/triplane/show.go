@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -12,7 +13,10 @@ func (c *cli) show() *cobra.Command {
 		Use:   "show ID|DIR",
 		Short: "Sum up the evidence of a job, or an exported bundle",
 		Long:  "Sum up the evidence of a job, or an exported bundle. The exit code is 1 if it does not hold.",
-		Args:  cobra.ExactArgs(1),
+		Example: `  triplane evidence show $id
+  triplane evidence show ./bundle --key evidence.pub`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Bundles),
 	}
 	source := c.bundles(command)
 	command.RunE = func(command *cobra.Command, args []string) error {

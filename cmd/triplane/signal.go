@@ -6,17 +6,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func (c *cli) signal() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "signal ID NAME [PAYLOAD]",
-		Short:   "End a job's wait_for step, now or when it gets there",
-		Long:    "Send a signal. Later steps read its payload, which is JSON, in $TRIPLANE_RESULTS/<step>.json.",
-		Example: `  triplane signal ID prices-ready '{"version": 12}'`,
-		Args:    cobra.RangeArgs(2, 3),
+		Use:               "signal ID NAME [PAYLOAD]",
+		Short:             "End a job's wait_for step, now or when it gets there",
+		Long:              "Send a signal. Later steps read its payload, which is JSON, in $TRIPLANE_RESULTS/<step>.json.",
+		Example:           `  triplane signal $id prices-ready '{"version": 12}'`,
+		Args:              cobra.RangeArgs(2, 3),
+		ValidArgsFunction: c.arguments(complete.Unfinished),
 	}
 	payload := command.Flags().String("payload", "", "the payload as `JSON`, in place of the argument")
 	command.RunE = c.remote(func(ctx context.Context, api *client.Client, args []string) error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -12,17 +13,32 @@ import (
 
 func (c *cli) snapshot() *cobra.Command {
 	command := &cobra.Command{
-		Use: "snapshot", Aliases: []string{"snapshots"}, Short: "List and remove the snapshots of persistent sandboxes",
-		Args: cobra.NoArgs, RunE: c.remote(c.listSnapshots),
+		Use:     "snapshot",
+		Aliases: []string{"snapshots"},
+		Short:   "List and remove the snapshots of persistent sandboxes",
+		Example: `  triplane snapshot ls alice-shop`,
+		Args:    cobra.NoArgs,
+		RunE:    c.remote(c.listSnapshots),
 	}
 	command.AddCommand(
 		&cobra.Command{
-			Use: "ls [KEY]", Aliases: []string{"list"}, Short: "List the snapshots of one sandbox or of all, newest first",
-			Args: cobra.MaximumNArgs(1), RunE: c.remote(c.listSnapshots),
+			Use:     "ls [KEY]",
+			Aliases: []string{"list"},
+			Short:   "List the snapshots of one sandbox or of all, newest first",
+			Example: `  triplane snapshot ls
+  triplane snapshot ls alice-shop`,
+			Args:              cobra.MaximumNArgs(1),
+			ValidArgsFunction: c.arguments(complete.SandboxKeys),
+			RunE:              c.remote(c.listSnapshots),
 		},
 		&cobra.Command{
-			Use: "rm ID...", Aliases: []string{"remove"}, Short: "Remove snapshots; a sandbox without its newest cannot be resumed",
-			Args: cobra.MinimumNArgs(1), RunE: c.remote(c.removeSnapshots),
+			Use:               "rm ID...",
+			Aliases:           []string{"remove"},
+			Short:             "Remove snapshots; a sandbox without its newest cannot be resumed",
+			Example:           `  triplane snapshot rm $snapshot`,
+			Args:              cobra.MinimumNArgs(1),
+			ValidArgsFunction: c.eachArgument(complete.Snapshots),
+			RunE:              c.remote(c.removeSnapshots),
 		},
 	)
 	return command
@@ -37,10 +53,7 @@ func (c *cli) listSnapshots(ctx context.Context, api *client.Client, args []stri
 	if err != nil {
 		return err
 	}
-	if c.json {
-		return c.print(snapshots, nil)
-	}
-	return view.Snapshots(c.stdout, snapshots)
+	return tabulate(c, snapshots, view.Snapshots)
 }
 
 // removeSnapshots also tells of those that were removed before an error.

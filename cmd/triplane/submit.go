@@ -3,12 +3,19 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 func (c *cli) submit() *cobra.Command {
-	command := &cobra.Command{Use: "submit JOB.yaml", Short: "Start a job, and print its id", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use:               "submit JOB.yaml",
+		Short:             "Start a job, and print its id",
+		Example:           `  id=$(triplane submit job.yaml --input issue_id=77)`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Documents),
+	}
 	inputs := inputFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		c.submits = true

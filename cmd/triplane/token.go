@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -17,6 +14,8 @@ import (
 
 func (c *cli) token() *cobra.Command {
 	command := parent("token", "Make, list and revoke a tenant's API tokens")
+	command.Example = `  triplane token create ci --role submit
+  triplane token list`
 	command.AddCommand(c.tokenCreate(), c.tokenList(), c.tokenRevoke())
 	return command
 }
@@ -58,28 +57,27 @@ Evidence names the holder, and all tokens with one holder count as one caller.`,
 
 func (c *cli) tokenList() *cobra.Command {
 	return &cobra.Command{
-		Use: "list", Short: "List the tenant's tokens, without their secrets", Args: cobra.NoArgs,
+		Use:     "list",
+		Short:   "List the tenant's tokens, without their secrets",
+		Example: `  triplane token list --tenant payments`,
+		Args:    cobra.NoArgs,
 		RunE: c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
 			tokens, err := api.Tokens(ctx)
 			if err != nil {
 				return err
 			}
-			if c.json {
-				return c.print(tokens, nil)
-			}
-			table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "ID\tHOLDER\tROLES\tMADE BY\tSTATE")
-			for _, t := range tokens {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, t.Holder, roleList(t.Roles), view.Text(t.CreatedBy), view.Text(tokenState(t)))
-			}
-			return table.Flush()
+			return tabulate(c, tokens, view.Tokens)
 		}),
 	}
 }
 
 func (c *cli) tokenRevoke() *cobra.Command {
 	return &cobra.Command{
-		Use: "revoke ID", Short: "End a token at once, and every stream that is open with it", Args: cobra.ExactArgs(1),
+		Use:               "revoke ID",
+		Short:             "End a token at once, and every stream that is open with it",
+		Example:           `  triplane token revoke $id --tenant payments`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Tokens),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
 			if !events.ValidID(args[0]) { // it may be the secret, which must not go into a URL
 				return invalid("that is not a token's id: `triplane token list` shows them, and `triplane whoami` that of the token in use")
@@ -91,25 +89,4 @@ func (c *cli) tokenRevoke() *cobra.Command {
 			return c.print(token, func(s *view.Screen) { s.Say(view.Plain, "the token %s of %s is revoked", token.ID, token.Holder) })
 		}),
 	}
-}
-
-func tokenState(t events.Token) string {
-	switch {
-	case !t.RevokedAt.IsZero():
-		return "revoked by " + t.RevokedBy
-	case t.Expired(time.Now()):
-		return "expired"
-	case !t.ExpiresAt.IsZero():
-		return "active until " + t.ExpiresAt.Local().Format(time.DateTime)
-	default:
-		return "active"
-	}
-}
-
-func roleList(roles []events.Role) string {
-	var names []string
-	for _, role := range roles {
-		names = append(names, string(role))
-	}
-	return strings.Join(names, ",")
 }

@@ -22,6 +22,8 @@ func (c *cli) up() *cobra.Command {
 		Long: `Run everything in one process, until SIGINT or SIGTERM drains it.
 Commands on the same data directory find it by its socket.
 It prints a link that signs you in to the dashboard.`,
+		Example: `  triplane up
+  triplane up --config triplane.yaml --listen 127.0.0.1:7700`,
 		Args: cobra.NoArgs,
 	}
 	h := hostFlags(command)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/config"
@@ -19,7 +20,14 @@ import (
 )
 
 func (c *cli) validate() *cobra.Command {
-	command := &cobra.Command{Use: "validate FILE", Short: "Check a job file or a contract, and with --config its policy, without a server", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use:   "validate FILE",
+		Short: "Check a job file or a contract, and with --config its policy, without a server",
+		Example: `  triplane validate job.yaml
+  triplane validate job.yaml --config triplane.yaml --tenant payments`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Documents),
+	}
 	inputs := inputFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		settings, err := c.config()

@@ -9,16 +9,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
 
 func (c *cli) verify() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "verify DIR --key PUB",
-		Short: "Verify an exported bundle, offline",
-		Long:  "Verify a bundle's signatures, and that no file was changed, added or taken away. The exit code is 1 if it does not hold.",
-		Args:  cobra.ExactArgs(1),
+		Use:               "verify DIR --key PUB",
+		Short:             "Verify an exported bundle, offline",
+		Long:              "Verify a bundle's signatures, and that no file was changed, added or taken away. The exit code is 1 if it does not hold.",
+		Example:           `  triplane verify ./bundle --key evidence.pub`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: c.arguments(complete.Folders),
 	}
 	keyFile := command.Flags().String("key", "", "`file` with one or more public keys, as triplane key prints them")
 	unfinished := command.Flags().Bool("unfinished", false, "accept a bundle with no receipt, from a job that still waits")

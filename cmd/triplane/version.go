@@ -21,7 +21,10 @@ func ownVersion() string {
 
 func (c *cli) version() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Use:     "version",
+		Short:   "Print the version",
+		Example: `  triplane version`,
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			version, platform := ownVersion(), runtime.GOOS+"/"+runtime.GOARCH
 			return c.print(map[string]string{"version": version, "go": runtime.Version(), "platform": platform}, func(s *view.Screen) {

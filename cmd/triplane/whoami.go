@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,14 +11,17 @@ import (
 
 func (c *cli) whoami() *cobra.Command {
 	return &cobra.Command{
-		Use: "whoami", Short: "Say who the server takes you for", Args: cobra.NoArgs,
+		Use:     "whoami",
+		Short:   "Say who the server takes you for",
+		Example: `  triplane whoami --server https://triplane.example.com`,
+		Args:    cobra.NoArgs,
 		RunE: c.remote(func(ctx context.Context, api *client.Client, _ []string) error {
 			me, err := api.WhoAmI(ctx)
 			if err != nil {
 				return err
 			}
 			return c.print(me, func(s *view.Screen) {
-				roles := roleList(me.Roles)
+				roles := view.Roles(me.Roles)
 				if me.Operator {
 					roles = "all, in every tenant"
 				}
@@ -30,7 +32,7 @@ func (c *cli) whoami() *cobra.Command {
 					s.Say(view.Plain, "token    %s", me.Token)
 				}
 				if !me.ExpiresAt.IsZero() {
-					s.Say(view.Plain, "expires  %s", me.ExpiresAt.Local().Format(time.DateTime))
+					s.Say(view.Plain, "expires  %s", view.When(me.ExpiresAt))
 				}
 			})
 		}),

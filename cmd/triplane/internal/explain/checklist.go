@@ -141,27 +141,6 @@ func (s subject) credentials() Answer {
 	return a
 }
 
-func (s subject) network() Answer {
-	network := s.Contract.Execution.Network
-	a := Answer{Question: "What can it reach?", Answer: "Nothing."}
-	if len(network.Allow) > 0 {
-		a.Answer = "Only " + list(network.Allow) + "."
-	}
-	if network.Initial == contract.AllowAll {
-		a.Answer = "Any public address."
-		a.warn(true, "the job can send what it reads anywhere: list its hosts under allow instead")
-	}
-	if len(network.Deny) > 0 {
-		a.Answer += " Never " + list(network.Deny) + "."
-	}
-	a.warn(network.BroadCIDRAccess, "broad address ranges are allowed")
-	for _, rule := range network.Allow {
-		a.warn(strings.HasPrefix(rule.Host, "*."), "%s covers hosts that others may control", rule.Host)
-		a.warn(rule.TLS == contract.Passthrough, "requests to %s are neither judged nor recorded", rule.Host)
-	}
-	return a
-}
-
 func (s subject) persistence() Answer {
 	a := Answer{Question: "What is kept of the workspace?", Answer: "Nothing but the diff and the artifacts."}
 	if s.Contract.Cleanup.KeepsWorkspace() || s.Contract.Execution.Persistent {

@@ -14,7 +14,7 @@ import (
 
 // jobArgs is how an agent describes a job.
 type jobArgs struct {
-	Job      string            `json:"job,omitempty" jsonschema:"A Triplane job file, as YAML or JSON, such as {source: {dir: .}, steps: [{run: make}], checks: [{run: make test}]}. A sandbox's step is {open: true}"`
+	Job      string            `json:"job,omitempty" jsonschema:"A Triplane job file, as YAML or JSON, such as {source: {dir: .}, steps: [{run: make}], checks: [{run: make test}]}. A sandbox's step is {open: true}. For a package registry, add agent_compute_contract: {execution_plane: {network: {allow: [set:npm]}}}, or set:pypi, set:go, set:crates, set:maven"`
 	Dir      string            `json:"dir,omitempty" jsonschema:"A folder of the user's project to copy to /workspace; . is the whole project"`
 	Image    string            `json:"image,omitempty" jsonschema:"An OCI image, such as node:24"`
 	Contract string            `json:"contract,omitempty" jsonschema:"The name of a registered contract"`

@@ -65,7 +65,7 @@ func (t tools) close(ctx context.Context, args closeArgs) (jobResult, error) {
 
 type networkArgs struct {
 	target
-	Only *[]string `json:"only,omitempty" jsonschema:"Keep only these hosts; an empty list keeps none"`
+	Only *[]string `json:"only,omitempty" jsonschema:"Keep only these hosts or host sets, such as set:npm; an empty list keeps none"`
 	Ask  []string  `json:"ask,omitempty" jsonschema:"Ask a person for these hosts too, such as example.com:8443"`
 }
 

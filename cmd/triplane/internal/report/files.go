@@ -22,6 +22,9 @@ const (
 	logRoom       = 32 << 10
 )
 
+// maxRead bounds a file that is held whole. It is eight times the default diff_size.
+const maxRead = 512 << 20
+
 // send copies a file of the bundle, and reports whether it was there and as it was sealed.
 func send(w io.Writer, bundle fs.FS, file summary.SealedFile) (bool, error) {
 	if !regular(bundle, file.Name) {
@@ -42,6 +45,9 @@ func read(s *summary.Summary, bundle fs.FS, name string) ([]byte, error) {
 	at := slices.IndexFunc(s.Evidence.Files, func(f summary.SealedFile) bool { return f.Name == name })
 	if at < 0 {
 		return nil, nil
+	}
+	if info, err := fs.Stat(bundle, name); err == nil && info.Size() > maxRead {
+		return nil, events.Refuse(events.TooLarge, "%s holds %s, and a report is made of at most %s of a patch or a trace", name, size(info.Size()), size(maxRead))
 	}
 	var content bytes.Buffer
 	if intact, err := send(&content, bundle, s.Evidence.Files[at]); !intact || err != nil {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/pkg/summary"
@@ -91,7 +90,7 @@ func some[T any](s *Screen, items []T, show func(T)) {
 
 func (s *Screen) circumstances(sum *summary.Summary) {
 	if sum.SubmittedBy != "" {
-		s.entry(Plain, "by", "%s, at %s", sum.SubmittedBy, sum.SubmittedAt.Local().Format(time.DateTime))
+		s.entry(Plain, "by", "%s, at %s", sum.SubmittedBy, When(sum.SubmittedAt))
 	}
 	if commit := sum.Fact(summary.Commit, "commit"); commit != "" {
 		s.entry(Plain, "commit", "%s", commit)
@@ -148,7 +147,7 @@ func (s *Screen) decisions(sum *summary.Summary) {
 		if review.Digest != sum.Evidence.Digest {
 			earlier = ", an earlier seal"
 		}
-		s.entry(Plain, verb, "by %s, at %s%s", review.By, review.Time.Local().Format(time.DateTime), earlier)
+		s.entry(Plain, verb, "by %s, at %s%s", review.By, When(review.Time), earlier)
 	}
 	for _, action := range sum.Actions {
 		s.entry(Plain, "action", "%s: %s, %s", action.Name, action.Outcome, action.Detail)

@@ -7,7 +7,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -15,18 +14,13 @@ import (
 
 // Executors prints a table of executors.
 func Executors(w io.Writer, executors []events.Executor) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATE\tREGION\tPOOL\tDRIVERS\tFREE\tTAGS")
+	table := newTable(w, "NAME", "STATE", "REGION", "POOL", "DRIVERS", "FREE", "TAGS")
 	for _, e := range executors {
 		var drivers []string
 		for _, d := range e.Drivers {
 			drivers = append(drivers, fmt.Sprintf("%s (%s)", d.Name, d.Isolation))
 		}
-		cells := []string{e.Name, string(e.State), e.Region, e.Pool, strings.Join(drivers, ", "), fmt.Sprintf("%d/%d", e.FreeSlots, e.Slots), strings.Join(e.Tags, ",")}
-		for i, cell := range cells {
-			cells[i] = Text(cmp.Or(cell, "-"))
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		table.row(e.Name, string(e.State), e.Region, e.Pool, strings.Join(drivers, ", "), fmt.Sprintf("%d/%d", e.FreeSlots, e.Slots), strings.Join(e.Tags, ","))
 	}
 	return table.Flush()
 }

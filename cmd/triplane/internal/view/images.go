@@ -1,41 +1,30 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Images prints a table of the imported images, and of those in each executor's cache.
 func Images(w io.Writer, images events.Images) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = Text(cmp.Or(cell, "-"))
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	when := func(t time.Time) string { return t.Local().Format(time.DateTime) }
-	row("IMAGE", "DIGEST", "PLATFORM", "SIZE", "WHERE", "WHEN")
+	table := newTable(w, "IMAGE", "DIGEST", "PLATFORM", "SIZE", "WHERE", "WHEN")
 	for _, i := range images.Imported {
 		where := "imported"
 		if i.Image.Store != "" {
 			where += " into " + i.Image.Store
 		}
-		row(i.Image.Reference, shortDigest(i.Image.Digest), strings.Join(i.Image.Platforms, ","), Bytes(i.Size), where, when(i.Time))
+		table.row(i.Image.Reference, shortDigest(i.Image.Digest), strings.Join(i.Image.Platforms, ","), Bytes(i.Size), where, When(i.Time))
 	}
 	for _, cache := range images.Caches {
 		for _, i := range cache.Images {
-			used := "last used " + when(i.LastUsed)
+			used := "last used " + When(i.LastUsed)
 			if i.InUse {
 				used = "in use"
 			}
-			row(strings.Join(i.References, ","), shortDigest(i.Digest), i.Platform, Bytes(i.Size), "cached on "+cache.Executor, used)
+			table.row(strings.Join(i.References, ","), shortDigest(i.Digest), i.Platform, Bytes(i.Size), "cached on "+cache.Executor, used)
 		}
 	}
 	return table.Flush()

@@ -7,8 +7,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/openjob"
 	"github.com/triplane-run/triplane/pkg/client"
@@ -31,7 +29,7 @@ func (s *Screen) open(status events.Status) {
 		s.Say(Plain, "  network   %s", networkChange(change))
 	}
 	if !o.Closed && !o.ExpiresAt.IsZero() {
-		s.Say(Plain, "  expires   %s", o.ExpiresAt.Local().Format(time.DateTime))
+		s.Say(Plain, "  expires   %s", When(o.ExpiresAt))
 	}
 }
 
@@ -74,28 +72,25 @@ func networkChange(change events.NetworkChange) string {
 
 // Sandboxes prints a table of open jobs and persistent sandboxes.
 func Sandboxes(w io.Writer, rows []openjob.Row) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "KEY\tJOB\tNAME\tSTATE\tCOMMANDS\tSNAPSHOT\tCHANGED")
+	table := newTable(w, "KEY", "JOB", "NAME", "STATE", "COMMANDS", "SNAPSHOT", "CHANGED")
 	for _, r := range rows {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", Text(cmp.Or(r.Key, "-")), cmp.Or(r.Job, "-"), Text(cmp.Or(r.Name, "-")),
-			r.State, r.Commands, cmp.Or(r.Snapshot, "-"), r.UpdatedAt.Local().Format(time.DateTime))
+		table.row(r.Key, r.Job, r.Name, r.State, strconv.Itoa(r.Commands), r.Snapshot, When(r.UpdatedAt))
 	}
 	return table.Flush()
 }
 
 // Commands prints a table of an open job's commands.
 func Commands(w io.Writer, commands []events.CommandStatus) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "N\tSTATE\tEXIT\tBY\tSENT\tCOMMAND")
+	table := newTable(w, "N", "STATE", "EXIT", "BY", "SENT", "COMMAND")
 	for _, c := range commands {
-		state, exit := string(c.State), "-"
+		state, exit := string(c.State), ""
 		if c.RolledBack {
 			state += ", undone"
 		}
 		if c.End != nil && c.End.ExitCode != nil {
 			exit = strconv.Itoa(*c.End.ExitCode)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%.100s\n", c.Number, state, exit, Text(c.By), c.SentAt.Local().Format(time.DateTime), Text(CommandLine(c.Command)))
+		table.row(strconv.Itoa(c.Number), state, exit, c.By, When(c.SentAt), fmt.Sprintf("%.100s", CommandLine(c.Command)))
 	}
 	return table.Flush()
 }

@@ -61,7 +61,7 @@ func (s *Screen) Review(status events.Status, run receipt.Run) {
 
 // Confirm asks a person, if there is one. A script has already said what it wants.
 func (s *Screen) Confirm(in *os.File, question string) bool {
-	if !s.terminal || !isTerminal(in) {
+	if !isTerminal(s.out) || !isTerminal(in) {
 		return true
 	}
 	fmt.Fprintf(s.out, "%s [y/N] ", question)

@@ -4,19 +4,15 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 // Snapshots prints a table of them.
 func Snapshots(w io.Writer, snapshots []events.Snapshot) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tSANDBOX\tOWNER\tREGION\tSIZE\tADDED\tCREATED\tEXPIRES\tFLAGGED")
+	table := newTable(w, "ID", "SANDBOX", "OWNER", "REGION", "SIZE", "ADDED", "CREATED", "EXPIRES", "FLAGGED")
 	for _, s := range snapshots {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", s.ID, s.Sandbox, Text(s.Owner), s.Region, Bytes(s.Size), Bytes(s.Added),
-			s.CreatedAt.Local().Format(time.DateTime), s.ExpiresAt.Local().Format(time.DateTime), Text(suspects(s)))
+		table.row(s.ID, s.Sandbox, s.Owner, s.Region, Bytes(s.Size), Bytes(s.Added), When(s.CreatedAt), When(s.ExpiresAt), suspects(s))
 	}
 	return table.Flush()
 }

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"cmp"
@@ -15,16 +15,16 @@ import (
 
 // examinePools checks the token of every pool at Vercel, and the drivers of this machine's own pool. Only for that
 // one does it start a sandbox, which Vercel bills.
-func examinePools(ctx context.Context, site drivers.Site, own string) (findings []finding) {
+func examinePools(ctx context.Context, site drivers.Site, own string) (findings []Finding) {
 	usable := true
 	for _, pool := range site.Config.VercelPools() {
 		f := examineAccount(ctx, site.Config, pool)
 		switch {
-		case f.State != "failed":
+		case f.State != Failed:
 		case pool == own:
 			usable = false
 		default: // this machine may have no part in that pool
-			f.State = "warning"
+			f.State = Warning
 		}
 		findings = append(findings, f)
 	}
@@ -43,7 +43,7 @@ func examinePools(ctx context.Context, site drivers.Site, own string) (findings 
 	return append(findings, found("sandbox", strings.Join(append([]string{ran}, view.Shortcomings(t.profile.Describe())...), "\n"), t.err))
 }
 
-func examineAccount(ctx context.Context, c *config.Config, pool string) finding {
+func examineAccount(ctx context.Context, c *config.Config, pool string) Finding {
 	name := "pool " + pool
 	account, err := c.VercelAccount(pool)
 	if err != nil {

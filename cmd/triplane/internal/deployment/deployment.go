@@ -1,5 +1,5 @@
-// Package scaffold writes a deployment's keys, certificates and config files into a folder.
-package scaffold
+// Package deployment writes a deployment's keys, certificates and config files into a folder.
+package deployment
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -25,10 +25,10 @@ type trial struct {
 }
 
 // examineDrivers reports on the driver that an ordinary job would get, and then on each. Only that one is a must.
-func examineDrivers(ctx context.Context, site drivers.Site, pool string) []finding {
+func examineDrivers(ctx context.Context, site drivers.Site, pool string) []Finding {
 	trials, err := tryDrivers(ctx, site, "")
 	if err != nil {
-		return []finding{found("sandbox", "", err)}
+		return []Finding{found("sandbox", "", err)}
 	}
 	usual := config.NativeDriver
 	if only := site.Config.AllPools()[pool].Driver; only != "" {
@@ -40,7 +40,7 @@ func examineDrivers(ctx context.Context, site drivers.Site, pool string) []findi
 		err = trials[usual].err
 	}
 	p := trials[usual].profile
-	findings := []finding{found("sandbox", fmt.Sprintf("%s, isolation class %s, on %s", p.Driver, p.Isolation, p.Runtime), err)}
+	findings := []Finding{found("sandbox", fmt.Sprintf("%s, isolation class %s, on %s", p.Driver, p.Isolation, p.Runtime), err)}
 	_, gaps := p.Envelope(contract.Resources{})
 	for _, gap := range gaps {
 		findings = append(findings, warning("limits", gap))

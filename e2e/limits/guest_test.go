@@ -51,4 +51,5 @@ func TestToolWhatAGuestSaysIsBounded(t *testing.T) {
 	assert.Contains(t, said, "risks that could not be read: it is larger than 1MiB")
 	assert.Contains(t, said, "output_cut")
 	assert.Regexp(t, "trace_unread: .* more than 250000 lines", risks(step("yes 1 | head -c 16M >$TRIPLANE_TRACE")))
+	assert.Regexp(t, "trace_unread: .* escaped", risks(step("truncate -s 32M $TRIPLANE_TRACE")))
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -52,8 +53,8 @@ func (a *assignment) hear(ctx context.Context, run *events.Run) error {
 	if err != nil {
 		return err
 	}
-	if bytes.Count(bytes.TrimSpace(trace), []byte("\n")) >= maxTraceLines {
-		trace, refusal = nil, fmt.Sprintf("it has more than %d lines", maxTraceLines)
+	if excess := traceExcess(trace); excess != "" {
+		trace, refusal = nil, excess
 	}
 	run.TraceUnread = refusal
 	run.Trace, err = a.files.PutBytes(a.traceLines(trace))
@@ -86,6 +87,23 @@ func (a *assignment) document(text []byte) json.RawMessage {
 		return nil
 	}
 	return redacted
+}
+
+// traceExcess says why a trace would cost far more than its size, if it would.
+func traceExcess(trace []byte) string {
+	if bytes.Count(bytes.TrimSpace(trace), []byte("\n")) >= maxTraceLines {
+		return fmt.Sprintf("it has more than %d lines", maxTraceLines)
+	}
+	size := contract.Size(len(trace))
+	for _, r := range string(trace) {
+		if r < ' ' && !strings.ContainsRune("\n\r\t", r) || r == '<' || r == '>' || r == '&' || r == utf8.RuneError {
+			size += contract.Size(len(`\u0000`) - 1)
+		}
+	}
+	if size > maxTrace {
+		return fmt.Sprintf("it is larger than %s once it is escaped for JSON", maxTrace)
+	}
+	return ""
 }
 
 // traceLines makes each line JSON. Lines that are not become strings, and are redacted together, since a

@@ -33,6 +33,13 @@ func TestTraceLinesBecomeJSON(t *testing.T) {
 	require.Equal(t, []string{`{"tool":"edit"}`, `"said [redacted:key]"`, `"{broken"`, ""}, strings.Split(string(got), "\n"))
 }
 
+func TestATraceIsJudgedByWhatItWouldCost(t *testing.T) {
+	require.Empty(t, traceExcess(bytes.Repeat([]byte("1\n"), maxTraceLines)))
+	require.Contains(t, traceExcess(bytes.Repeat([]byte("1\n"), maxTraceLines+1)), "250000 lines")
+	require.Empty(t, traceExcess(bytes.Repeat([]byte("\x00\xff<"), int(maxTrace)/18)))
+	require.Contains(t, traceExcess(bytes.Repeat([]byte("\x00\xff<"), int(maxTrace)/18+1)), "escaped")
+}
+
 func TestRisksAreBounded(t *testing.T) {
 	require.Equal(t, []string{"plain", "from json"}, listener().parseRisks([]byte("plain\n\n{\"message\": \"from json\"}")))
 	many := listener().parseRisks([]byte(strings.Repeat(strings.Repeat("é", 2000)+"\n", 103)))

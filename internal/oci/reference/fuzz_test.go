@@ -8,7 +8,7 @@ import (
 
 // A policy judges the full form of a name, and an executor reads that again, so both must see the same image.
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"node", "ghcr.io/acme/tools:1", "[::1]:5000/a", "index.docker.io/a/b", "localhost/a:b@sha256:0"} {
+	for _, seed := range []string{"node", "ghcr.io/acme/tools:1", "[::1]:5000/a", "index.docker.io/a/b", "acme./a", "docker.io./a", "localhost/a:b@sha256:0"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -35,8 +35,10 @@ func Parse(text string) (Reference, error) {
 	r := split(text)
 	var wrong string
 	var err error
-	switch r.Registry, err = Registry(r.Registry); {
-	case err != nil:
+	r.Registry, err = Registry(r.Registry)
+	r.completePath() // only now is "docker.io." known for Docker Hub
+	switch {
+	case err != nil, !namesHost(r.Registry): // "acme." loses its dot, and would be read again as a part of Docker Hub
 		wrong = "its registry is not a host, or a host and a port"
 	case !pathForm().MatchString(r.Path) || len(r.Path) > longestPath:
 		wrong = "its repository must be lower-case letters and digits, parted by one of . _ - /"
@@ -65,14 +67,22 @@ func split(text string) (r Reference) {
 		r.Path, r.Tag = r.Path[:colon], r.Path[colon+1:]
 	}
 	r.Registry = DockerHub
-	if first, rest, ok := strings.Cut(r.Path, "/"); ok && (strings.ContainsAny(first, ".:") || first == "localhost") {
+	if first, rest, ok := strings.Cut(r.Path, "/"); ok && namesHost(first) {
 		r.Registry, r.Path = unalias(strings.ToLower(first)), rest
 	}
+	r.completePath()
+	return r
+}
+
+// completePath puts Docker Hub's official images in their namespace.
+func (r *Reference) completePath() {
 	if r.Registry == DockerHub && !strings.Contains(r.Path, "/") && r.Path != "**" {
 		r.Path = "library/" + r.Path
 	}
-	return r
 }
+
+// namesHost tells a registry from the first part of a repository.
+func namesHost(first string) bool { return strings.ContainsAny(first, ".:") || first == "localhost" }
 
 func unalias(registry string) string {
 	if registry == "index.docker.io" || registry == "registry-1.docker.io" {

@@ -102,8 +102,9 @@ type Session struct {
 	Status Status `json:"status"`
 	VCPUs  int    `json:"vcpus"`
 	// Region is where it really runs, and Timeout counts from its boot.
-	Region  string `json:"region"`
-	Timeout Millis `json:"timeout"`
+	Region     string `json:"region"`
+	Timeout    Millis `json:"timeout"`
+	StopReason string `json:"stopReason"`
 }
 
 // Instance is a sandbox with its latest VM.

@@ -74,3 +74,14 @@ func TestANameThatTheConfigLacksIsRefused(t *testing.T) {
 	w.Serve("executor", "--pool=spare")
 	run.Wait().Exits(0)
 }
+
+func TestADependencyWithNoPoolStopsOnlyTheJobsThatNeedIt(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Configure("dependencies: {mirror: eu}")
+	w.Up()
+	requireSucceeds(t, w, w.Submit(quickJob))
+	for _, terms := range []string{"region: near_mirror", "region: local, failover_regions: [near_mirror]"} {
+		assert.Contains(t, w.Run("submit", w.Write("job.yaml", quickJob+plane(terms))).Exits(2).Stderr, "mirror is in the region eu, where no pool is")
+	}
+}

@@ -124,7 +124,10 @@ func (c *checker) pools() {
 	for name, region := range c.Dependencies {
 		field := strictyaml.Key("dependencies", name)
 		c.placeName(field, name)
-		if !slices.Contains(c.Regions(), region) {
+		// With no pools there is nothing to misspell, and intake refuses the jobs that ask for such a region.
+		if len(c.Pools) == 0 {
+			c.placeName(field, region)
+		} else if !slices.Contains(c.Regions(), region) {
 			c.report(field, "no pool is in the region "+strictyaml.Quote(region), strictyaml.Suggest(region, c.Regions()))
 		}
 	}

@@ -41,7 +41,8 @@ func TestAFaultInAPoolIsNamed(t *testing.T) {
 		"pools: {a: {region: eu, rates: {cpu_hour: 1}}}":                                            "pools.a.rates.currency",
 		"pools: {a: {region: eu, rates: {currency: X, gib_hour: -1}}}":                              "pools.a.rates.gib_hour",
 		"pools: {a: {region: eu, rates: {currency: X, cpu_hour: NaN}}}":                             "pools.a.rates.cpu_hour",
-		"dependencies: {mirror: eu}":                                                                "dependencies.mirror",
+		"dependencies: {mirror: 'e u'}":                                                             "dependencies.mirror",
+		"pools: {a: {region: us}}\ndependencies: {mirror: eu}":                                      "dependencies.mirror",
 		"tenants: {acme: {limits: {running_jobs: 10001}}}":                                          "tenants.acme.limits.running_jobs",
 		"pools: {a: {region: eu, rates: {currency: EUR}}, b: {region: eu, rates: {currency: USD}}}": "pools.b.rates.currency",
 	} {

@@ -49,6 +49,9 @@ func (a *admission) region(field, name string) string {
 				fix = strictyaml.Suggest(dependency, slices.Sorted(maps.Keys(a.config.Dependencies)))
 			}
 			a.refuse(field, "the operator lists no dependency named "+strictyaml.Quote(dependency), fix)
+		} else if !slices.Contains(a.config.Regions(), region) {
+			a.refuse(field, fmt.Sprintf("%s is in the region %s, where no pool is", dependency, region), "have the operator list one there under pools")
+			return ""
 		}
 		return region
 	}

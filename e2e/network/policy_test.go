@@ -19,13 +19,14 @@ func TestAnEmptyAllowListDeniesEverything(t *testing.T) {
 	api := s.servers.HTTPS("api.test", upstream.Text("hello"))
 	s.configure("")
 	script := "client get " + api.URL
-	for _, plane := range []string{"", "network: {}", "network: {allow: null}", "network: {allow: []}"} {
+	for _, plane := range []string{"", "network: {}", "network: {allow: null}", "network: {allow: []}", "network: {initial: restricted}", "network: {initial: deny-all}"} {
 		s.script(plane, script).prints("403 not_allowed")
 	}
 	s.Write("job.yaml", s.job(allow(""), "steps: [{"+sh(script)+"}]"))
 	assert.Contains(t, s.Run("run", "job.yaml").Exits(2).Stderr, "allow[0]")
 	assert.Empty(t, api.Requests())
 	s.script(allow(api.Host), script).prints("200 hello")
+	s.script("network: {initial: allow-all}", script).prints("200 hello")
 }
 
 func TestDenialsAreEvidenceUnderDenyAll(t *testing.T) {

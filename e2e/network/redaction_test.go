@@ -85,6 +85,10 @@ func TestAFileWithASecretIsWithheldAndBlocksPromotion(t *testing.T) {
 		assert.Equal(t, events.ReasonSecretWithheld, o.status.Reason, file)
 		assert.Equal(t, []string{file}, o.Run.Withheld)
 		assert.NoFileExists(t, filepath.Join(o.Dir, file))
+		if file == receipt.PatchFile {
+			assert.True(t, events.ValidDigest(o.Run.Diff.Patch.Digest), "its digest is sealed")
+			assert.Greater(t, o.Run.Diff.Patch.Size, int64(len(secret)))
+		}
 		lacks(t, "the evidence", o.text("."), secret)
 		lacks(t, "diff", s.Run("diff", o.status.ID).Stdout, secret)
 	}

@@ -99,6 +99,9 @@ func TestGitFetchesWithABrokeredPasswordAndCannotPush(t *testing.T) {
 
 	ungranted := s.script(allow(git.Host), "git clone -q "+git.URL+"/shop.git /tmp/shop || echo refused")
 	assert.Empty(t, ungranted.prints("refused").Run.Grants)
+
+	unbrokered := s.script(granted+fmt.Sprintf("network: {allow: [%q], credential_mode: none}", git.Host), "git clone -q "+git.URL+"/shop.git /tmp/shop || echo refused")
+	assert.Empty(t, unbrokered.prints("refused").Run.Grants)
 }
 
 func TestStatedAuthorityRefusesAPushWithTheGuestsOwnPassword(t *testing.T) {

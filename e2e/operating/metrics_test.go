@@ -61,7 +61,7 @@ pools:
 
 	held := w.Submit(`
 steps: [{name: held, run: "` + harness.Hold + `; getent ahostsv4 denied.test; true"}]
-agent_compute_contract: {job_type: repair, owner: web}`)
+agent_compute_contract: {job_type: repair, owner: web, business_surface: shop}`)
 	w.AwaitHold(1)
 	next := w.Submit("steps: [{name: next, run: exit 1}]")
 	w.Submit("steps: [{name: stuck, run: 'true'}]\nagent_compute_contract: {execution_plane: {requires: [gpu]}}")
@@ -78,8 +78,8 @@ agent_compute_contract: {job_type: repair, owner: web}`)
 	w.Run("status", "aaaaaaaaaaaaaaaaaaaa").Exits(2)
 	awaitSeries(t, w, url, map[string]float64{
 		`triplane_jobs_submitted_total{tenant="default"}`: 3,
-		`triplane_jobs_finished_total{business_surface="",job_type="repair",owner="web",reason="",state="succeeded",tenant="default"}`: 1,
-		`triplane_jobs_finished_total{business_surface="",job_type="",owner="",reason="step_failed",state="failed",tenant="default"}`:  1,
+		`triplane_jobs_finished_total{business_surface="shop",job_type="repair",owner="web",reason="",state="succeeded",tenant="default"}`: 1,
+		`triplane_jobs_finished_total{business_surface="",job_type="",owner="",reason="step_failed",state="failed",tenant="default"}`:      1,
 		`triplane_phase_seconds_count{phase="queued"}`:                          2,
 		`triplane_phase_seconds_count{phase="execute"}`:                         2,
 		`triplane_phase_seconds_count{phase="receipt"}`:                         2,

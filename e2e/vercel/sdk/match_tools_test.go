@@ -144,7 +144,7 @@ func perform(t *testing.T, s *standin.Server) map[string][]string {
 			Subnets: api.Subnets{Allow: []string{"192.0.2.0/24"}, Deny: []string{"192.0.2.1/32"}},
 		},
 		Env: map[string]string{"A": "a"}, Tags: map[string]string{"k": "v"}, Region: "fra1", FailoverRegions: []string{"dub1"},
-		Mounts:             map[string]api.Mount{"/data": {Drive: "cache", Mode: api.ReadWrite}},
+		Mounts: map[string]api.Mount{"/data": {Drive: "cache", Mode: api.ReadWrite}},
 	})
 	did("create", err)
 	did("get", failure(c.Get(ctx, "a")))

@@ -3,6 +3,7 @@ package manual
 import (
 	"bytes"
 	"io/fs"
+	"os"
 	"path"
 	"reflect"
 	"regexp"
@@ -43,6 +44,10 @@ func readSource(t *testing.T) source {
 		s.add(name, content)
 		return err
 	}))
+	// A page may mean the reader's project, for which the shop stands.
+	shop, err := os.ReadFile("testdata/shop/Makefile")
+	require.NoError(t, err)
+	s.add("Makefile", shop)
 	return s
 }
 

@@ -1,3 +1,5 @@
+check: lint test
+
 test:
 	./test.sh
 

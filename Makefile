@@ -76,13 +76,13 @@ lint: ## Run go vet and golangci-lint, and check that the macOS build holds
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	GOWORK=off GOOS=darwin go build -gcflags='all=-N -l -dwarf=false' -ldflags=-s ./...
 
-# Go fuzzes one target at a time.
+# Go fuzzes one target at a time. Left to itself, it may spend the whole run making one large input smaller.
 fuzz: ## Run each fuzz target, or those that match FUZZ, for FUZZTIME; stops at the first failure
 	@targets=$$(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's|/[^/]*:func |:|' | grep -E -- '$(FUZZ)' | sort); \
 	test -n "$$targets" || { echo "No fuzz target matches $(FUZZ)." >&2; exit 2; }; \
 	for target in $$targets; do \
 		echo "== $$target"; \
-		$(TEST) -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) $${target%:*} || exit; \
+		$(TEST) -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $${target%:*} || exit; \
 	done
 
 bench: ## Measure beside the peers, all or those that match BENCH; needs root and `.ci/run install-bench`

@@ -23,9 +23,10 @@ func TestSystemdInAVM(t *testing.T) {
 	stage := t.TempDir()
 	sh(t, harness.Project(t), `make install BINARY="$1" DESTDIR="$2"; cp "$3" "$2/usr/local/bin"; tar --owner 0 --group 0 -C "$2" -cf "$2/tar" usr/local`,
 		harness.New(t).Binary, stage, runsc)
+	// Its clock counts instructions, so no lease lapses however busy this machine is.
 	console := kerneltest.Boot(t, map[string]string{
 		"/init": "testdata/init", "/plan": "testdata/plan", "/root.tar": fixture.SystemdRoot(t), "/installed.tar": filepath.Join(stage, "tar"),
-	})
+	}, t.Output(), "-icount", "shift=0,sleep=off")
 
 	parts := regexp.MustCompile(`(?ms)^@@ (\S+)\n(.*?)^@@ exit (\d+)$`).FindAllStringSubmatch(console, -1)
 	for _, part := range parts {

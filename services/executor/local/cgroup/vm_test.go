@@ -3,6 +3,7 @@
 package cgroup_test
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,5 +63,5 @@ func boot(t *testing.T) string {
 	require.NoError(t, err, "%s", output)
 	return kerneltest.Boot(t, map[string]string{
 		"/init": "testdata/init", "/plan": "testdata/plan", "/root.tar": fixture.DebianRoot(t), "/native.test": tests,
-	})
+	}, io.Discard)
 }

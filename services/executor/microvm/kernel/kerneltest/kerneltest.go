@@ -4,8 +4,8 @@
 package kerneltest
 
 import (
-	"bytes"
 	"context"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,8 +22,8 @@ import (
 
 // Boot runs Debian's kernel with cgroup v2 alone until it reboots, and returns what was written to its console. Its
 // initramfs has /busybox, and for each path in files a copy of the file named there. "/init" must be among them, and
-// finds in $modules which of /modules to load.
-func Boot(t *testing.T, files map[string]string) string {
+// finds in $modules which of /modules to load. The console is also copied to progress, and flags go to QEMU.
+func Boot(t *testing.T, files map[string]string, progress io.Writer, flags ...string) string {
 	image, initramfs, modules := assemble(t, files)
 	ctx, cancel := context.WithTimeout(t.Context(), 55*time.Minute)
 	defer cancel()
@@ -35,8 +35,12 @@ func Boot(t *testing.T, files map[string]string) string {
 		"-append", `console=ttyS0 loglevel=1 panic=-1 reboot=t cgroup_no_v1=all mitigations=off cryptomgr.notests no_timer_check `+
 			`tsc=reliable tsc_early_khz=2000000 modules="`+strings.Join(modules, " ")+`"`)
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	output, err := qemu.CombinedOutput()
-	console := string(bytes.ReplaceAll(output, []byte("\r"), nil))
+	qemu.Args = append(qemu.Args, flags...)
+	var output strings.Builder
+	qemu.Stdout = io.MultiWriter(&output, progress)
+	qemu.Stderr = qemu.Stdout
+	err := qemu.Run()
+	console := strings.ReplaceAll(output.String(), "\r", "")
 	require.NoError(t, err, console)
 	return console
 }

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/triplane-run/triplane/internal/layer"
 )
 
 // ErrMalformed marks a tar file that cannot be read, or that holds what it may not.
@@ -43,11 +45,8 @@ func plain(h *tar.Header) (*tar.Header, error) {
 	if path.IsAbs(p.Name) || strings.HasPrefix(p.Name+"/", "../") || p.Name == "." && h.Typeflag != tar.TypeDir {
 		return nil, fmt.Errorf("%w: %.200q lies outside its folder", ErrMalformed, h.Name)
 	}
-	for key := range h.PAXRecords {
-		// A sparse entry could unfold to far more than was sent.
-		if strings.HasPrefix(key, "GNU.sparse.") {
-			return nil, fmt.Errorf("%w: %.200q is sparse", ErrMalformed, h.Name)
-		}
+	if layer.IsSparse(h) {
+		return nil, fmt.Errorf("%w: %.200q is sparse", ErrMalformed, h.Name)
 	}
 	switch h.Typeflag {
 	case tar.TypeReg:

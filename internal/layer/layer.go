@@ -85,11 +85,8 @@ func entryOf(h *tar.Header) (Entry, error) {
 	if name == "/" || path.Clean(name) != name {
 		return Entry{}, fmt.Errorf("%w: the name %.200q is not clean", ErrMalformed, h.Name)
 	}
-	for key := range h.PAXRecords {
-		// A sparse entry could unfold to far more than the layer's size.
-		if strings.HasPrefix(key, "GNU.sparse.") {
-			return Entry{}, fmt.Errorf("%w: %.200q is sparse", ErrMalformed, h.Name)
-		}
+	if IsSparse(h) {
+		return Entry{}, fmt.Errorf("%w: %.200q is sparse", ErrMalformed, h.Name)
 	}
 	entry := Entry{Path: name, Kind: Kind(h.Typeflag), Mode: h.FileInfo().Mode().Perm(), ModTime: h.ModTime}
 	switch entry.Kind {
@@ -102,6 +99,16 @@ func entryOf(h *tar.Header) (Entry, error) {
 		return Entry{}, fmt.Errorf("%w: %.200q has the type %q", ErrMalformed, h.Name, h.Typeflag)
 	}
 	return entry, nil
+}
+
+// IsSparse reports whether an entry that passes for a plain file has holes, and so may unfold to far more than was sent.
+func IsSparse(h *tar.Header) bool {
+	for key := range h.PAXRecords {
+		if strings.HasPrefix(key, "GNU.sparse.") {
+			return true
+		}
+	}
+	return false
 }
 
 // Writer writes a layer. One with no entries is no bytes at all, which a store need not keep.

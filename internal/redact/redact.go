@@ -47,13 +47,7 @@ func (r *Redactor) Echo(w io.Writer) io.WriteCloser {
 }
 
 // String returns s redacted.
-func (r *Redactor) String(s string) string {
-	var out strings.Builder
-	w := r.Writer(&out)
-	_, _ = io.WriteString(w, s) // A Builder never fails.
-	_ = w.Close()
-	return out.String()
-}
+func (r *Redactor) String(s string) string { return through(r.Writer, s) }
 
 // Findings names what a stream holds, each name once.
 type Findings struct {
@@ -115,9 +109,11 @@ func (m *Masker) Writer(w io.Writer) io.WriteCloser {
 }
 
 // String returns s masked.
-func (m *Masker) String(s string) string {
+func (m *Masker) String(s string) string { return through(m.Writer, s) }
+
+func through(filter func(io.Writer) io.WriteCloser, s string) string {
 	var out strings.Builder
-	w := m.Writer(&out)
+	w := filter(&out)
 	_, _ = io.WriteString(w, s) // A Builder never fails.
 	_ = w.Close()
 	return out.String()

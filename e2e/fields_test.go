@@ -120,7 +120,8 @@ agent_compute_contract: {evidence_plane: {promote_if: [reviewer_approves]}}`)
 		{"signal ID go", 0}, {"wait ID", 3}, {"approve ID", 0}, {"wait ID", 3}, {"rerun ID unit", 0}, {"wait ID", 3},
 		{"reject ID", 0}, {"wait ID", 1}, {"cancel ID", 2}, {"resolve ID --done", 2},
 		{"logs ID", 0}, {"diff ID", 0}, {"apply ID", 0}, {"artifact ID report --output copy", 0}, {"artifact ID report", 2},
-		{"evidence export ID bundle", 0}, {"verify bundle --key key.pub", 0}, {"retry ID", 0}, {"status", 2},
+		{"evidence export ID bundle", 0}, {"verify bundle --key key.pub", 0}, {"retry ID", 0},
+		{"status", 2}, {"list --no-such-flag", 2}, {"run --timeout soon", 2}, {"no-such-command", 2},
 	} {
 		result := w.Run(strings.Fields(strings.Replace(c.line, "ID", id, 1) + " --json")...).Exits(c.code)
 		require.True(t, json.Valid([]byte(result.Stdout)), "%s", result)
@@ -128,4 +129,5 @@ agent_compute_contract: {evidence_plane: {promote_if: [reviewer_approves]}}`)
 			assert.NotEmpty(t, harness.JSON[struct{ Error events.Error }](result).Error.Code, c.line)
 		}
 	}
+	assert.Empty(t, w.Run("run", "--no-such-flag", "--", "echo", "--json").Exits(2).Stdout, "that one is the command's own")
 }

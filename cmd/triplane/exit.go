@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -73,6 +74,7 @@ func (c *cli) finish(command *cobra.Command, err error) int {
 
 	if !c.started {
 		err = misuse(command, err)
+		c.json = c.json || asksForJSON(os.Args[1:])
 	}
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown && c.server != "" {
 		err = fmt.Errorf("%w\nif the server has a private CA, name its certificate with --ca-file or TRIPLANE_CA_FILE", err)

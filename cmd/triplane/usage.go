@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -82,4 +83,12 @@ func misuse(command *cobra.Command, err error) error {
 		problem += "\nusage: " + command.UseLine()
 	}
 	return invalid("%s\nsee %s --help", problem, command.CommandPath())
+}
+
+// asksForJSON finds the flag where the parser did not, since that stops at the first mistake.
+func asksForJSON(args []string) bool {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	return slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
 }

@@ -67,6 +67,7 @@ func TestJobsAreHeldToTheirCeilings(t *testing.T) {
 	assert.Equal(t, why, refused(t, events.AbovePolicy, w.Run("validate", "job.yaml", "--json")))
 
 	t.Log("no other way in grants anything")
+	assert.Contains(t, refused(t, events.AbovePolicy, try(w, above, "--tenant=lab")), "allows none; remove it, or ask")
 	assert.Contains(t, refused(t, events.AbovePolicy, try(w, nothing, "--tenant=guests")), "covers the tenant guests")
 	assert.Contains(t, refused(t, events.AbovePolicy, try(w, nothing, "--input=data_class=mine")), "none, orders, secret, small")
 	assert.Contains(t, refused(t, events.AbovePolicy, try(w, nothing, "--input=repository=lab/notes")), "rule repositories")

@@ -27,16 +27,18 @@ func (j *judgement) network() {
 	if own.Initial == contract.AllowAll && most.Initial != contract.AllowAll {
 		j.refuse(field+"initial", string(contract.AllowAll), "network.allow_all", "only hosts that are listed", "list the hosts under allow")
 	}
-	allowed := only(most.Allow)
+	allowed, narrow := only(most.Allow), "narrow it to the host, ports, methods and paths of one of those"
 	if most.Initial == contract.AllowAll {
 		allowed = "public addresses without passthrough, and otherwise " + allowed
+	} else if len(most.Allow) == 0 {
+		narrow = "remove it"
 	}
 	undenied := contract.Network{Initial: most.Initial, Allow: most.Allow}
 	public := contract.Network{Initial: most.Initial, Deny: j.Private}
 	within := func(at, asked string, rule contract.NetworkRule) bool {
 		switch {
 		case !contains(undenied, rule):
-			j.refuse(at, asked, "network.allow", allowed, "narrow it to the host, ports, methods and paths of one of those")
+			j.refuse(at, asked, "network.allow", allowed, narrow)
 		case !contains(public, rule) && !contains(contract.Network{Allow: most.Allow}, rule):
 			j.refuse(at, "the private host "+asked, "network.allow", only(most.Allow), "remove it")
 		case !contains(most, rule):

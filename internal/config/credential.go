@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/textfile"
@@ -157,6 +158,9 @@ func (c *checker) credential(field string, credential Credential) {
 	}
 	if credential.Header != "" && credential.BasicUser != "" {
 		c.report(field, "has both header and basic_user", "keep one")
+	}
+	if strings.ContainsFunc(credential.Header, func(r rune) bool { return r > unicode.MaxASCII && unicode.IsSpace(r) }) {
+		c.report(field+".header", "holds a no-break or other unusual space, which no server takes for one", "type a plain space in its place")
 	}
 	if name, value, _ := strings.Cut(credential.Header, ":"); credential.Header != "" && (name == "" || !strings.Contains(value, "{secret}")) {
 		c.report(field+".header", "must be a header with {secret} in its value", `write it like "`+DefaultHeader+`"`)

@@ -4,8 +4,10 @@ package strictyaml
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -26,20 +28,25 @@ func syntaxProblem(text []byte, err error) *Problem {
 		return &Problem{Line: number, Message: "the line is indented with a tab, which YAML forbids", Fix: "indent with spaces"}
 	}
 	message := fmt.Sprintf("not valid YAML or JSON: %.200s", syntax.Message)
-	// The parser often notices a mistake only on the line after.
-	before := max(number-1, 1)
 	if start := syntax.ContextMark.Line; start > 0 && start < number {
 		message += fmt.Sprintf(" (%s that starts on line %d)", syntax.ContextMsg, start)
 	}
-	fix := syntaxFix(syntax.Message, line)
-	if earlier := syntaxFix("", lines[before-1]); fix == "" && earlier != "" {
-		fix = fmt.Sprintf("see line %d: %s", before, earlier)
-	}
-	if fix == "" {
-		fix = "check the indentation, quotes, commas and brackets here"
-	}
+	fix := cmp.Or(syntaxFix(syntax.Message, line), earlierFix(lines[:number-1]), "check the indentation, quotes, commas and brackets here")
 	return &Problem{Line: number, Message: message, Fix: fix}
 }
+
+// earlierFix looks at the lines above. The parser often notices a mistake only on the next, and a comment of another
+// language later still.
+func earlierFix(lines []string) string {
+	for i, line := range slices.Backward(lines) {
+		if fix := syntaxFix("", line); fix == commentWithHash || fix != "" && i == len(lines)-1 {
+			return fmt.Sprintf("see line %d: %s", i+1, fix)
+		}
+	}
+	return ""
+}
+
+const commentWithHash = "start a comment with #"
 
 // isFlow reports whether the text is written in braces like JSON, where tabs do no harm.
 func isFlow(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) }
@@ -58,8 +65,8 @@ func syntaxFix(message, line string) string {
 		return "remove the ``` lines around the content"
 	case starts("<<<<<<<") || starts("=======") || starts(">>>>>>>"):
 		return "resolve the merge conflict"
-	case starts("//") || starts("/*"):
-		return "start a comment with #"
+	case starts("//") || starts("/*") || strings.Contains(line, ", // ") || strings.Contains(line, "{ // "):
+		return commentWithHash
 	case strings.Contains(message, "escape") || strings.Contains(message, "hexadecimal"):
 		return `inside double quotes \ starts an escape: use single quotes`
 	case strings.Contains(message, "document start"):

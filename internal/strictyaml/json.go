@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"unicode/utf8"
 
@@ -57,8 +58,11 @@ func eachToken(text []byte, visit func(token json.Token, line int) *Problem) *Pr
 	tokens.UseNumber()
 	for line, offset := 1, int64(0); ; offset = tokens.InputOffset() {
 		token, err := tokens.Token()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
 		if err != nil {
-			return nil // the end, since the text is valid
+			return &Problem{Line: line, Message: "not valid JSON: " + err.Error()}
 		}
 		raw := text[offset:tokens.InputOffset()]
 		line += bytes.Count(raw, []byte("\n"))

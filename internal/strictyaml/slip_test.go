@@ -69,23 +69,25 @@ func TestWhatOnlyLooksLikeASlipIsKept(t *testing.T) {
 
 func TestAMessageNamesWhatOnlyLooksRight(t *testing.T) {
 	for text, want := range map[string]string{
-		inUTF16("text: a", binary.LittleEndian):  "f:1: a zero byte, as in UTF-32 or in UTF-16 with no byte-order mark; save the file as UTF-8",
-		"main:\n  region：eu":                     "it holds the full-width ： (U+FF1A): type : in its place",
-		"list:\n  – a: b":                        "it holds the character – (U+2013): type - in its place",
-		"count: 1\u00a0000":                      "is not a whole number; it holds the no-break space",
-		"tеxt: a":                                `did you mean "text"? The letter е here is U+0435`,
-		"text: a\ncount:2":                       "put a space after the colon",
-		"main: {slots:2}":                        "f:1: main.slots:2: unknown field; put a space after the colon",
-		"text: ~":                                "f:1: text: has no value; YAML reads ~ as none",
-		`text: "C:\Users"`:                       "use single quotes",
-		`text: "\d+"`:                            "use single quotes",
-		"text: @shop/cart":                       "put quotes around a value that starts with a mark",
-		"run: [ -f x ] && make":                  "put quotes around all of it",
-		`run: "./my script" now`:                 "put quotes around all of it",
-		"{\"count\": 1}\n{\"count\": 2}":         "keep one document in a file",
-		"<<<<<<< HEAD\ntext: a":                  "resolve the merge conflict",
-		"x-defaults: &d {slots: 1}":              "put &d where the value is first used",
-		"pools: {a: &a {}, b: {<<: *a, <<: *a}}": "merge both with one",
+		inUTF16("text: a", binary.LittleEndian): "f:1: a zero byte, as in UTF-32 or in UTF-16 with no byte-order mark; save the file as UTF-8",
+		"main:\n  region：eu":                    "it holds the full-width ： (U+FF1A): type : in its place",
+		"list:\n  – a: b":                       "it holds the character – (U+2013): type - in its place",
+		"count: 1\u00a0000":                     "is not a whole number; it holds the no-break space",
+		"tеxt: a":                               `did you mean "text"? The letter е here is U+0435`,
+		"text: a\ncount:2":                      "put a space after the colon",
+		"main: {slots:2}":                       "f:1: main.slots:2: unknown field; put a space after the colon",
+		"text: ~":                               "f:1: text: has no value; YAML reads ~ as none",
+		`text: "C:\Users"`:                      "use single quotes",
+		`text: "\d+"`:                           "use single quotes",
+		"text: @shop/cart":                      "put quotes around a value that starts with a mark",
+		"run: [ -f x ] && make":                 "put quotes around all of it",
+		`run: "./my script" now`:                "put quotes around all of it",
+		"{\"count\": 1}\n{\"count\": 2}":        "keep one document in a file",
+		"{\n\"text\": \"a\", // note: b\n\"count\": 1}": "start a comment with #",
+		"// exported\n{\n\"count\": 1}":                 "see line 1: start a comment with #",
+		"<<<<<<< HEAD\ntext: a":                         "resolve the merge conflict",
+		"x-defaults: &d {slots: 1}":                     "put &d where the value is first used",
+		"pools: {a: &a {}, b: {<<: *a, <<: *a}}":        "merge both with one",
 	} {
 		_, err := decode(text)
 		assert.ErrorContains(t, err, want, "%q", text)
@@ -120,7 +122,7 @@ func TestJSONIsHandedOnAsItWasMeant(t *testing.T) {
 	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), inUTF16("\ufeff"+clean, binary.BigEndian)} {
 		text, err := strictyaml.JSON([]byte(saved))
 		require.NoError(t, err)
-		assert.Equal(t, []byte(clean), text)
+		assert.Equal(t, []byte(clean), text) //nolint:testifylint // JSONEq would take 1.1 for 1.10
 	}
 	for text, want := range map[string]string{
 		"":                               "line 1: not valid JSON",

@@ -85,7 +85,7 @@ func TestAHostSetIsRefusedWithItsCause(t *testing.T) {
 		withNetwork("initial: allow_all, deny: [set:npm]", "[set:npm]"): "the contract does not allow set:npm",
 	} {
 		_, err := contract.Parse("job.yaml", []byte(text))
-		assert.ErrorContains(t, err, want, text)
+		require.ErrorContains(t, err, want, text)
 	}
 	_, err := contract.ParseNetworkRule("set:npm")
 	assert.ErrorContains(t, err, "one host is needed here")

@@ -20,6 +20,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/roots"
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -94,7 +95,7 @@ func (c *cli) deployment() (*client.Client, error) {
 	if address, err := url.Parse(c.server); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return nil, invalid("--server %s is not a URL such as http://127.0.0.1:7700", c.server)
 	}
-	token := strings.TrimSpace(os.Getenv("TRIPLANE_TOKEN"))
+	token := strings.TrimSpace(string(textfile.Decode([]byte(os.Getenv("TRIPLANE_TOKEN")))))
 	if data, err := datadir.Locate(c.dataDir); token == "" && err == nil && data.Noted(datadir.APIURL) == c.server && data.Held(datadir.API) {
 		token = data.Noted(datadir.APIToken)
 	}

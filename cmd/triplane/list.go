@@ -24,7 +24,7 @@ func (c *cli) list() *cobra.Command {
 	var filter client.Filter
 	flags := command.Flags()
 	flags.StringVar((*string)(&filter.State), "state", "", "only jobs in this `state`")
-	flags.StringVar((*string)(&filter.WaitingFor), "waiting-for", "", "only jobs that wait for `this`: approval, resolution, signal, sleep or command")
+	flags.StringVar((*string)(&filter.WaitingFor), "waiting-for", "", "only jobs that wait for `this`: approval, resolution, signal, sleep, command or lock")
 	flags.StringVar(&filter.Name, "name", "", "only jobs of this `name`")
 	flags.StringVar(&filter.Submitter, "submitter", "", "only jobs that this `caller` submitted")
 	flags.StringVar(&filter.Search, "search", "", "only jobs with each of these `words` in their id, name, submitter or labels")

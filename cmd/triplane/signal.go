@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/spf13/cobra"
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
+	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -28,10 +28,14 @@ func (c *cli) signal() *cobra.Command {
 			}
 			*payload = args[2]
 		}
-		if *payload != "" && !json.Valid([]byte(*payload)) {
-			return invalid("the payload is not JSON; for a plain string, write '%q'", *payload)
+		signal := events.Signal{Name: args[1]}
+		if *payload != "" {
+			var err error
+			if signal.Payload, err = strictyaml.JSON([]byte(*payload)); err != nil {
+				return invalid("the payload: %v; for a plain string, write '%q'", err, *payload)
+			}
 		}
-		return c.answer(api.Signal(ctx, args[0], events.Signal{Name: args[1], Payload: json.RawMessage(*payload)}))
+		return c.answer(api.Signal(ctx, args[0], signal))
 	})
 	return command
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/triplane-run/triplane/cmd/triplane/internal/complete"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/view"
+	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/receipt"
 )
 
@@ -55,7 +56,7 @@ func readKeys(path string) (receipt.Keys, error) {
 	if path == "" {
 		return nil, invalid("give the public key with --key; `triplane key` prints it")
 	}
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, asInput(err)
 	}

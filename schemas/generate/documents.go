@@ -19,6 +19,8 @@ type document struct {
 	of reflect.Type
 	// written is set for a document that Triplane writes.
 	written bool
+	// edited is set for a file that people write, which may name its schema.
+	edited bool
 	// optional is set for one whose fields may all be left out, whatever their tags say.
 	optional bool
 	// adjust, if set, adds what the type cannot say.
@@ -26,9 +28,9 @@ type document struct {
 }
 
 var documents = []document{
-	{file: "job.schema.json", title: "Triplane job", of: reflect.TypeFor[contract.Job](), adjust: asJob},
-	{file: "contract.schema.json", title: "Triplane contract", of: reflect.TypeFor[contract.Job](), adjust: asContract},
-	{file: "config.schema.json", title: "Triplane config", of: reflect.TypeFor[config.Config](), optional: true},
+	{file: "job.schema.json", title: "Triplane job", of: reflect.TypeFor[contract.Job](), edited: true, adjust: asJob},
+	{file: "contract.schema.json", title: "Triplane contract", of: reflect.TypeFor[contract.Job](), edited: true, adjust: asContract},
+	{file: "config.schema.json", title: "Triplane config", of: reflect.TypeFor[config.Config](), edited: true, optional: true},
 	{file: "request.schema.json", title: "Triplane request on NATS", of: reflect.TypeFor[events.ProducerRequest](), adjust: asRequest},
 	{file: "reply.schema.json", title: "Triplane reply on NATS", of: reflect.TypeFor[events.Reply](), written: true, adjust: asReply},
 	{file: "status.schema.json", title: "Triplane status", of: reflect.TypeFor[events.Status](), written: true},

@@ -71,8 +71,9 @@ func TestJobSchemaAgreesWithParse(t *testing.T) {
 	const step = "steps: [{run: make}]\n"
 	inExecution := func(s string) string { return step + "agent_compute_contract: {execution_plane: {" + s + "}}" }
 	for sample, valid := range map[string]bool{
-		step:                               true,
-		"contract: fix\ninput: {id: 4312}": true,
+		step:                                true,
+		step + "$schema: ./job.schema.json": true,
+		"contract: fix\ninput: {id: 4312}":  true,
 		"steps: [{run: true}, {run: [sleep, 1]}, {sleep: 1d12h}]":       true,
 		"steps: [{run: make, network: deny_all}]":                       true,
 		step + "source: {git: ., commit: 1234567}":                      true,

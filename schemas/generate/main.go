@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/google/jsonschema-go/jsonschema"
 )
 
 func main() {
@@ -48,6 +50,9 @@ func render(root string, d document) ([]byte, error) {
 	schema := b.record(d.of)
 	if d.adjust != nil {
 		d.adjust(schema)
+	}
+	if d.edited {
+		schema.Properties["$schema"] = &jsonschema.Schema{Type: "string", Description: "Tells an editor where this schema is, in a JSON file."}
 	}
 	schema.Schema, schema.Title, schema.Defs = "https://json-schema.org/draft/2020-12/schema", d.title, b.used(schema)
 	if schema.Description == "" {

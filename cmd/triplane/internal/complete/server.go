@@ -191,7 +191,7 @@ func SandboxKeys(ctx context.Context, line Line) ([]cobra.Completion, cobra.Shel
 func Snapshots(ctx context.Context, line Line) ([]cobra.Completion, cobra.ShellCompDirective) {
 	all := func(api *client.Client, ctx context.Context) ([]events.Snapshot, error) {
 		return api.Snapshots(ctx, "")
-	} //nolint:revive // It has the form of a method.
+	}
 	return listed(ctx, line, all, func(s events.Snapshot) (string, string) { return s.ID, s.Sandbox })
 }
 

@@ -94,7 +94,7 @@ func (h *Host) localRoutes(api http.Handler) http.Handler {
 // borrow keeps a command's secrets for as long as the command stays.
 func (h *Host) borrow(w http.ResponseWriter, r *http.Request) {
 	var loans []local.Loan
-	body, err := io.ReadAll(r.Body)
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 16<<20)) // more than a command's environment can hold
 	if err != nil || json.Unmarshal(body, &loans) != nil || h.borrower == nil {
 		http.Error(w, "this server's executors are other processes: give them a credential in their config", http.StatusBadRequest)
 		return

@@ -86,7 +86,7 @@ func (h *Host) Reindex(ctx context.Context, allowMissing bool) (done Reindexed, 
 		case jobs > 0:
 			return events.Refuse(events.Conflict, "the deployment is not empty, since NATS has jobs: the index is made again only for a NATS that was lost")
 		}
-		files, err := h.stores(ctx, "cleanup", b)
+		files, err := h.stores("cleanup", b)
 		if err != nil {
 			return err
 		}

@@ -71,7 +71,7 @@ type (
 var Services = []string{"scheduler", "evidence", "cleanup", "executor", "intake"}
 
 func (h *Host) start(ctx context.Context, service string, b *bus.Bus) (runner, error) {
-	files, err := h.stores(ctx, service, b)
+	files, err := h.stores(service, b)
 	if err != nil {
 		return nil, err
 	}
@@ -114,4 +114,22 @@ func (h *Host) prepare() error {
 
 func (h *Host) taken(what string) error {
 	return fmt.Errorf("%s is already running on the data directory %s", what, h.Data)
+}
+
+// announce tells other processes of a listener: clients where to find it, and gateways to keep away.
+func (h *Host) announce(address, note, url string) (vacate func(), err error) {
+	if err := h.Data.Note(note, url); err != nil {
+		return nil, err
+	}
+	return h.Data.Occupy(address)
+}
+
+// lock allows for a command that holds the lock for an instant, to see whether anybody does.
+func (h *Host) lock(ctx context.Context, name datadir.Lock) (unlock func(), err error) {
+	for range 25 {
+		if unlock, err = h.Data.Lock(name, datadir.TryExclusive); !errors.Is(err, datadir.ErrHeld) || !bus.Pause(ctx, 20*time.Millisecond) {
+			break
+		}
+	}
+	return unlock, err
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // stores opens those that a service needs. An executor borrows its way into S3 even beside the other services.
-func (h *Host) stores(_ context.Context, service string, b *bus.Bus) (*stores.Set, error) {
+func (h *Host) stores(service string, b *bus.Bus) (*stores.Set, error) {
 	if service == "executor" {
 		return stores.Borrowing(h.Config, h.Data.Path(datadir.Blobs), b)
 	}

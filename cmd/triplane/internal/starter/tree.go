@@ -5,6 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+
+	"github.com/triplane-run/triplane/internal/textfile"
 )
 
 // tree is a project's files. One that cannot be read counts as missing.
@@ -36,7 +38,7 @@ func (t tree) read(names ...string) string {
 		}
 		if file, err := t.Open(name); err == nil {
 			content, _ := io.ReadAll(io.LimitReader(file, maxRead))
-			text.WriteString(strings.TrimPrefix(string(content), "\ufeff"))
+			text.Write(textfile.Decode(content))
 			file.Close()
 		}
 	}

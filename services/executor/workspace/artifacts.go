@@ -30,24 +30,31 @@ func Artifacts(layers []layer.Layer, globs []string, limit int64, keep func(e la
 	if err != nil {
 		return nil, err
 	}
-	var chosen []*node
+	chosen, unmatched, err := chooseArtifacts(final.root.files(), globs, limit)
+	if err != nil {
+		return nil, err
+	}
+	return unmatched, read(layers, chosen, func(n *node, content io.Reader) error { return keep(n.Entry, content) })
+}
+
+func chooseArtifacts(files []*node, globs []string, limit int64) (chosen []*node, unmatched []string, _ error) {
 	var names contract.Size
 	unmatched, room := slices.Clone(globs), limit
-	for _, n := range final.root.files() {
+	for _, n := range files {
 		matches := func(glob string) bool { return contract.MatchGlob(glob, relative(n.Path)) }
 		if n.Kind != layer.File || !slices.ContainsFunc(globs, matches) {
 			continue
 		}
 		if room -= n.Size; room < 0 {
-			return nil, fail(ArtifactsTooLarge, "the artifacts pass the limit of %s at %q; narrow the globs or raise limits.artifact_size",
+			return nil, nil, fail(ArtifactsTooLarge, "the artifacts pass the limit of %s at %q; narrow the globs or raise limits.artifact_size",
 				contract.Size(limit), relative(n.Path))
 		}
 		chosen, names = append(chosen, n), names+contract.Size(len(relative(n.Path)))
 		if len(chosen) > maxArtifacts || names > maxArtifactNames {
-			return nil, fail(ArtifactsTooLarge, "the artifacts are more than %d files, or their paths come to more than %s; "+
+			return nil, nil, fail(ArtifactsTooLarge, "the artifacts are more than %d files, or their paths come to more than %s; "+
 				"narrow the globs, or put the files in an archive", maxArtifacts, maxArtifactNames)
 		}
 		unmatched = slices.DeleteFunc(unmatched, matches)
 	}
-	return unmatched, read(layers, chosen, func(n *node, content io.Reader) error { return keep(n.Entry, content) })
+	return chosen, unmatched, nil
 }

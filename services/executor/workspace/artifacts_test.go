@@ -4,7 +4,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -42,17 +41,19 @@ func TestArtifactsAreRegularFilesInTheFinalState(t *testing.T) {
 var deepFolder = strings.Repeat(strings.Repeat("d", 248)+"/", 16)
 
 func TestNoArtifactIsKeptOverALimit(t *testing.T) {
-	many, long := files{}, files{}
-	for i := range int(maxArtifactNames)/len(deepFolder) + 1 {
-		long[deepFolder+strconv.Itoa(i)] = ""
-	}
-	for i := range maxArtifacts + 1 {
-		many[strconv.Itoa(i)] = ""
-	}
-	for want, content := range map[string]files{"3B": {"a": "12", "b": "34"}, "100000 files": many, "32MiB": long} {
-		kept, _, err := collect(t, layers(t, content), 3, "**")
-		assert.Contains(t, failure(t, err, ArtifactsTooLarge), want)
-		assert.Empty(t, kept)
+	kept, _, err := collect(t, layers(t, files{"a": "12", "b": "34"}), 3, "**")
+	assert.Contains(t, failure(t, err, ArtifactsTooLarge), "3B")
+	assert.Empty(t, kept)
+}
+
+func TestTheNumberOfArtifactsAndTheirPathsAreBounded(t *testing.T) {
+	for name, most := range map[string]int{"a": maxArtifacts, deepFolder + "a": int(maxArtifactNames) / len(deepFolder+"a")} {
+		all := slices.Repeat([]*node{{Entry: layer.Entry{Path: absolute(name), Kind: layer.File}}}, most+1)
+		chosen, _, err := chooseArtifacts(all[1:], []string{"**"}, 0)
+		require.NoError(t, err)
+		assert.Len(t, chosen, most)
+		_, _, err = chooseArtifacts(all, []string{"**"}, 0)
+		assert.Contains(t, failure(t, err, ArtifactsTooLarge), "100000 files, or their paths come to more than 32MiB")
 	}
 }
 

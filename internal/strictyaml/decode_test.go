@@ -79,6 +79,8 @@ func TestHowAFileWasSavedDoesNotMatter(t *testing.T) {
 		"CR":                 strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16LE":           inUTF16("\ufeff"+clean, binary.LittleEndian),
 		"UTF-16BE":           inUTF16("\ufeff"+clean, binary.BigEndian),
+		"UTF-16LE, no mark":  inUTF16(clean, binary.LittleEndian),
+		"UTF-16BE, no mark":  inUTF16(clean, binary.BigEndian),
 		"comment, directive": "# head\n\n%YAML 1.2\n---\n" + clean,
 		"schema":             `{"$schema": "job.schema.json",` + asJSON[1:],
 		"markers":            "# head\n---\n" + clean + "...\n",

@@ -39,7 +39,7 @@ func strayCharacter(text string) *Problem {
 	first, size := utf8.DecodeRuneInString(text)
 	last, lastSize := utf8.DecodeLastRuneInString(text)
 	switch {
-	case first != utf8.RuneError && strings.ContainsRune(openingQuotes, first):
+	case first != utf8.RuneError && strings.ContainsRune(openingQuotes, first) && !opensWithQuotation(text):
 		return characterSlip("starts with", first)
 	case invisible(first) && (size == len(text) || text[size] < utf8.RuneSelf || strings.HasPrefix(text[size:], text[:size])):
 		return characterSlip("starts with", first)
@@ -47,6 +47,13 @@ func strayCharacter(text string) *Problem {
 		return characterSlip("ends with", last)
 	}
 	return nil
+}
+
+// opensWithQuotation tells prose that goes on after its quotation from a value that was meant to be in quotes.
+func opensWithQuotation(text string) bool {
+	const closingQuotes = "”“’‘"
+	_, size := utf8.DecodeRuneInString(text)
+	return strings.ContainsAny(strings.TrimRight(text[size:], closingQuotes), closingQuotes)
 }
 
 func characterSlip(where string, r rune) *Problem {
@@ -123,10 +130,11 @@ func (d *decoder) shellSlip(n *yaml.Node) *Problem {
 }
 
 // scanShell returns the first lookalike of a space, a quote or a flag's dash that stands outside the shell's own
-// quotes, or else the quote that is left open.
+// quotes, or else the quote that is left open. What is printed may be prose, and so may what follows another script.
 func scanShell(line string) (stray, open rune) {
-	before := ' '
+	before, prose := ' ', false
 	for at, r := range line {
+		prose = prose || before == ' ' && (strings.HasPrefix(line[at:], "echo ") || strings.HasPrefix(line[at:], "printf "))
 		switch {
 		case before == '\\' && open != '\'':
 			r = 0
@@ -136,6 +144,7 @@ func scanShell(line string) (stray, open rune) {
 			}
 		case r == '"' || r == '\'':
 			open = r
+		case prose, before >= utf8.RuneSelf:
 		case oddSpace(r), r >= utf8.RuneSelf && strings.ContainsRune(openingQuotes, r):
 			return r, 0
 		case before == ' ' && (r == '–' || r == '—') && startsFlag(line[at+utf8.RuneLen(r):]):

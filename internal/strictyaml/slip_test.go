@@ -34,7 +34,7 @@ func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 		"count: 1\ntext: it\u0092s":       "f:2: control character U+0092",
 		"{\n\"text\": \"\\ud800\"}":       `f:2: a \u escape is half of a character`,
 		`run: git commit -m "fix #a"`:     `f:1: run: YAML takes "#a\"" for a comment`,
-		"run: echo “hi there”":            "f:1: run: the command holds the curly quote “",
+		"run: grep “hi there”":            "f:1: run: the command holds the curly quote “",
 		"run: npm\u00a0ci":                "f:1: run: the command holds the no-break space",
 		"run: npm ci –force":              "f:1: run: the command holds the character – (U+2013); type -",
 		"run: make \\\n  test":            "f:1: run: YAML joins these lines",
@@ -59,6 +59,9 @@ func TestWhatOnlyLooksLikeASlipIsKept(t *testing.T) {
 		"list:\n- é - b\n- one\n  two":              {List: []string{"é - b", "one two"}},
 		"list: [" + long + "\n  b]":                 {List: []string{long + " b"}},
 		`run: echo "“a”" '–b' it’s – c\ d # don't`:  {Run: `echo "“a”" '–b' it’s – c\ d`},
+		"text: “Save” is grey":                      {Text: "“Save” is grey"},
+		"run: echo “a” –b\u00a0!":                   {Run: "echo “a” –b\u00a0!"},
+		"run: touch 報告\u3000書":                      {Run: "touch 報告\u3000書"},
 		"run: make\n  test # one":                   {Run: "make test"},
 	} {
 		got, err := decode(text)
@@ -69,20 +72,20 @@ func TestWhatOnlyLooksLikeASlipIsKept(t *testing.T) {
 
 func TestAMessageNamesWhatOnlyLooksRight(t *testing.T) {
 	for text, want := range map[string]string{
-		inUTF16("text: a", binary.LittleEndian): "f:1: a zero byte, as in UTF-32 or in UTF-16 with no byte-order mark; save the file as UTF-8",
-		"main:\n  region：eu":                    "it holds the full-width ： (U+FF1A): type : in its place",
-		"list:\n  – a: b":                       "it holds the character – (U+2013): type - in its place",
-		"count: 1\u00a0000":                     "is not a whole number; it holds the no-break space",
-		"tеxt: a":                               `did you mean "text"? The letter е here is U+0435`,
-		"text: a\ncount:2":                      "put a space after the colon",
-		"main: {slots:2}":                       "f:1: main.slots:2: unknown field; put a space after the colon",
-		"text: ~":                               "f:1: text: has no value; YAML reads ~ as none",
-		`text: "C:\Users"`:                      "use single quotes",
-		`text: "\d+"`:                           "use single quotes",
-		"text: @shop/cart":                      "put quotes around a value that starts with a mark",
-		"run: [ -f x ] && make":                 "put quotes around all of it",
-		`run: "./my script" now`:                "put quotes around all of it",
-		"{\"count\": 1}\n{\"count\": 2}":        "keep one document in a file",
+		"a\x00\x00\x00:\x00\x00\x00":     "f:1: a zero byte, as in UTF-32; save the file as UTF-8",
+		"main:\n  region：eu":             "it holds the full-width ： (U+FF1A): type : in its place",
+		"list:\n  – a: b":                "it holds the character – (U+2013): type - in its place",
+		"count: 1\u00a0000":              "is not a whole number; it holds the no-break space",
+		"tеxt: a":                        `did you mean "text"? The letter е here is U+0435`,
+		"text: a\ncount:2":               "put a space after the colon",
+		"main: {slots:2}":                "f:1: main.slots:2: unknown field; put a space after the colon",
+		"text: ~":                        "f:1: text: has no value; YAML reads ~ as none",
+		`text: "C:\Users"`:               "use single quotes",
+		`text: "\d+"`:                    "use single quotes",
+		"text: @shop/cart":               "put quotes around a value that starts with a mark",
+		"run: [ -f x ] && make":          "put quotes around all of it",
+		`run: "./my script" now`:         "put quotes around all of it",
+		"{\"count\": 1}\n{\"count\": 2}": "keep one document in a file",
 		"{\n\"text\": \"a\", // note: b\n\"count\": 1}": "start a comment with #",
 		"// exported\n{\n\"count\": 1}":                 "see line 1: start a comment with #",
 		"<<<<<<< HEAD\ntext: a":                         "resolve the merge conflict",
@@ -182,7 +185,7 @@ func FuzzSavedForms(f *testing.F) {
 	f.Add("text: |\n  é\n  b\nlist:\n- a\n  - b\nrun: a \\\n  b #1\n")
 	f.Add("{\"env\": {\"a\": \"🎉\"},\n\"count\": 1}")
 	f.Fuzz(func(t *testing.T, text string) {
-		if !utf8.ValidString(text) || strings.ContainsAny(text, "\r\ufeff\ufffd") || len(text) > strictyaml.MaxFileSize/8 {
+		if !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\r\ufeff\ufffd") || len(text) > strictyaml.MaxFileSize/8 {
 			return
 		}
 		want, wantErr := decode(text)

@@ -13,7 +13,7 @@ const saveAsUTF8 = "save the file as UTF-8"
 
 // plainText returns a file's content as UTF-8 with no byte-order mark and with LF line ends.
 func plainText(data []byte) ([]byte, *Problem) {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // damage becomes U+FFFD, and no error
+	text, _, _ := transform.Bytes(unicode.BOMOverride(unmarked(data)), data) // damage becomes U+FFFD, and no error
 	converted := !bytes.HasSuffix(data, text)
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
@@ -24,12 +24,24 @@ func plainText(data []byte) ([]byte, *Problem) {
 		case r == utf8.RuneError && converted:
 			return "the file is damaged UTF-16, or is not text", saveAsUTF8
 		case r == 0:
-			return "a zero byte, as in UTF-32 or in UTF-16 with no byte-order mark", saveAsUTF8
+			return "a zero byte, as in UTF-32", saveAsUTF8
 		case r < ' ' && r != '\t' && r != '\n':
 			return fmt.Sprintf("control character %U", r), "remove it, and " + saveAsUTF8
 		}
 		return "", ""
 	})
+}
+
+// unmarked reads a file with no byte-order mark. YAML's rule is that a zero beside the first letter means UTF-16.
+func unmarked(data []byte) transform.Transformer {
+	switch {
+	case len(data) < 2 || (data[0] == 0) == (data[1] == 0):
+		return transform.Nop
+	case data[0] == 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	default:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	}
 }
 
 // notYAML finds the characters that JSON allows, and that YAML forbids or reads in a way that no editor shows.

@@ -73,6 +73,9 @@ func racing() bool {
 }
 
 func build(name, cgo string, flags ...string) (string, error) {
+	if os.Getenv(isolatedVariable) != "" {
+		return os.Getenv(binaryVariable), nil // the copy of the test that started this one
+	}
 	path := filepath.Join(scratch, name)
 	command := exec.Command("cp", os.Getenv(binaryVariable), path)
 	if os.Getenv(binaryVariable) == "" {

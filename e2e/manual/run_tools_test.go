@@ -54,7 +54,7 @@ func TestToolAWrongPageFails(t *testing.T) {
 			"```yaml job\nsteps: [{run: exit 7}]\n```":                 "exited with 1, not 0",
 			"```yaml job skip=why\nstpes: []\n```":                     "stpes",
 			"```yaml contract\nagent_compute_contract: {ownr: a}\n```": "ownr",
-			"```yaml config\npolicy: {verison: a}\n```":                "verison",
+			"```yaml config\npolicy: {edition: a}\n```":                "edition",
 		} {
 			p := parsePage("docs/wrong.md", []byte(text+"\n"))
 			s, err := newScript(p)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,17 +24,23 @@ import (
 func TestToolEachPageRuns(t *testing.T) {
 	t.Parallel()
 	for _, p := range pages(t) {
-		s, err := newScript(p)
-		require.NoError(t, err, p.path)
-		if s.Len() == 0 {
+		if !slices.ContainsFunc(p.blocks, func(b block) bool { return b.runs() || b.file() != "" }) {
 			continue
 		}
 		t.Run(strings.ReplaceAll(strings.TrimPrefix(p.path, "docs/"), "/", "-"), func(t *testing.T) {
-			harness.Isolate(t, func() {
-				serveUpstream(t)
-				if fault := follow(t, p, s); fault != "" {
+			test := func() {
+				if fault := follow(t, p); fault != "" {
 					t.Error(fault)
 				}
+			}
+			if !slices.ContainsFunc(p.blocks, block.runs) {
+				t.Parallel()
+				test() // loading a file opens no port, and reaches nothing
+				return
+			}
+			harness.Isolate(t, func() {
+				serveUpstream(t)
+				test()
 			})
 		})
 	}
@@ -56,10 +63,7 @@ func TestToolAWrongPageFails(t *testing.T) {
 			"```yaml contract\nagent_compute_contract: {ownr: a}\n```": "ownr",
 			"```yaml config\npolicy: {edition: a}\n```":                "edition",
 		} {
-			p := parsePage("docs/wrong.md", []byte(text+"\n"))
-			s, err := newScript(p)
-			require.NoError(t, err)
-			assert.Contains(t, follow(t, p, s), fault, text)
+			assert.Contains(t, follow(t, parsePage("wrong.md", []byte(text+"\n"))), fault, text)
 		}
 	})
 }
@@ -76,7 +80,9 @@ func serveUpstream(t *testing.T) {
 }
 
 // follow does what a page says, as its reader would, and returns the first thing that goes otherwise.
-func follow(t *testing.T, p page, s *script) (fault string) {
+func follow(t *testing.T, p page) (fault string) {
+	s, err := newScript(p)
+	require.NoError(t, err)
 	w := harness.New(t)
 	w.Patience = 5 * time.Minute // for a whole page
 	scratch := filepath.Join(w.Home, ".scratch")
@@ -91,7 +97,7 @@ func follow(t *testing.T, p page, s *script) (fault string) {
 	shell := w.Program("bash", w.Write(filepath.Join(scratch, "page.sh"), string(reader)+s.String()))
 	if strings.HasPrefix(p.path, "examples/") {
 		copyExamples(t, w, "fix-test", path.Base(path.Dir(p.path)))
-	} else {
+	} else if slices.ContainsFunc(p.blocks, block.runs) {
 		w.Repo("shop", gittest.Read(t, "testdata/shop"))
 		shell.Dir = w.Path("shop")
 	}

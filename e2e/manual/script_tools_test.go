@@ -20,12 +20,14 @@ type script struct {
 	outputs map[string]mention
 }
 
+func (b block) runs() bool { return b.hidden || b.treatment() == executed }
+
 func newScript(p page) (*script, error) {
 	s := &script{files: map[string]string{}, outputs: map[string]mention{}}
 	for _, b := range p.blocks {
 		if b.file() != "" {
 			s.addFile(b)
-		} else if b.shell() && (b.hidden || b.treatment() == executed) {
+		} else if b.runs() {
 			exchanges, err := b.exchanges()
 			if err != nil {
 				return nil, err

@@ -19,6 +19,7 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/natsd"
+	"github.com/triplane-run/triplane/internal/porttest"
 )
 
 // cluster is three embedded servers, whose routes go through relays.
@@ -39,13 +40,12 @@ const clusterToken = "token"
 func startCluster(t *testing.T) *cluster {
 	t.Helper()
 	c := &cluster{t: t, nodes: map[string]*node{}}
-	for _, name := range []string{"n1", "n2", "n3"} {
-		free := c.listen()
-		c.nodes[name] = &node{routes: free.Addr().String()}
-		defer func() {
-			free.Close()
-			c.start(name)
-		}()
+	names := []string{"n3", "n2", "n1"}
+	for _, name := range names {
+		c.nodes[name] = &node{routes: porttest.Reserve(t).String()}
+	}
+	for _, name := range names {
+		c.start(name)
 	}
 	return c
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/natsd/disktest"
+	"github.com/triplane-run/triplane/internal/porttest"
 )
 
 // ledger is a stream, and what the server has acknowledged of it.
@@ -67,7 +68,7 @@ func (l *ledger) verify() {
 func TestServerRecoversFromAFullDiskByItself(t *testing.T) {
 	t.Parallel()
 	disktest.Run(t, 8<<20, func(disk disktest.Disk) {
-		s, err := Start(Options{Dir: string(disk) + "/nats", Listen: "127.0.0.1:0", Log: zerolog.Nop()})
+		s, err := Start(Options{Dir: string(disk) + "/nats", Listen: porttest.Reserve(t).String(), Log: zerolog.Nop()})
 		require.NoError(t, err)
 		defer s.Stop()
 		l := newLedger(t, s.URL())

@@ -25,6 +25,7 @@ import (
 	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/oci"
 	"github.com/triplane-run/triplane/internal/oci/ocitest"
+	"github.com/triplane-run/triplane/internal/porttest"
 )
 
 const password = "the-password"
@@ -140,9 +141,7 @@ func TestAnswers(t *testing.T) {
 	s.Delete("1")
 	fails(t, oci.NotFound, "has no image acme/tools:1")(resolve(t, c, server))
 
-	gone := httptest.NewServer(s)
-	gone.Close()
-	fails(t, oci.Unreachable, "connection refused")(resolve(t, c, gone.Listener.Addr().String()))
+	fails(t, oci.Unreachable, "connection refused")(resolve(t, c, porttest.Reserve(t).String()))
 }
 
 func TestAPrivateAuthority(t *testing.T) {

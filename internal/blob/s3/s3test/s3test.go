@@ -3,7 +3,6 @@ package s3test
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -18,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/porttest"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -53,7 +53,12 @@ func Start(t testing.TB) *Server {
 	require.NoError(t, err)
 	defer log.Close()
 
-	ports := freePorts(t, "master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port", "s3.port.grpc")
+	ports := map[string]string{}
+	for _, part := range []string{"master", "volume", "filer", "s3"} {
+		for _, flag := range []string{part + ".port", part + ".port.grpc"} {
+			ports[flag] = strconv.Itoa(int(porttest.Reserve(t).Port()))
+		}
+	}
 	weed := exec.Command("weed", "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
 		"-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=1000",
 		"-filer.localSocket=filer.sock", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock")
@@ -98,20 +103,6 @@ func (s *Server) tryStoring(t testing.TB) error {
 	// This waits for the first volume, which SeaweedFS makes only 15 seconds after its start.
 	_, err = s.Client.PutObject(t.Context(), "ready", "probe", strings.NewReader("probe"), 5, minio.PutObjectOptions{DisableContentSha256: true})
 	return err
-}
-
-func freePorts(t testing.TB, names ...string) map[string]string {
-	ports := map[string]string{}
-	var taken []io.Closer
-	for _, name := range names {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		ports[name], taken = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), append(taken, listener)
-	}
-	for _, listener := range taken {
-		listener.Close()
-	}
-	return ports
 }
 
 // Bucket makes a new bucket.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/natsd"
+	"github.com/triplane-run/triplane/internal/porttest"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -32,14 +33,19 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	t.Helper()
 	s := &Server{Dir: t.TempDir(), t: t}
-	s.start("127.0.0.1:0")
+	s.start(porttest.Reserve(t).String())
 	t.Cleanup(s.Stop)
 	return s
 }
 
 func (s *Server) start(address string) {
 	s.t.Helper()
-	running, err := natsd.Start(natsd.Options{Dir: s.Dir, Listen: address, Log: zerolog.Nop()})
+	options := natsd.Options{Dir: s.Dir, Listen: address, Log: zerolog.Nop()}
+	// On a busy disk one sync can outlast a call, and no test cuts the power.
+	if _, measured := s.t.(*testing.B); !measured {
+		options.SyncInterval = time.Hour
+	}
+	running, err := natsd.Start(options)
 	require.NoError(s.t, err)
 	s.running = running
 }

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"context"
 	"encoding/json"
 	"testing"
 	"time"
@@ -11,9 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/bus"
-	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/joblog"
-	"github.com/triplane-run/triplane/internal/stores"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -29,7 +26,7 @@ type doomed struct {
 
 func newDoomed(t *testing.T) doomed {
 	r := newRig(t, 0)
-	return doomed{r, newScheduler(r.bus, r.config, stores.Local(t.TempDir(), t.TempDir())), events.Ref{Tenant: "a", ID: events.NewID()}}
+	return doomed{r, newScheduler(r.bus, r.config, r.files), events.Ref{Tenant: "a", ID: events.NewID()}}
 }
 
 // log appends for an event, and publishes nothing.
@@ -61,10 +58,7 @@ func (d doomed) finishing(head joblog.Head, each func(joblog.Head, machine.Event
 	}
 }
 
-func (d doomed) replace() {
-	files := stores.Local(d.t.TempDir(), d.t.TempDir())
-	bustest.Go(d.t, func(ctx context.Context) error { return Run(ctx, d.rig.bus, d.rig.config, files) })
-}
+func (d doomed) replace() { d.run(d.rig.config) }
 
 func (d doomed) published() (status events.Status) {
 	d.t.Helper()

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/config"
 	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -32,6 +33,9 @@ func (r *rig) awaitEmptyQueue() {
 
 func TestAJobThatCanStartAtOnceIsWrittenToNoLane(t *testing.T) {
 	r := newRig(t, 1)
+	// Until the dispatcher listens, a turn goes to its queue.
+	unknown := work.Item{Job: events.Ref{Tenant: "a", ID: events.NewID()}, Phase: events.PhaseExecute}
+	hand(r, unknown.Subject(), unknown)
 	r.executor("cpu", 1)
 	ref := r.submit("a")
 	r.next()
@@ -154,12 +158,18 @@ func TestSeatsThatACrashLeftTakenAreFreed(t *testing.T) {
 }
 
 func TestARunningJobWithNoSeatGetsOne(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRig(t, 0)
+	stop := r.run(&config.Config{Pools: r.config.Pools}) // with no limits yet
 	r.executor("cpu", 2)
 	ref := r.submit("one")
 	r.next()
-	// This is how things stand when a limit is first set.
-	require.NoError(t, seats.Leave(t.Context(), r.bus, ref, 1))
+	stop()
+	taken, err := seats.Taken(t.Context(), r.bus, "one")
+	require.NoError(t, err)
+	require.Empty(t, taken)
+
+	r.run(r.config)
+	require.NoError(t, r.bus.SetTimer(t.Context(), ref, time.Now()))
 	r.eventually("a seat", func() bool {
 		taken, err := seats.Taken(t.Context(), r.bus, "one")
 		return err == nil && len(taken) == 1
@@ -197,8 +207,7 @@ func TestAnExecutorCannotReportASeal(t *testing.T) {
 	r := newRig(t, 1)
 	ref := r.submit("a")
 	r.ask(ref, events.Request{Cancel: &events.Cancel{}})
-	verdict, err := bus.Ask(t.Context(), r.bus, bus.ProgressSubject(ref), work.Report{Turn: r.load(ref).Turn, Seal: &events.Seal{}})
-	require.NoError(t, err)
-	require.ErrorContains(t, verdict.Refusal, "dead letter")
+	forged := work.Report{Turn: r.load(ref).Turn, Seal: &events.Seal{}}
+	require.ErrorContains(t, refusal(r, bus.ProgressSubject(ref), forged), "dead letter")
 	assert.Equal(t, events.PhaseSeal, r.load(ref).Phase)
 }

@@ -28,6 +28,8 @@ type rig struct {
 	bus    *bus.Bus
 	config *config.Config
 	logs   *joblog.Log
+	server *bustest.Server
+	files  *stores.Set
 	// starts has each job that an executor got.
 	starts chan started
 }
@@ -42,16 +44,41 @@ type started struct {
 func newRig(t *testing.T, schedulers int) *rig {
 	t.Parallel()
 	server, files := bustest.Start(t), stores.Local(t.TempDir(), t.TempDir())
-	r := &rig{t: t, bus: server.Connect(), starts: make(chan started, 1000), config: &config.Config{
+	r := &rig{t: t, server: server, files: files, bus: server.Connect(), starts: make(chan started, 1000), config: &config.Config{
 		Pools:   map[string]config.Pool{"cpu": {Region: "eu"}, "gpu": {Region: "eu", Tags: []string{"gpu"}}},
 		Tenants: map[string]config.Tenant{"one": {Limits: config.Limits{RunningJobs: 1}}, "three": {Limits: config.Limits{RunningJobs: 3}}},
 	}}
 	r.logs = joblog.New(r.bus, files)
 	for range schedulers {
-		b := server.Connect()
-		bustest.Go(t, func(ctx context.Context) error { return Run(ctx, b, r.config, files) })
+		r.run(r.config)
 	}
 	return r
+}
+
+// run starts one more scheduler.
+func (r *rig) run(c *config.Config) (stop func()) {
+	b := r.server.Connect()
+	return bustest.Go(r.t, func(ctx context.Context) error { return Run(ctx, b, c, r.files) })
+}
+
+// hand returns the answer of a scheduler, once one listens. Unlike Ask, it never sends again what is slow to be answered.
+func hand[T any](r *rig, subject string, body T) (answer []byte) {
+	r.t.Helper()
+	data, err := events.Encode(body)
+	require.NoError(r.t, err)
+	r.eventually("a reader of "+subject, func() (handled bool) {
+		answer, handled = r.bus.Hand(r.t.Context(), subject, data, bustest.Patience)
+		return handled
+	})
+	return answer
+}
+
+// refusal returns the refusal of a message that is sent just once.
+func refusal[T any](r *rig, subject string, body T) *events.Error {
+	r.t.Helper()
+	verdict, err := events.Decode[work.Verdict](hand(r, subject, body))
+	require.NoError(r.t, err)
+	return verdict.Refusal
 }
 
 func (r *rig) ask(ref events.Ref, request events.Request) {
@@ -119,6 +146,7 @@ func (r *rig) executor(pool string, slots int) *executor {
 	e := &executor{rig: r, lease: fleet.Lease{
 		Executor: name, Host: name, Pool: pool, Region: "eu", Tags: r.config.Pools[pool].Tags,
 		Drivers: []fleet.Profile{{Driver: "native", Isolation: contract.Namespace}}, Slots: slots, Room: fleet.Room{Free: slots},
+		Clustered: true, // for the longer lease, since no test waits for a lapse
 	}}
 	require.NoError(r.t, bus.Serve(r.bus, fleet.OfferSubject(name), e.consider))
 	require.NoError(r.t, fleet.Renew(r.t.Context(), r.bus, e.announce(0)))

@@ -7,20 +7,36 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/fleet"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
 var operator = &config.Config{Repositories: map[string]config.Repository{"acme/till": {URL: "https://git.test/till.git"}}}
 
+const runsTrue = "steps: [{run: 'true'}]\n"
+
+// resolved returns a job file with its defaults filled in, and the same with only what it states.
+func resolved(t *testing.T, text string) (job, stated contract.Job) {
+	t.Helper()
+	doc, err := contract.Parse("job.yaml", []byte(text))
+	require.NoError(t, err)
+	job, err = contract.Resolve(doc.Job, nil)
+	require.NoError(t, err)
+	return job, ceiling.Stated(job, doc.Job.Contract)
+}
+
+func admitUnder(t *testing.T, c *config.Config, text string, executors ...fleet.Lease) (*events.Submission, error) {
+	t.Helper()
+	job, _ := resolved(t, text)
+	return Job(events.DefaultTenant, job, c, executors)
+}
+
 func submit(t *testing.T, text string) (*events.Submission, error) {
 	t.Helper()
-	doc, err := contract.Parse("job.yaml", []byte("steps: [{run: 'true'}]\n"+text))
-	require.NoError(t, err)
-	job, err := contract.Resolve(doc.Job, nil)
-	require.NoError(t, err)
-	return Job(events.DefaultTenant, job, operator, nil)
+	return admitUnder(t, operator, runsTrue+text)
 }
 
 func TestWhatCannotBeEnforcedIsRefusedByName(t *testing.T) {

@@ -22,11 +22,8 @@ func underNetwork(t *testing.T, most, own string) (*events.Submission, error) {
 		_, problems := strictyaml.Decode("", []byte("{version: v1, ceilings: {all: {tenants: ['*'], network: {"+most+"}}}}"), &c.Policy)
 		require.Empty(t, append(problems, c.Policy.Check()...))
 	}
-	doc, err := contract.Parse("", []byte("steps: [{run: x, network: [set:pypi]}]\nagent_compute_contract: {execution_plane: {network: {"+own+"}}}"))
-	require.NoError(t, err)
-	job, err := contract.Resolve(doc.Job, nil)
-	require.NoError(t, err)
-	return Job(events.DefaultTenant, ceiling.Stated(job, doc.Job.Contract), c, nil)
+	_, stated := resolved(t, "steps: [{run: x, network: [set:pypi]}]\nagent_compute_contract: {execution_plane: {network: {"+own+"}}}")
+	return Job(events.DefaultTenant, stated, c, nil)
 }
 
 func TestAnAdmittedJobHoldsHostsAndNoSet(t *testing.T) {

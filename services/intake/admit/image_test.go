@@ -12,17 +12,6 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
-func admitUnder(t *testing.T, c *config.Config, text string) (*events.Submission, error) {
-	t.Helper()
-	doc, err := contract.Parse("job.yaml", []byte(text))
-	require.NoError(t, err)
-	job, err := contract.Resolve(doc.Job, nil)
-	require.NoError(t, err)
-	return Job(events.DefaultTenant, job, c, nil)
-}
-
-const runsTrue = "steps: [{run: 'true'}]\n"
-
 func TestTheDefaultImageIsNoPartOfAJobsFingerprint(t *testing.T) {
 	c := &config.Config{Images: config.Images{Default: "node:24"}}
 	before, err := admitUnder(t, &config.Config{}, runsTrue)

@@ -23,11 +23,7 @@ var threePools = &config.Config{
 
 func place(t *testing.T, plane string, executors ...fleet.Lease) (*events.Submission, error) {
 	t.Helper()
-	doc, err := contract.Parse("job.yaml", []byte("steps: [{run: 'true'}]\nagent_compute_contract: {execution_plane: {"+plane+"}}"))
-	require.NoError(t, err)
-	job, err := contract.Resolve(doc.Job, nil)
-	require.NoError(t, err)
-	return Job(events.DefaultTenant, job, threePools, executors)
+	return admitUnder(t, threePools, runsTrue+"agent_compute_contract: {execution_plane: {"+plane+"}}", executors...)
 }
 
 func TestRegionsAreResolvedWithNoExecutorAlive(t *testing.T) {

@@ -8,9 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/internal/ceiling"
 	"github.com/triplane-run/triplane/internal/config"
-	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -42,11 +40,8 @@ func shopSubmits(t *testing.T, text string) (*events.Submission, error) {
 	require.NoError(t, os.WriteFile(path, []byte(twoTenants), 0o600))
 	c, err := config.Load(path)
 	require.NoError(t, err)
-	doc, err := contract.Parse("", []byte("steps: [{run: 'true'}]\n"+text))
-	require.NoError(t, err)
-	job, err := contract.Resolve(doc.Job, nil)
-	require.NoError(t, err)
-	return Job("shop", ceiling.Stated(job, doc.Job.Contract), c, nil)
+	_, stated := resolved(t, runsTrue+text)
+	return Job("shop", stated, c, nil)
 }
 
 func TestAURLNeverBringsAnotherTenantsCredential(t *testing.T) {

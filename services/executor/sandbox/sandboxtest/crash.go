@@ -28,18 +28,22 @@ const (
 
 // playExecutor runs one long command, under a lease that it renews for as long as it runs itself. It prints a
 // line when the command has started, and exits if that ends.
-func playExecutor(subject Subject, dir, name string) {
+func playExecutor(subject Subject, dir, name, lease string) {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // ends if the suite itself dies
 		os.Exit(1)
 	}()
 	err := func() error {
+		lasts, err := time.ParseDuration(lease)
+		if err != nil {
+			return err
+		}
 		driver, err := subject.Open(dir)
 		if err != nil {
 			return err
 		}
 		spec := NewSpec(driver)
-		spec.Name, spec.HeldUntil = name, func() time.Time { return time.Now().Add(shortLease) }
+		spec.Name, spec.HeldUntil = name, func() time.Time { return time.Now().Add(lasts) }
 		spec.Open = strings.HasSuffix(name, openSuffix)
 		box, err := driver.Create(context.Background(), spec)
 		if err != nil {
@@ -70,8 +74,8 @@ type executor struct {
 
 // abandon lets harm come to an executor, after which all the processes of its box must end by themselves, and a
 // sweep must leave nothing.
-func (f *fixture) abandon(name string, harm func(executor)) {
-	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{executorName, f.dir, name}, Stderr: os.Stderr}
+func (f *fixture) abandon(name string, lease time.Duration, harm func(executor)) {
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{executorName, f.dir, name, lease.String()}, Stderr: os.Stderr}
 	_, err := cmd.StdinPipe()
 	require.NoError(f, err)
 	output, err := cmd.StdoutPipe()
@@ -99,6 +103,15 @@ func (f *fixture) abandon(name string, harm func(executor)) {
 	assert.Empty(f, f.subject.Remains(f.dir, name))
 }
 
+// kill abandons a box by killing its executor. One on this machine must die of that alone, so its lease outlasts the case.
+func (f *fixture) kill(name string) {
+	lease := time.Hour
+	if f.subject.Remote != nil {
+		lease = shortLease
+	}
+	f.abandon(name, lease, func(e executor) { require.NoError(f, e.Kill()) })
+}
+
 // watch returns what tells whether any process of an executor's box runs. A remote machine stays until it is swept, so
 // there only the command counts.
 func (f *fixture) watch(executor int, name string) (runs func() bool) {
@@ -116,15 +129,15 @@ func (f *fixture) watch(executor int, name string) (runs func() bool) {
 
 var crashCases = []testCase{
 	{"a killed executor's box dies, and is swept", func(f *fixture) {
-		f.abandon(f.spec().Name, func(e executor) { require.NoError(f, e.Kill()) })
+		f.kill(f.spec().Name)
 	}},
 	{"a killed executor's open box dies too", func(f *fixture) {
-		f.abandon(f.spec().Name+openSuffix, func(e executor) { require.NoError(f, e.Kill()) })
+		f.kill(f.spec().Name + openSuffix)
 	}},
 	{"a frozen executor's box ends its command", func(f *fixture) {
 		// An executor that thaws renews its lease, so only the box itself can have ended the command. One that is
 		// starved of processor time may be late to, and is given longer.
-		f.abandon(f.spec().Name, func(e executor) {
+		f.abandon(f.spec().Name, shortLease, func(e executor) {
 			for frozen := shortLease + time.Second; f.ctx.Err() == nil; frozen *= 2 {
 				require.NoError(f, e.Signal(syscall.SIGSTOP))
 				time.Sleep(frozen)

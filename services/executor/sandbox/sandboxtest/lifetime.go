@@ -26,9 +26,10 @@ import (
 
 var lifetimeCases = []testCase{
 	{"a renewed lease keeps a command running", func(f *fixture) {
+		const lease = 7 * time.Second // an executor's own, since a busy machine can make a renewal seconds late
 		spec := f.spec()
-		spec.HeldUntil = func() time.Time { return time.Now().Add(shortLease) }
-		assert.Equal(f, "ok\n", f.create(spec).sh("sleep 3.2; echo ok"))
+		spec.HeldUntil = func() time.Time { return time.Now().Add(lease) }
+		assert.Equal(f, "ok\n", f.create(spec).sh("sleep 7.2; echo ok"))
 	}},
 	{"the end of the lease is a fault, and nothing runs after it", func(f *fixture) {
 		var lost atomic.Bool

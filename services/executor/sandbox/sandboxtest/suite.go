@@ -54,7 +54,7 @@ func Init(subject Subject) {
 	case probePath:
 		syscall.Exit(probe(os.Args[1], os.Args[2:])) // os.Exit lingers under the race detector
 	case executorName:
-		playExecutor(subject, os.Args[1], os.Args[2])
+		playExecutor(subject, os.Args[1], os.Args[2], os.Args[3])
 	}
 }
 

@@ -7,6 +7,8 @@ FUZZ ?= .
 FUZZTIME ?= 10s
 # `make test RACE=-race` adds the race detector, which needs a C compiler and more time than CI has.
 RACE ?=
+# Property tests draw the same cases in every run, so a failure comes from a change. `make test RAPID_SEED=0` draws new ones.
+export RAPID_SEED ?= 1
 export CGO_ENABLED := 0
 # Tests often wait for a lease or a timeout, so more of them run at once than there are cores.
 WORLDS := $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))

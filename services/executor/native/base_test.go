@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -174,10 +175,11 @@ func TestASharedBaseChangesAsACopyDoes(t *testing.T) {
 	assert.Equal(t, fmt.Sprintf("%-20s%d\n", "/workspace/f", f.base.Extent.Entries), string(unpacked), "the base is as it was")
 }
 
+var seed = flag.Uint64("seed", 1, "chooses the changes that are made to a shared base")
+
 func TestASharedBaseChangesAsACopyDoesAtRandom(t *testing.T) {
-	f, seed := newBased(t), rand.Uint64()
-	t.Log("seed", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	f := newBased(t)
+	random := rand.New(rand.NewPCG(*seed, 0))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	path := func() string {
 		return "./" + pick("", "a/", "b/", "b/") + pick("", "a/", "b/") + pick("a", "b", "b", "f", "g", "l", "n")

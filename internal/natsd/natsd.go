@@ -129,7 +129,7 @@ func (s *Server) InProcess() []nats.Option {
 	if public, err := s.own.PublicKey(); err == nil && s.HasAccounts() {
 		login = nats.Nkey(public, s.own.Sign)
 	}
-	return []nats.Option{nats.InProcessServer(s), login}
+	return []nats.Option{nats.InProcessServer(s), login, nats.Timeout(loginTime)}
 }
 
 // InProcessConn implements [nats.InProcessConnProvider].

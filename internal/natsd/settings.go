@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nkeys"
@@ -24,8 +25,12 @@ type settings struct {
 
 func (s settings) clustered() bool { return s.options.Cluster.Port != 0 }
 
+// loginTime is for connections from this machine. A busy one can stall a process for longer than the two seconds that
+// both sides allow by default, and `up` does not try again.
+const loginTime = 30 * time.Second
+
 func (o Options) settings(own nkeys.KeyPair) (s settings, err error) {
-	options := &server.Options{DontListen: o.Listen == "", Authorization: o.Token, MaxPayload: 8 << 20}
+	options := &server.Options{DontListen: o.Listen == "", Authorization: o.Token, AuthTimeout: loginTime.Seconds(), MaxPayload: 8 << 20}
 	if o.Config != "" {
 		if options, err = server.ProcessConfigFile(o.Config); err != nil {
 			return s, fmt.Errorf("read its config: %w", err)

@@ -22,6 +22,8 @@ func TestSubmitWaitStatusAndList(t *testing.T) {
 
 	w.AwaitHold(1)
 	assert.Contains(t, w.Run("status", held).OK(), "(patient): running")
+	w.AwaitListed(failed)
+	w.AwaitListed(held)
 	running := harness.JSON[[]events.Status](w.Run("list", "--state", "running", "--json"))
 	require.Len(t, running, 1)
 	assert.Equal(t, held, running[0].ID)
@@ -29,6 +31,7 @@ func TestSubmitWaitStatusAndList(t *testing.T) {
 	wait := w.Start("wait", held)
 	w.Release()
 	assert.Contains(t, wait.Wait().OK(), "succeeded")
+	w.AwaitListed(held)
 	assert.Regexp(t, `^ID .*\n`+held+` +patient +succeeded .*\n`+failed+` .* step_failed .*\n$`, w.Run("list").OK())
 
 	for _, command := range []string{"status", "wait", "logs", "cancel", "diff", "apply", "artifact"} {

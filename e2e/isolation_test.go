@@ -91,7 +91,7 @@ func TestAPortNeedsTheToken(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.Up("--listen", "127.0.0.1:0")
-	url, token := w.Read(filepath.Join(w.Data, "run/api.url")), w.Read(filepath.Join(w.Data, "run/token"))
+	url, token := w.Noted("api.url"), w.Noted("token")
 	answer := func(method, path, token string) int {
 		request, err := http.NewRequestWithContext(t.Context(), method, url+path, strings.NewReader("{}"))
 		require.NoError(t, err)

@@ -30,7 +30,7 @@ steps:
 `
 	harness.EachUser(t, func(t *testing.T, w *harness.World) {
 		w.Up()
-		timed, cancelled := w.Submit(job+"    timeout: 3s"), w.Submit(job)
+		timed, cancelled := w.Submit(job+"    timeout: "+harness.Leeway.String()), w.Submit(job)
 		w.AwaitOutput(timed, "parent", "detached")
 		w.AwaitOutput(cancelled, "parent", "detached")
 		w.Run("cancel", cancelled).OK()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -47,10 +46,8 @@ func up(t *testing.T, config string) *deployment {
 
 func (d *deployment) start() {
 	d.server = d.Up("--listen=127.0.0.1:0", "--nats-listen=127.0.0.1:0")
-	d.operator = caller{&client.Client{Server: d.noted("api.url"), Token: d.noted("token"), Patience: d.Patience}}
+	d.operator = caller{&client.Client{Server: d.Noted("api.url"), Token: d.Noted("token"), Patience: d.Patience}}
 }
-
-func (d *deployment) noted(name string) string { return d.Read(filepath.Join(d.Data, "run", name)) }
 
 // holder returns a caller with a new token from the operator.
 func (d *deployment) holder(t *testing.T, tenant, name string, roles ...events.Role) caller {

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/internal/bus"
@@ -121,9 +119,7 @@ func (s *stage) link(t *testing.T) target {
 }
 
 func (s *stage) deadLetter(t *testing.T) target {
-	b, err := bus.Dial(zerolog.Nop(), s.noted("nats.url"), nats.Token(s.noted("nats.token")))
-	require.NoError(t, err)
-	defer b.Close()
+	b := s.Bus()
 	number, err := bus.Publish(t.Context(), b, "triplane.dead.letter", events.DeadLetter{Subject: "triplane.inbox.nobody", Error: "unreadable", Data: []byte("?")})
 	require.NoError(t, err)
 	return target{id: strconv.FormatUint(number, 10)}

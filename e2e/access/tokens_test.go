@@ -67,14 +67,14 @@ func TestATokenFromItsMakingToItsEnd(t *testing.T) {
 func (d *deployment) secondIntake(t *testing.T, config string) caller {
 	const token = "the-operators-own-token"
 	far := &deployment{World: harness.New(t)}
-	far.Setenv("NATS_TOKEN", d.noted("nats.token"))
+	far.Setenv("NATS_TOKEN", d.Noted("nats.token"))
 	far.Write("operator-token", token+"\n")
 	far.Configure(config + fmt.Sprintf(`
 nats: {url: %q, credential: nats}
 operator: {credential: operator}
-credentials: {nats: {from_env: NATS_TOKEN}, operator: {from_file: operator-token}}`, d.noted("nats.url")))
+credentials: {nats: {from_env: NATS_TOKEN}, operator: {from_file: operator-token}}`, d.Noted("nats.url")))
 	far.Serve("intake", "--listen=127.0.0.1:0")
-	return d.operator.at(far.noted("api.url")).with(token)
+	return d.operator.at(far.Noted("api.url")).with(token)
 }
 
 func TestTheEndOfATokenEndsItsStreamsOnEveryIntake(t *testing.T) {

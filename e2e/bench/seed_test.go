@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
@@ -76,9 +75,7 @@ func seeded(b *testing.B, jobs int) *deployment {
 var listening = []string{"--nats-listen", "127.0.0.1:0"}
 
 func (d *deployment) connect() jetstream.JetStream {
-	conn, err := nats.Connect(d.Read(filepath.Join(d.Data, "run", "nats.url")), nats.Token(d.Read(filepath.Join(d.Data, "run", "nats.token"))))
-	require.NoError(d.b, err)
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
+	js, err := jetstream.New(d.NATS(), jetstream.WithDefaultTimeout(time.Minute))
 	require.NoError(d.b, err)
 	return js
 }

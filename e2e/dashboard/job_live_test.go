@@ -85,6 +85,7 @@ func TestToolAnOpenJobsCommands(t *testing.T) {
 	start("first", "echo to-out; echo to-err >&2; exit 3")
 	b := s.signIn(t, s.token(t, "reader", events.RoleRead), jobPage(id)+"?tab=commands")
 	b.click(".job-sent summary:has(.bad)", "exit 3")
+	b.awaitText(".log.stdout", "to-out")
 	b.awaitText(".log.stderr", "to-err")
 	assert.Equal(t, []string{"to-out", "to-err"}, b.texts(".log-text"))
 
@@ -168,12 +169,12 @@ func TestToolALongLogIsShownAWindowAtATime(t *testing.T) {
 func TestToolAJobsPageOutlivesItsLog(t *testing.T) {
 	t.Parallel()
 	s := up(t, "history: {expire_after: 1s}")
-	job := s.RunJob("steps: [{name: write, run: echo kept >file}]")
+	id := s.Submit("steps: [{name: write, run: echo kept >file}]") // to follow it would be to race its expiry
 	s.Eventually("the log has expired", func() bool {
-		_, err := s.operator.Status(t.Context(), job.ID)
+		_, err := s.operator.Status(t.Context(), id)
 		return err != nil
 	})
-	b := s.signIn(t, s.operator.Token, jobPage(job.ID))
+	b := s.signIn(t, s.operator.Token, jobPage(id))
 	b.awaitText(".notice", "drawn from its evidence")
 	b.awaitText(".job-title", "succeeded")
 	b.awaitText("ins", "kept")

@@ -62,10 +62,13 @@ promote: {action: shop-branch}
 
 func jobPage(id string) string { return "/ui/jobs/" + id }
 
-// offered returns the text of each button that would send a request to the job.
+// offers selects each button that would send a request to the job.
+const offers = ".job [aria-haspopup=dialog]"
+
+// offered returns their texts.
 func (b *tab) offered() []string {
 	b.t.Helper()
-	return b.texts(".job [aria-haspopup=dialog]")
+	return b.texts(offers)
 }
 
 func (b *tab) goToTab(title string) {
@@ -155,7 +158,7 @@ actions: {shop-branch: {git: {url: "` + remote.URL + `/shop.git", branch: "tripl
 	assert.Contains(t, s.Sh("shop.git", "git show triplane/"+job.ID+":src/price.js"), "Math.round")
 	b.awaitText(".job-list", "Approved by token:reviewer")
 	b.awaitText(".job-list", "triplane/"+job.ID)
-	assert.Empty(t, b.offered())
+	b.awaitGone(offers) // the choices are fetched after the status
 	b.click("summary", "Every phase")
 	b.look("job-promoted")
 }

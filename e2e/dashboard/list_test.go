@@ -12,12 +12,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
-	"github.com/nats-io/nats.go"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/joblog/logtest"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/contract"
@@ -46,9 +43,7 @@ func settled(t testing.TB, as *client.Client, yaml string) events.Status {
 
 // seed stores finished jobs named old-0 and up, as a scheduler would have. One in ten has failed.
 func (s *site) seed(t testing.TB, jobs int) {
-	noted := func(name string) string { return s.Read(filepath.Join(s.Data, "run", name)) }
-	b, err := bus.Dial(zerolog.Nop(), noted("nats.url"), nats.Token(noted("nats.token")))
-	require.NoError(t, err)
+	b := s.Bus()
 	defer b.Close()
 	start := time.Now().Add(-50 * time.Minute)
 	for n := range jobs {

@@ -4,7 +4,6 @@
 package dashboard
 
 import (
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -41,8 +40,8 @@ func up(t testing.TB, config string, flags ...string) *site {
 // serve starts a site in a world that is prepared already.
 func serve(w *harness.World, flags ...string) *site {
 	s := &site{World: w, server: w.Up(append([]string{"--listen=127.0.0.1:0"}, flags...)...)}
-	s.url = w.Read(filepath.Join(w.Data, "run", "api.url"))
-	s.operator = &client.Client{Server: s.url, Token: w.Read(filepath.Join(w.Data, "run", "token")), Patience: w.Patience}
+	s.url = w.Noted("api.url")
+	s.operator = &client.Client{Server: s.url, Token: w.Noted("token"), Patience: w.Patience}
 	return s
 }
 

@@ -19,9 +19,7 @@ const bare = "drivers: {gvisor: {runsc: ./later/runsc}, microvm: {kernel: ./late
 
 const quickJob = "steps: [{run: 'true'}]\n"
 
-func plane(fields string) string {
-	return "agent_compute_contract: {execution_plane: {" + fields + "}}\n"
-}
+var plane = harness.Plane
 
 // refusal returns what is said of a job that is not accepted.
 func refusal(w *harness.World, job string) string {

@@ -14,9 +14,7 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func plane(fields string) string {
-	return "agent_compute_contract: {execution_plane: {" + fields + "}}\n"
-}
+var plane = harness.Plane
 
 // reads and writes are the contracts of a job that has one drive at /data.
 func reads(name string) string { return plane("drives: [{name: " + name + ", path: /data}]") }
@@ -72,17 +70,7 @@ func prints(t *testing.T, w *harness.World, job string) string {
 
 func output(w *harness.World, id, step string) string { return w.Run("logs", id, step).OK() }
 
-func try(w *harness.World, job string, flags ...string) harness.Result {
-	return w.Run(append([]string{"submit", w.Write("job.yaml", job), "--json"}, flags...)...)
-}
-
-// refused requires that a command was refused with a code, and returns why.
-func refused(t *testing.T, code events.Code, r harness.Result) string {
-	t.Helper()
-	refusal := harness.JSON[struct{ Error events.Error }](r.Exits(2)).Error
-	require.Equal(t, code, refusal.Code, refusal.Message)
-	return refusal.Message
-}
+var try, refused = (*harness.World).TrySubmit, harness.Refused
 
 // stored lists files of the default tenant in the data directory's blob store.
 func stored(t *testing.T, w *harness.World, glob string) []string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,26 @@ func (w *World) RunJob(yaml string, flags ...string) events.Status {
 func (w *World) Submit(yaml string, flags ...string) string {
 	w.t.Helper()
 	return w.sendJob("submit", yaml, flags).ID
+}
+
+// TrySubmit is Submit for a job that may be Refused.
+func (w *World) TrySubmit(yaml string, flags ...string) Result {
+	w.t.Helper()
+	w.Write("job.yaml", yaml)
+	return w.Run(append([]string{"submit", "job.yaml", "--json"}, flags...)...)
+}
+
+// Refused requires that a command with --json was refused with a code, and returns why.
+func Refused(t testing.TB, code events.Code, r Result) string {
+	t.Helper()
+	refusal := JSON[struct{ Error events.Error }](r.Exits(2)).Error
+	require.Equal(t, code, refusal.Code, refusal.Message)
+	return refusal.Message
+}
+
+// Plane is the line of a job file whose contract has only these fields of an execution plane.
+func Plane(fields string) string {
+	return "agent_compute_contract: {execution_plane: {" + fields + "}}\n"
 }
 
 func (w *World) sendJob(command, yaml string, flags []string) events.Status {
@@ -48,6 +69,20 @@ func (w *World) Await(id string, condition func(events.Status) bool) events.Stat
 	}
 	w.t.Fatalf("the job ended without meeting the condition: %+v", last)
 	return last
+}
+
+// AwaitListed waits until lists have a job's present status. They follow its log, which Await reads, a moment later.
+// It uses Client.
+func (w *World) AwaitListed(id string) {
+	w.t.Helper()
+	api := w.Client()
+	now, err := api.Status(w.t.Context(), id)
+	require.NoError(w.t, err)
+	w.Eventually("the list has caught up with "+id, func() bool {
+		jobs, err := api.List(w.t.Context(), client.Filter{Search: id})
+		require.NoError(w.t, err)
+		return len(jobs) > 0 && jobs[0].Revision >= now.Revision
+	})
 }
 
 // Final is the condition of a job that has its receipt.

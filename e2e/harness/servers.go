@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/triplane-run/triplane/pkg/client"
 )
@@ -86,6 +87,12 @@ func (p *Process) WatchURL() string {
 
 // Socket is where the world's intake listens.
 func (w *World) Socket() string { return filepath.Join(w.Data, "run", "api.sock") }
+
+// Noted reads what a server has left for its clients, such as api.url or token.
+func (w *World) Noted(name string) string {
+	w.t.Helper()
+	return strings.TrimSpace(w.Read(filepath.Join(w.Data, "run", name)))
+}
 
 // Client talks to the world's intake. Unlike a command it starts none, and keeps no background server from exiting.
 func (w *World) Client() *client.Client {

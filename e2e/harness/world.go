@@ -32,6 +32,10 @@ import (
 // Nobody is the user of an Unprivileged world when the tests run as root.
 const Nobody = 65534
 
+// Leeway is for a limit in a job or a config that a test waits out, and that must not pass before something else has
+// happened. It allows for a process that a busy machine stalls for seconds.
+const Leeway = 10 * time.Second
+
 // World is one user's machine: a home, a folder to work in, a data directory and the processes that use them.
 type World struct {
 	// Dir is where commands start, and what relative paths are relative to. Home and Data lie beside it.

@@ -30,11 +30,12 @@ func TestAnArchivedJobStaysWholeAndStaysEnded(t *testing.T) {
 	w := harness.New(t)
 	server := w.Up()
 	id := w.RunJob(keyed("report")).ID
+	w.AwaitListed(id)
 	before := views(w, id)
 	server.Stop()
 	w.Configure(archiveAtOnce)
 	server = w.Up(listening...)
-	b := connect(t, w)
+	b := w.Bus()
 	awaitArchived(t, w, b, id)
 	assert.Equal(t, before, views(w, id))
 
@@ -77,7 +78,7 @@ func TestAnArchivedJobStaysWholeAndStaysEnded(t *testing.T) {
 	server = w.Up(listening...)
 	assert.Equal(t, again, w.Submit(keyed("report")))
 	later := w.RunJob(keyed("later")).ID
-	awaitArchived(t, w, connect(t, w), later)
+	awaitArchived(t, w, w.Bus(), later)
 	assert.Equal(t, []string{later, again, id}, ids(list(w)))
 
 	// So is a file of the archive.

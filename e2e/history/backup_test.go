@@ -19,7 +19,7 @@ func TestARestoredDeploymentGoesOnFromItsBackup(t *testing.T) {
 	w.Configure(archiveAtOnce)
 	server := w.Up(listening...)
 	archived := w.RunJob(keyed("archived")).ID
-	awaitArchived(t, w, connect(t, w), archived)
+	awaitArchived(t, w, w.Bus(), archived)
 	server.Stop()
 
 	w.Configure("{}")
@@ -33,9 +33,9 @@ func TestARestoredDeploymentGoesOnFromItsBackup(t *testing.T) {
 	reviewed, running := resumes("{name: pause, approval: look}"), resumes("{name: held, run: '"+harness.Hold+"'}")
 	digest := w.Await(reviewed, isWaiting).EvidenceDigest
 	w.AwaitHold(1)
-	sleeping := resumes("{name: pause, sleep: 2s}")
-	w.Await(sleeping, isWaiting)
 	outputs := map[string]string{archived: w.Evidence(archived).File("logs/greet.stdout"), finished: w.Run("logs", finished).OK()}
+	sleeping := resumes("{name: pause, sleep: 2s}")
+	w.Await(sleeping, func(s events.Status) bool { return isWaiting(s) || s.Steps[1].State == events.Succeeded }) // a sleep does not wait to be seen
 
 	assert.Contains(t, w.Run("backup", "saved").Exits(0).Stderr, "secrets")
 	assert.Contains(t, w.Run("backup", "saved").Exits(2).Stderr, "not empty")
@@ -50,7 +50,7 @@ func TestARestoredDeploymentGoesOnFromItsBackup(t *testing.T) {
 	w.Up("--listen", "127.0.0.1:0")
 	assert.ElementsMatch(t, []string{archived, finished, reviewed, running, sleeping}, ids(list(w)))
 	w.Run("status", lost).Exits(2)
-	remote := w.Command("--server", w.Read(filepath.Join(w.Data, "run", "api.url")), "status", finished)
+	remote := w.Command("--server", w.Noted("api.url"), "status", finished)
 	remote.Env = append(remote.Env, "TRIPLANE_TOKEN="+token)
 	w.Launch(remote).Wait().OK()
 	for key, id := range map[string]string{"archived": archived, "finished": finished} {
@@ -104,7 +104,7 @@ func TestABackupOfAClusterNeedsItsOwnDataDirectory(t *testing.T) {
 	w.Up(listening...)
 	w.RunJob(keyed("kept"))
 	w.Configure(fmt.Sprintf("nats: {url: %q, credential: nats}\ncredentials: {nats: {from_file: %q}}",
-		w.Read(filepath.Join(w.Data, "run", "nats.url")), filepath.Join(w.Data, "run", "nats.token")))
+		w.Noted("nats.url"), filepath.Join(w.Data, "run", "nats.token")))
 	for dir, says := range map[string]string{"nowhere": "the signing key", "laptop": "the evidence"} {
 		assert.Contains(t, w.Run("--data-dir", dir, "backup", "saved").Exits(2).Stderr, says)
 		assert.NoDirExists(t, w.Path("saved"))

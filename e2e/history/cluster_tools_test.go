@@ -4,7 +4,6 @@ package history
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/internal/bus"
+	"github.com/triplane-run/triplane/internal/porttest"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -30,12 +30,9 @@ type team struct {
 
 func newTeam(t *testing.T) *team {
 	m := &team{World: harness.New(t), t: t}
-	var ports []int
+	var ports []uint16
 	for range 6 {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer listener.Close()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+		ports = append(ports, porttest.Reserve(t).Port())
 	}
 	args := []string{"init", "team", "--tenant", events.DefaultTenant}
 	for n := range 3 {
@@ -73,13 +70,16 @@ func (m *team) destroy() {
 func (m *team) statuses(folder string) jetstream.Stream {
 	key, err := nats.NkeyOptionFromSeed(m.Path("team/" + folder + "/nats.nk"))
 	require.NoError(m.t, err)
-	conn, err := nats.Connect(m.url, key, nats.RootCAs(m.Path("team/ca.pem")))
+	conn, err := nats.Connect(m.url, key, nats.RootCAs(m.Path("team/ca.pem")), nats.Timeout(m.Patience))
 	require.NoError(m.t, err)
 	m.t.Cleanup(conn.Close)
 	js, err := jetstream.New(conn)
 	require.NoError(m.t, err)
-	stream, err := js.Stream(m.t.Context(), string(bus.Statuses))
-	require.NoError(m.t, err)
+	var stream jetstream.Stream
+	m.Eventually("the stream has a leader that answers", func() bool {
+		stream, err = js.Stream(m.t.Context(), string(bus.Statuses))
+		return err == nil
+	})
 	return stream
 }
 

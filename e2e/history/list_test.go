@@ -47,7 +47,7 @@ func TestListPagesAndFilters(t *testing.T) {
 	for n, step := range []string{"wait_for: go", "approval: look", "wait_for: go", "sleep: 1h", "wait_for: go"} {
 		id := w.Submit(fmt.Sprintf("name: job%d\nlabels: {team: 'a&b=c', odd: '%t'}\nsteps: [{name: pause, %s}]", n, n%2 == 1, step))
 		w.Await(id, isWaiting)
-		w.Eventually("the list has caught up", func() bool { return len(list(w, "--state", "waiting")) == n+1 })
+		w.AwaitListed(id)
 		all = slices.Insert(all, 0, id)
 	}
 	third := list(w)[2]

@@ -2,13 +2,9 @@
 package history
 
 import (
-	"path/filepath"
 	"testing"
 
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/internal/bus"
@@ -46,16 +42,8 @@ func succeeds(t *testing.T, w *harness.World, id string) events.Status {
 
 func isWaiting(s events.Status) bool { return s.State == events.Waiting }
 
-// listening are the flags of an `up` that connect can reach.
+// listening are the flags of an `up` that World.Bus can reach.
 var listening = []string{"--nats-listen", "127.0.0.1:0"}
-
-func connect(t *testing.T, w *harness.World) *bus.Bus {
-	t.Helper()
-	b, err := bus.Dial(zerolog.Nop(), w.Read(filepath.Join(w.Data, "run", "nats.url")), nats.Token(w.Read(filepath.Join(w.Data, "run", "nats.token"))))
-	require.NoError(t, err)
-	t.Cleanup(b.Close)
-	return b
-}
 
 func refOf(id string) events.Ref { return events.Ref{Tenant: events.DefaultTenant, ID: id} }
 

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -140,10 +138,7 @@ func TestWhatIntakeMakesOfAName(t *testing.T) {
 		assert.Equal(t, events.Unavailable, refusal.Code)
 		assert.Contains(t, refusal.Message, "answers 503")
 
-		noted := func(name string) string { return strings.TrimSpace(w.Read(w.Data + "/run/" + name)) }
-		conn, err := nats.Connect(noted("nats.url"), nats.Token(noted("nats.token")))
-		require.NoError(t, err)
-		defer conn.Close()
+		conn := w.NATS()
 		replies, err := conn.SubscribeSync(events.ReplySubject(w.Tenant, "1"))
 		require.NoError(t, err)
 		before := r.requests.Load()

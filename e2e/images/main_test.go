@@ -24,19 +24,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 var statusOf = harness.JSON[events.Status]
 
-// try submits a job that may be refused.
-func try(w *harness.World, job string, flags ...string) harness.Result {
-	w.Write("job.yaml", job)
-	return w.Run(append([]string{"submit", "job.yaml", "--json"}, flags...)...)
-}
-
-// refused requires that a command was refused with a code, and returns why.
-func refused(t *testing.T, code events.Code, r harness.Result) string {
-	t.Helper()
-	refusal := harness.JSON[struct{ Error events.Error }](r.Exits(2)).Error
-	require.Equal(t, code, refusal.Code, refusal.Message)
-	return refusal.Message
-}
+var try, refused = (*harness.World).TrySubmit, harness.Refused
 
 // imageOf returns what intake recorded for a job.
 func imageOf(t *testing.T, w *harness.World, id string) *events.Image {

@@ -49,7 +49,7 @@ policy:
 	imported := own.Image(nil, tarOf(t, map[string]string{"version": "the tenant's own"}))
 	layout := w.Write("layout.tar", string(tarOf(t, layoutOf(t, own, imported))))
 	token := strings.TrimSpace(w.Run("token", "create", "builder", "--role", "admin").OK())
-	admin := &client.Client{Server: strings.TrimSpace(w.Read(w.Data + "/run/api.url")), Token: token}
+	admin := &client.Client{Server: w.Noted("api.url"), Token: token}
 	_, err := admin.ImportImages(t.Context(), layout, client.ImportOptions{Name: tools, DataClass: "public"})
 	require.NoError(t, err)
 	assert.Equal(t, imported, digestUnder("public", tools))

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -45,10 +46,17 @@ func TestToolAClusterServesProducersThroughTheLossOfANode(t *testing.T) {
 	running := s.Submit("steps: [{name: held, run: " + harness.Hold + "}]")
 	s.AwaitHold(1)
 	dashboard := s.login("globex", "dashboard")
-	mirror, err := dashboard.Stream(t.Context(), "TRIPLANE_STATUS")
-	require.NoError(t, err)
-	require.Equal(t, 3, mirror.CachedInfo().Config.Replicas)
-	nodes[mirror.CachedInfo().Cluster.Leader].Kill()
+	var mirror *jetstream.StreamInfo
+	s.Eventually("the dashboard's stream has a leader", func() bool {
+		stream, err := dashboard.Stream(t.Context(), "TRIPLANE_STATUS")
+		if err != nil {
+			return false
+		}
+		mirror = stream.CachedInfo()
+		return mirror.Cluster.Leader != ""
+	})
+	require.Equal(t, 3, mirror.Config.Replicas)
+	nodes[mirror.Cluster.Leader].Kill()
 
 	waiting := s.produce("globex", "second", `{"approval": "after the loss"}`)
 	stored(s, dashboard, "TRIPLANE_STATUS", "triplane.status.globex."+waiting, events.Status.Settled)

@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/internal/porttest"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -28,7 +30,7 @@ func TestJobsFromBeforeInitGoOnAfterIt(t *testing.T) {
 	server.Stop().Exits(0)
 
 	w.Write("site/secrets/evidence/signing.key", w.Read(w.Data+"/keys/signing.key"))
-	w.Run("init", "site", "--node", "localhost:"+freePorts(t, 1)[0]).OK()
+	w.Run("init", "site", "--node", fmt.Sprint("localhost:", porttest.Reserve(t).Port())).OK()
 	w.Setenv("TRIPLANE_CONFIG", w.Path("site/triplane.yaml"))
 	w.Up()
 	w.Run("signal", waiting, "go").OK()

@@ -4,10 +4,9 @@ package nats
 import (
 	"context"
 	"encoding/json"
-	"net"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/internal/porttest"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -36,10 +36,10 @@ type site struct {
 func newSite(t *testing.T, nodes int) *site {
 	s := &site{World: harness.New(t), t: t}
 	args := []string{"init", ".", "--tenant", "default,globex"}
-	ports := freePorts(t, 2*nodes)
-	for n := range nodes {
-		s.urls = append(s.urls, "tls://localhost:"+ports[2*n])
-		args = append(args, "--node", "localhost:"+ports[2*n]+":"+ports[2*n+1])
+	for range nodes {
+		node := fmt.Sprint("localhost:", porttest.Reserve(t).Port())
+		s.urls = append(s.urls, "tls://"+node)
+		args = append(args, "--node", fmt.Sprint(node, ":", porttest.Reserve(t).Port()))
 	}
 	s.Run(args...).OK()
 
@@ -65,16 +65,6 @@ history: {keep_recent: 1, archive_after: 3s}
 actions: {import: {http: {url: "` + outside.URL + `/imports", body: inputs, reconcile: "` + outside.URL + `/imports/{key}"}}}
 `)
 	return s
-}
-
-func freePorts(t *testing.T, count int) (ports []string) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer listener.Close()
-		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-	}
-	return ports
 }
 
 // login is all that a producer or a dashboard needs: the address, and its own folder.

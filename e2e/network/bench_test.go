@@ -17,12 +17,13 @@ import (
 
 	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/e2e/network/upstream"
+	"github.com/triplane-run/triplane/internal/porttest"
 )
 
 // startSquid returns the URL of a proxy that reaches only loopback. The site must be unprivileged.
 func (s site) startSquid(logging string) string {
 	s.t.Helper()
-	address := fmt.Sprint("127.0.0.1:", freePort(s.t))
+	address := porttest.Reserve(s.t).String()
 	settings := s.Write("squid.conf", strings.Join([]string{
 		"http_port " + address, "hosts_file " + s.Write("squid.hosts", "127.0.0.1 api.test\n"), "dns_nameservers 127.0.0.1",
 		"http_access allow to_localhost", "http_access deny all", "cache deny all", logging,

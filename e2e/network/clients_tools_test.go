@@ -21,6 +21,7 @@ import (
 
 	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/e2e/network/upstream"
+	"github.com/triplane-run/triplane/internal/porttest"
 )
 
 // Each client runs with no set-up, and with verification on.
@@ -116,7 +117,7 @@ func TestToolPsqlReachesPostgres(t *testing.T) {
 	s := newSite(t, harness.Unprivileged) // as Postgres demands
 	bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
 	require.NotEmpty(t, bins, "install postgresql")
-	port := freePort(t)
+	port := int(porttest.Reserve(t).Port())
 	s.Sh(".", bins[0]+"/initdb --no-sync --auth=scram-sha-256 --username=shop --pwfile="+s.Write("password", "letmein")+" db")
 	postgres := s.Launch(s.Program(bins[0]+"/postgres", "-D", "db", "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", ""))
 	t.Cleanup(func() { postgres.Stop() })

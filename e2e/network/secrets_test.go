@@ -15,6 +15,7 @@ import (
 
 	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/e2e/network/upstream"
+	"github.com/triplane-run/triplane/internal/porttest"
 )
 
 const secret = "s3cret+of/the=operator-7Qx"
@@ -45,7 +46,7 @@ func TestPromiseTheGuestNeverHoldsASecret(t *testing.T) {
 				report, _ := io.ReadAll(r.Body)
 				reports <- string(report)
 			}))
-			apiPort, natsPort := freePort(t), freePort(t)
+			apiPort, natsPort := int(porttest.Reserve(t).Port()), int(porttest.Reserve(t).Port())
 			ownAPI, ownNATS := s.servers.Name("own.test", apiPort), s.servers.Name("own.test", natsPort)
 			s.configure("credentials:\n" + s.credential("key", api.Host, "authority: {model: write}, guest_env: MODEL_KEY"))
 			const token = "token-of-the-deployment-4Zk"

@@ -6,7 +6,6 @@ package network
 import (
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -195,12 +194,4 @@ func lacks(t testing.TB, what, text string, secrets ...string) {
 			t.Errorf("%s holds %q: %q", what, secret, text[max(0, at-200):at+len(secret)])
 		}
 	}
-}
-
-// freePort is for programs that cannot be handed a listener.
-func freePort(t testing.TB) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }

@@ -72,6 +72,7 @@ func TestACommandInTheBackground(t *testing.T) {
 	number := b.detach("echo ready; echo warned >&2; read line; echo got $line; exit 5", "-i")
 	assert.Regexp(t, `\n`+number+` +running .*read line`, b.do("ps").OK())
 	assert.Equal(t, "beside\n", b.sh("echo beside").OK())
+	b.Eventually("its stderr has come too", func() bool { return strings.Contains(b.do("output", number).Stderr, "warned") })
 	polled := b.do("output", number, "--stdout-from", "2", "--stderr-from", "4").Exits(3)
 	assert.Equal(t, []string{"ady\n", "ed\n"}, []string{polled.Stdout, polled.Stderr})
 

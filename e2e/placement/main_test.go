@@ -31,9 +31,7 @@ steps:
 `
 )
 
-func plane(fields string) string {
-	return "agent_compute_contract: {execution_plane: {" + fields + "}}\n"
-}
+var plane = harness.Plane
 
 func queuedFor(reason events.Reason) func(events.Status) bool {
 	return func(s events.Status) bool { return s.State == events.Queued && s.Reason == reason }

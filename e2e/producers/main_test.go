@@ -6,12 +6,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
@@ -27,19 +24,6 @@ const (
 	secret  = "whsec_dGhpcyBzZWNyZXQgaXMgZm9yIHRlc3RzIG9ubHk="
 )
 
-// noted reads what a server has left for its clients, such as an address.
-func noted(w *harness.World, name string) string {
-	return strings.TrimSpace(w.Read(filepath.Join(w.Data, "run", name)))
-}
-
-// freeAddress is for a listener that must be named in a config before it starts.
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", anyPort)
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // producer uses nothing of Triplane's but its subjects.
 type producer struct {
 	t      *testing.T
@@ -49,10 +33,7 @@ type producer struct {
 }
 
 func newProducer(t *testing.T, w *harness.World, tenant string) producer {
-	conn, err := nats.Connect(noted(w, "nats.url"), nats.Token(noted(w, "nats.token")))
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(w.Patience))
+	js, err := jetstream.New(w.NATS(), jetstream.WithDefaultTimeout(w.Patience))
 	require.NoError(t, err)
 	return producer{t: t, w: w, tenant: tenant, js: js}
 }

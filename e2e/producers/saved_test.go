@@ -52,7 +52,7 @@ steps:
 	w.Configure(powerShell("contracts: ./my contracts\ncredentials:\n  own:\n    from_file: my secrets/operator token\noperator: {credential: own}\n"))
 	w.Up("--listen", anyPort, "--nats-listen", anyPort)
 	post := func(path, body string) (int, []byte) {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, noted(w, "api.url")+path, strings.NewReader(body))
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, w.Noted("api.url")+path, strings.NewReader(body))
 		require.NoError(t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
 		answer, err := http.DefaultClient.Do(request)

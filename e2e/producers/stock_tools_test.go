@@ -4,7 +4,7 @@ package producers
 
 import (
 	"encoding/base64"
-	"net"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/internal/porttest"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -30,8 +31,7 @@ type stock struct {
 
 func newStock(t *testing.T, webhook string) stock {
 	w := harness.New(t)
-	_, port, err := net.SplitHostPort(freeAddress(t))
-	require.NoError(t, err)
+	port := fmt.Sprint(porttest.Reserve(t).Port())
 	w.Run("init", "site", "--tenant", "acme", "--tenant", "globex", "--node", "localhost:"+port).OK()
 	w.Setenv("WEBHOOK_SECRET", secret)
 	w.Setenv("TRIPLANE_CONFIG", w.Write("site/triplane.yaml", strings.NewReplacer(

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/internal/porttest"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -74,7 +75,7 @@ func TestWebhooksTellOfAWaitAndOfTheEndThroughACrash(t *testing.T) {
 func TestTheClientsExamples(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
-	address := freeAddress(t)
+	address := porttest.Reserve(t).String()
 	configureWebhook(w, "http://"+address)
 	w.Up("--listen", anyPort)
 	token := func(holder, role string) string {
@@ -83,7 +84,7 @@ func TestTheClientsExamples(t *testing.T) {
 
 	command := exec.CommandContext(t.Context(), "go", "test", "-run", "^Example", "-count=1", "-vet=off", "-v", "-timeout", w.Patience.String(), "./pkg/client", "-examples")
 	command.Dir = harness.Project(t)
-	command.Env = append(command.Environ(), "TRIPLANE_SERVER="+noted(w, "api.url"), "TRIPLANE_TOKEN="+token("ci", "submit"),
+	command.Env = append(command.Environ(), "TRIPLANE_SERVER="+w.Noted("api.url"), "TRIPLANE_TOKEN="+token("ci", "submit"),
 		"REVIEWER_TOKEN="+token("reviewer", "review"), "WEBHOOK_ADDRESS="+address, "WEBHOOK_SECRET="+secret)
 	said, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", said)

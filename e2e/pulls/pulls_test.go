@@ -2,6 +2,7 @@ package pulls
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -83,10 +84,11 @@ func TestAPullThatIsCutShortLeavesNothing(t *testing.T) {
 
 func TestAPullTakesNoneOfAStepsTime(t *testing.T) {
 	t.Parallel()
-	const limit = 2 * time.Second
+	const limit = harness.Leeway
 	r, w := newRegistry(t), harness.New(t)
 	w.Up()
-	id := w.Submit("image: " + r.image + "\nsteps: [{name: say, run: [echo], timeout: 2s}]\nagent_compute_contract: {execution_plane: {session_timeout_seconds: 2}}")
+	id := w.Submit(fmt.Sprintf("image: %s\nsteps: [{name: say, run: [echo], timeout: %s}]\n", r.image, limit) +
+		harness.Plane(fmt.Sprint("session_timeout_seconds: ", limit.Seconds())))
 	awaitPull(t, w, id)
 	time.AfterFunc(limit, r.release)
 	succeeds(t, w, id)

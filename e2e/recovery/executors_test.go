@@ -93,9 +93,12 @@ checks:
   - {name: unit, run: test -f token -a -f deps -a ! -e doomed}
 `)
 	w.AwaitHold(1)
+	lost := holders(w)[0].PID
 	w.Serve("executor")
 	first.Kill()
-	awaitNoHolder(w)
+	w.Eventually("the first try has ended", func() bool {
+		return !slices.ContainsFunc(holders(w), func(r harness.Running) bool { return r.PID == lost })
+	})
 	w.Release()
 	first.Restart() // to answer for its host
 

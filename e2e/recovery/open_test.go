@@ -141,7 +141,7 @@ func TestTheSessionTimeoutOnlyStopsAnOpenJob(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.Up()
-	j := openJobOf(t, w, openStep+"agent_compute_contract: {execution_plane: {session_timeout_seconds: 2}}")
+	j := openJobOf(t, w, openStep+harness.Plane(fmt.Sprint("session_timeout_seconds: ", harness.Leeway.Seconds())))
 	status, err := j.api.Exec(t.Context(), j.id, "", script("echo kept >file; sleep 800"), client.Streams{})
 	require.NoError(t, err)
 	assert.Equal(t, events.TimedOut, status.State)
@@ -154,7 +154,8 @@ func TestMaxLifetimeEndsAnOpenJobWithItsDiff(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.Up()
-	j := openJobOf(t, w, openStep+"sandbox: {max_lifetime: 8s}")
+	// It counts from the submission, so it covers the queue and the sandbox's start too.
+	j := openJobOf(t, w, openStep+fmt.Sprintf("sandbox: {max_lifetime: %s}", 2*harness.Leeway))
 	j.sh("", "echo kept >file")
 	requireEnds(t, w, j.id, events.TimedOut, events.ReasonMaxLifetime)
 	assert.Contains(t, w.Evidence(j.id).File(receipt.PatchFile), "+kept\n")

@@ -38,7 +38,7 @@ func receiver(t *testing.T, w *harness.World) (writes *atomic.Int32) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	w.Configure(fmt.Sprintf(`actions: {import: {timeout: 5s, http: {url: %s, reconcile: "%[1]s/{key}"}}}`, server.URL))
+	w.Configure(fmt.Sprintf(`actions: {import: {timeout: %s, http: {url: %s, reconcile: "%[2]s/{key}"}}}`, harness.Leeway, server.URL))
 	return writes
 }
 

@@ -1,13 +1,10 @@
 package recovery
 
 import (
-	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
@@ -32,11 +29,8 @@ func upWithQueues(t *testing.T, w *harness.World, flags ...string) (*harness.Pro
 
 func connect(t *testing.T, w *harness.World) *queues {
 	t.Helper()
-	noted := func(name string) string { return w.Read(filepath.Join(w.Data, "run", name)) }
-	b, err := bus.Dial(zerolog.Nop(), noted("nats.url"), nats.Token(noted("nats.token")))
-	require.NoError(t, err)
-	t.Cleanup(b.Close)
-	js, err := jetstream.New(b.Conn)
+	b := w.Bus()
+	js, err := jetstream.New(b.Conn, jetstream.WithDefaultTimeout(w.Patience))
 	require.NoError(t, err)
 	return &queues{Bus: b, t: t, w: w, js: js}
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
@@ -60,9 +59,7 @@ func waits(t *testing.T, w *harness.World, id string, kind events.WaitKind) even
 // refused runs a command that must be turned down with this code, and returns the message.
 func refused(t *testing.T, w *harness.World, code events.Code, args ...string) string {
 	t.Helper()
-	refusal := harness.JSON[struct{ Error events.Error }](w.Run(append(args, "--json")...).Exits(2)).Error
-	assert.Equal(t, code, refusal.Code, refusal.Message)
-	return refusal.Message
+	return harness.Refused(t, code, w.Run(append(args, "--json")...))
 }
 
 // refusedJob is refused for a job file.

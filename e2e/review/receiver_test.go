@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/triplane-run/triplane/e2e/harness"
 )
 
 // reply is how a server treats one request.
@@ -139,7 +141,7 @@ type terms struct {
 }
 
 // Timeouts for an action that a test leaves to time out, and for one that must not.
-const brief, ample = "3s", "1m"
+var brief, ample = harness.Leeway.String(), "1m"
 
 // action is a line of the config's actions.
 func (r *receiver) action(name string, t terms) string {

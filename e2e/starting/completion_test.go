@@ -40,6 +40,8 @@ artifacts: [out]
 	waiting := w.RunJob("steps: [{approval: why not}]").ID
 	open := strings.TrimSpace(w.Run("sandbox", "open", "--key", "desk").OK())
 	w.Run("sandbox", "exec", "desk", "--", "true").OK()
+	w.AwaitListed(done)
+	w.AwaitListed(waiting)
 
 	for line, want := range map[string][]string{
 		"status ":                 {open, waiting, done},

@@ -94,9 +94,9 @@ func TestToolAVMLivesOnlyAsLongAsItsExecutorAsks(t *testing.T) {
 		}
 		return time.Now().Add(time.Hour)
 	}
-	w.Options.Reserve = 3 * time.Second
+	w.Options.Reserve = 8 * time.Second // a stall of four fifths of it would end the VM
 	box := w.create(spec)
-	w.sh(box, "sleep 3.5")
+	w.sh(box, "sleep 8.5")
 	lost.Store(true)
 	require.Eventually(t, func() bool { return len(w.Remains()) == 1 }, time.Minute, 20*time.Millisecond, "Vercel stops the VM by itself")
 	session, err := w.api.VM(box.Origin().VM).Session(t.Context())

@@ -72,9 +72,7 @@ func (c cloud) succeeds(t *testing.T, job string) *harness.Evidence {
 	return c.Evidence(status.ID)
 }
 
-func plane(fields string) string {
-	return "agent_compute_contract: {execution_plane: {" + fields + "}}\n"
-}
+var plane = harness.Plane
 
 const quickJob = "steps: [{name: quick, run: echo quick}]\n"
 

@@ -67,5 +67,5 @@ var local = map[string]string{
 		TestAResumedJobsChecksSeeSetupAndTheDiffAlone TestASnapshotKeepsNothingOfItsJobsGrants
 		TestASnapshotStaysInItsRegionUnlessThatIsDown TestAPoolStartsItsJobsFromASnapshot TestThePolicyBoundsWhatIsKept
 		TestWhichSetupsAreKept TestDrivesAreHeldToThePolicy TestAJobRunsInItsDrivesRegion
-		TestASealBeforeAnyExecutorHoldsNoSecretOfALaterCommand`,
+		TestASealBeforeAnyExecutorHoldsNoSecretOfALaterCommand TestATenantKeepsNoMoreSandboxesThanItMay`,
 }

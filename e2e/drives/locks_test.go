@@ -30,6 +30,8 @@ func TestADriveHasOneWriterOrManyReaders(t *testing.T) {
 	writer := submit(writes("d"), "touch /data/written", events.ForLock)
 	late := submit(reads("d"), "ls /data", events.ForLock)
 	assert.Equal(t, []string{first, second}, drive(t, w, "d").Readers, "a reader does not pass a writer that waits")
+	w.AwaitListed(late)
+	assert.Contains(t, w.Run("list", "--waiting-for", "lock").OK(), late)
 	assert.Contains(t, w.Run("status", writer).OK(), "the job "+first+" is ahead for the drive d")
 	assert.Contains(t, refused(t, events.Conflict, w.Run("drive", "rm", "d", "--json")), first)
 

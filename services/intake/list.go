@@ -21,7 +21,7 @@ const (
 	pageEffort = 4000
 )
 
-var waitKinds = []events.WaitKind{events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep, events.ForCommand}
+var waitKinds = []events.WaitKind{events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep, events.ForCommand, events.ForLock}
 
 func (s *Service) listRoutes() []Route {
 	return []Route{
@@ -32,7 +32,7 @@ func (s *Service) listRoutes() []Route {
 				"limit":       takes[int]("At most so many; 50 by default, and no page has more than 10,000"),
 				"cursor":      takes[string]("Where to go on; take it from the Link header"),
 				"state":       takes[events.State]("Only jobs in this state"),
-				"waiting_for": takes[events.WaitKind]("Only jobs that wait for this: approval, resolution, signal, sleep or command"),
+				"waiting_for": takes[events.WaitKind]("Only jobs that wait for this: approval, resolution, signal, sleep, command or lock"),
 				"name":        takes[string]("Only jobs of this name"),
 				"submitter":   takes[string]("Only jobs that this caller submitted"),
 				"label":       takes[[]string]("Only jobs with this label, as key=value; repeat it to ask for several"),

@@ -55,7 +55,7 @@ func (p *Preparer) copyObjects(ctx context.Context, ref events.Ref, submission *
 }
 
 // copyObject takes the bytes, the version and the ETag from one answer, so that they belong together. An error
-// that is a contract.Problem is the job'p.
+// that is a contract.Problem is the job's.
 func (p *Preparer) copyObject(ctx context.Context, at config.S3, file contract.File, room contract.Size, own blob.Bucket) (events.Object, error) {
 	client, err := s3.Client(p.Config, at)
 	if err != nil {

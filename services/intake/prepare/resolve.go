@@ -44,7 +44,7 @@ func (p *Preparer) registered(tenant, name string) (config.Registered, error) {
 	return registered, nil
 }
 
-// packSource packs a path of the operator's own, as a client would pack a caller'p.
+// packSource packs a path of the operator's own, as a client would pack a caller's.
 func (p *Preparer) packSource(ctx context.Context, tenant string, j contract.Job, folder string) (*contract.Source, error) {
 	var unstored error // the store's trouble, and not the contract's
 	source, _, err := pack.Source(ctx, j.SourceAtBase(), folder, func(_ context.Context, r io.Reader) (events.Blob, error) {

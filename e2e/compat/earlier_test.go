@@ -103,7 +103,7 @@ func goesOn(t *testing.T, w *harness.World, release int) {
 		resumed := succeeds(t, w, w.Submit(onBench("resumed", "cat kept /tmp/shelf/kept")))
 		assert.Equal(t, "in the sandbox\non the drive\n", w.Run("logs", resumed.ID).OK())
 		w.Setenv("TRIPLANE_TOKEN", w.Read("token"))
-		assert.Contains(t, w.Run("--server", noted(w, "api.url"), "whoami").OK(), "reader")
+		assert.Contains(t, w.Run("--server", w.Noted("api.url"), "whoami").OK(), "reader")
 	}
 }
 

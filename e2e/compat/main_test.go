@@ -3,12 +3,9 @@
 package compat
 
 import (
-	"path/filepath"
 	"testing"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
@@ -23,15 +20,11 @@ const listening = "--nats-listen=127.0.0.1:0"
 
 func connect(t *testing.T, w *harness.World) (*bus.Bus, jetstream.JetStream) {
 	t.Helper()
-	b, err := bus.Dial(zerolog.Nop(), noted(w, "nats.url"), nats.Token(noted(w, "nats.token")))
-	require.NoError(t, err)
-	t.Cleanup(b.Close)
+	b := w.Bus()
 	js, err := jetstream.New(b.Conn)
 	require.NoError(t, err)
 	return b, js
 }
-
-func noted(w *harness.World, name string) string { return w.Read(filepath.Join(w.Data, "run", name)) }
 
 // eachStream visits the streams, each with its consumers.
 func eachStream(t *testing.T, js jetstream.JetStream, visit func(*jetstream.StreamInfo, []*jetstream.ConsumerInfo)) {

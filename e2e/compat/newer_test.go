@@ -133,7 +133,7 @@ func TestNewerStreamsAreRefusedAndUntouched(t *testing.T) {
 
 	w := unpacked(t, releases())
 	w.Configure(fmt.Sprintf("nats: {url: %q, credential: nats}\ncredentials: {nats: {from_file: %q}}",
-		noted(shared, "nats.url"), filepath.Join(shared.Data, "run", "nats.token")))
+		shared.Noted("nats.url"), filepath.Join(shared.Data, "run", "nats.token")))
 	for _, command := range []string{
 		"serve intake", "serve scheduler", "serve executor", "serve evidence", "serve cleanup",
 		"provision", "backup copy", "restore backup", "restore --from-stores",

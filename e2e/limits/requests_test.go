@@ -9,13 +9,11 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -120,10 +118,7 @@ func (c capped) flood(start string) (status int, refusal string) {
 func TestToolAHostileMessageIsRefused(t *testing.T) {
 	c := newCapped(t)
 	c.up("--nats-listen", "127.0.0.1:0")
-	noted := func(name string) string { return strings.TrimSpace(c.Read(filepath.Join(c.Data, "run", name))) }
-	conn, err := nats.Connect(noted("nats.url"), nats.Token(noted("nats.token")))
-	require.NoError(t, err)
-	defer conn.Close()
+	conn := c.NATS()
 	replies, err := conn.SubscribeSync(events.ReplySubject(c.Tenant, "*"))
 	require.NoError(t, err)
 

@@ -42,6 +42,7 @@ artifacts: [out]
 	w.Run("sandbox", "exec", "desk", "--", "true").OK()
 	w.AwaitListed(done)
 	w.AwaitListed(waiting)
+	w.AwaitListed(open)
 
 	for line, want := range map[string][]string{
 		"status ":                 {open, waiting, done},

@@ -91,11 +91,20 @@ func TestAMistakeInACommandSaysHowItIsWritten(t *testing.T) {
 		"host-sets pip":    `did you mean "pypi"?`,
 		"host-sets npm 80": `there is no host set named "80"`,
 		"new -o a/b.yaml":  "is not the name of a file",
+		"new -o job.json":  "the job is written as YAML",
 	} {
 		code, said := execute(t, strings.Fields(line)...)
 		assert.Equal(t, 2, code, line)
 		assert.Contains(t, said, want, line)
 	}
+}
+
+func TestTheVersionIsAlsoAFlag(t *testing.T) {
+	_, want := execute(t, "version")
+	code, said := execute(t, "--version")
+	assert.Zero(t, code)
+	assert.Equal(t, want, said)
+	assert.Regexp(t, `^triplane .*, go.*, \w+/\w+\n$`, said)
 }
 
 func TestCompletionWithNoServer(t *testing.T) {

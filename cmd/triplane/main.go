@@ -28,9 +28,11 @@ func (c *cli) root() *cobra.Command {
 		Short: "Run untrusted code as durable jobs under a reviewed contract",
 		Example: `  triplane run --dir . -- make test
   triplane new && triplane run job.yaml`,
+		Version:      versionLine(),
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRunE: c.completeFlags,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	flags := root.PersistentFlags()

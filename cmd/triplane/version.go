@@ -12,11 +12,19 @@ import (
 // release is set by the Makefile. `go install` leaves it empty, and records the module's version instead.
 var release string
 
+const platform = runtime.GOOS + "/" + runtime.GOARCH
+
 func ownVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
-		return info.Main.Version
+	if release == "" {
+		if info, ok := debug.ReadBuildInfo(); ok {
+			return info.Main.Version
+		}
 	}
 	return release
+}
+
+func versionLine() string {
+	return "triplane " + ownVersion() + ", " + runtime.Version() + ", " + platform
 }
 
 func (c *cli) version() *cobra.Command {
@@ -26,9 +34,8 @@ func (c *cli) version() *cobra.Command {
 		Example: `  triplane version`,
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			version, platform := ownVersion(), runtime.GOOS+"/"+runtime.GOARCH
-			return c.print(map[string]string{"version": version, "go": runtime.Version(), "platform": platform}, func(s *view.Screen) {
-				s.Say(view.Plain, "triplane %s, %s, %s", version, runtime.Version(), platform)
+			return c.print(map[string]string{"version": ownVersion(), "go": runtime.Version(), "platform": platform}, func(s *view.Screen) {
+				s.Say(view.Plain, "%s", versionLine())
 			})
 		},
 	}

@@ -62,9 +62,7 @@ func (r recipe) takesIn(inner []recipe) bool {
 // foldersAbove lists them up to the top of dir's checkout, nearest first. A home that is a checkout does not count,
 // since a job would then be sent all of it.
 func foldersAbove(dir string) (above []string) {
-	home, _ := os.UserHomeDir()
-	home, _ = filepath.EvalSymlinks(home)
-	for dir != home && dir != filepath.Dir(dir) {
+	for home := homeFolder(); dir != home && dir != filepath.Dir(dir); {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return above
 		}
@@ -72,6 +70,13 @@ func foldersAbove(dir string) (above []string) {
 		above = append(above, dir)
 	}
 	return nil
+}
+
+// homeFolder returns the real path of the user's home. For a user who has none, it is no absolute path.
+func homeFolder() string {
+	home, _ := os.UserHomeDir()
+	home, _ = filepath.EvalSymlinks(home)
+	return home
 }
 
 func projectsIn(dir string) (names []string) {

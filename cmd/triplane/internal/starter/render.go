@@ -24,6 +24,8 @@ type job struct {
 	Image string
 	// Schema is set if the schema will lie beside the file.
 	Schema bool
+	// Config is the config that will lie beside it, if any.
+	Config string
 }
 
 // command is one entry of setup, steps or checks.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/config"
+	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/schemas"
 )
@@ -57,6 +58,9 @@ func Plan(ctx context.Context, r Request) (*Draft, error) {
 	if r.Name != filepath.Base(r.Name) || !filepath.IsLocal(r.Name) || r.Name == "." {
 		return nil, fmt.Errorf("%q is not the name of a file: the job goes into the project's folder, which is the argument", r.Name)
 	}
+	if strings.EqualFold(filepath.Ext(r.Name), ".json") {
+		return nil, fmt.Errorf("the job is written as YAML, for its comments, and %s would not be JSON: end the name in .yaml", r.Name)
+	}
 	p, err := findProject(r.Dir)
 	if err != nil {
 		return nil, err
@@ -65,10 +69,16 @@ func Plan(ctx context.Context, r Request) (*Draft, error) {
 	if len(p.recipes) == 0 && len(p.inner) > 0 {
 		d.warn("there are projects in %s: for a job with setup and checks, run `triplane new` on one", strings.Join(p.inner, ", "))
 	}
+	if layer.Within(homeFolder(), p.root) {
+		d.warn("the job copies all of your home into its sandbox, with any keys in it: run `triplane new` in a project's folder")
+	}
 	j := job{project: p, Image: r.Image, Schema: r.Name != Print}
 	folders, err := d.equip(ctx, r, &j)
 	if err != nil {
 		return nil, err
+	}
+	if len(folders) > 0 && r.Name != Print && r.Config.Path == "" {
+		j.Config = configFile
 	}
 	d.About = j.about()
 	if d.Job, err = j.render(); err != nil {
@@ -80,7 +90,7 @@ func Plan(ctx context.Context, r Request) (*Draft, error) {
 	if err := d.warnOfLitter(ctx, j.project); err != nil {
 		return nil, err
 	}
-	d.addFiles(r, folders)
+	d.addFiles(r, j, folders)
 	return d, nil
 }
 
@@ -123,14 +133,14 @@ func (d *Draft) equip(ctx context.Context, r Request, j *job) (folders []string,
 	return slices.Compact(slices.Sorted(slices.Values(folders))), nil
 }
 
-func (d *Draft) addFiles(r Request, folders []string) {
+func (d *Draft) addFiles(r Request, j job, folders []string) {
 	if r.Name != Print {
 		d.File = filepath.Join(r.Dir, r.Name)
 		d.files = []file{{r.Name, d.Job}, {schemaFile, schemas.Job}}
 	}
 	switch {
 	case len(folders) == 0:
-	case r.Name == Print || r.Config.Path != "":
+	case j.Config == "":
 		d.warn("the sandbox does not see your tools: in %s, add to host_image.folders: %s", cmp.Or(r.Config.Path, "a --config"), strings.Join(folders, ", "))
 	default:
 		d.Config = filepath.Join(r.Dir, configFile)

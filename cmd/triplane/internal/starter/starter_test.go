@@ -135,6 +135,15 @@ func TestWhatGitDoesNotIgnoreIsNamed(t *testing.T) {
 	assert.Empty(t, d.Warnings)
 }
 
+func TestAJobOnAllOfTheHomeIsWarnedOf(t *testing.T) {
+	users := folder(t, files{"ann/shop/price": ""})
+	t.Setenv("HOME", filepath.Join(users, "ann"))
+	for dir, warned := range map[string]bool{".": true, "ann": true, "ann/shop": false} {
+		d, _ := plan(t, inImage(filepath.Join(users, dir)))
+		assert.Equal(t, warned, strings.Contains(strings.Join(d.Warnings, "\n"), "all of your home"), dir)
+	}
+}
+
 func TestNothingIsReplacedUnasked(t *testing.T) {
 	outside := folder(t, files{"precious": "mine"})
 	dir := folder(t, nil)
@@ -185,6 +194,7 @@ func TestToolsThatTheSandboxWouldNotSee(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{filepath.Join(home, ".rustup/stable")}, written.HostImage.Folders)
 	assert.Empty(t, job.Image)
+	assert.Contains(t, d.Job, "# Add `--config .triplane/config.yaml`")
 	assert.Equal(t, "/\n", tree{os.DirFS(home)}.read("asked-in"), "nothing is run in the project")
 
 	require.NoError(t, os.WriteFile(d.Config, []byte("contracts: ."), 0o644))
@@ -193,6 +203,7 @@ func TestToolsThatTheSandboxWouldNotSee(t *testing.T) {
 	r.Config = written
 	d, _ = plan(t, r)
 	assert.Empty(t, d.Config)
+	assert.NotContains(t, d.Job, "--config")
 	assert.Empty(t, d.Warnings, "that config is all that the job needs")
 
 	t.Setenv("SYSROOT", ".cargo")

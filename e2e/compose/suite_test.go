@@ -30,7 +30,7 @@ import (
 )
 
 // Each world has a tenant to itself, so that it lists only its own jobs.
-const tenants = 100
+const tenants = 120
 
 func tenant(n int) string { return fmt.Sprintf("world-%d", n) }
 

@@ -53,6 +53,7 @@ func TestAConfigThatWouldBeMisreadIsRefused(t *testing.T) {
 
 func TestAConfigKeepsWhatWasWritten(t *testing.T) {
 	c, err := load(t, `
+actions: {push: {git: {url: ./shop, branch: "triplane/{job}"}, timeout: 0s}}
 gateway: {hosts: {Git.Test.: 10.0.0.7, bücher.test: 10.0.0.8}}
 stores: {blobs: {default: {dir: ./~/my blobs}}}
 policy: {version: 1.10, ceilings: {all: {tenants: ['*'], regions: [no], self_approval: no, timeout: 0, max_attempts: "010"}}}`)

@@ -14,9 +14,6 @@ func (c *checker) zeros() {
 		"history.keep_recent": c.History.KeepRecent == 0, "dashboard.session": c.Dashboard.Session == 0,
 		"images.cache_size": c.Images.CacheSize == 0, "images.max_size": c.Images.MaxSize == 0,
 	})
-	for name, a := range c.Actions {
-		c.notZero(strictyaml.Key("actions", name)+".", map[string]bool{"timeout": a.Timeout == 0})
-	}
 	for name, p := range c.Pools {
 		c.notZero(strictyaml.Key("pools", name)+".", map[string]bool{"down_after": p.DownAfter == 0})
 	}

@@ -78,6 +78,9 @@ func (b *Base) diff(ctx context.Context, in DiffInput) ([]events.Change, error) 
 	if err != nil || len(edits) == 0 {
 		return nil, err
 	}
+	if name := beyondCompare(edits); name != "" {
+		return nil, fail(DiffTooLarge, "%.200q is over the limit of %s for a changed file; have .gitignore name it", relative(name), contract.Size(maxCompared))
+	}
 
 	// The job's objects go in a repository of its own, which only reads the base's.
 	repo, err := b.cache.scratch(b.objects...)
@@ -117,6 +120,25 @@ func (b *Base) dropIgnored(ctx context.Context, edits []edit) ([]edit, error) {
 	return slices.DeleteFunc(edits, func(e edit) bool {
 		return ignored[relative(e.path)] || e.base != nil && e.base.ignored
 	}), err
+}
+
+// beyondCompare returns the path of a file that git would fail to compare, which saves storing gigabytes to learn that.
+// A file with the size of an earlier one may only have been touched or moved, so it is left to git.
+func beyondCompare(edits []edit) string {
+	earlier := map[int64]bool{}
+	for _, e := range edits {
+		for _, n := range []*node{e.base, e.was} {
+			if n != nil && n.Size > maxCompared {
+				earlier[n.Size] = true
+			}
+		}
+	}
+	for _, e := range edits {
+		if e.now != nil && e.now.Size > maxCompared && !earlier[e.now.Size] {
+			return e.path
+		}
+	}
+	return ""
 }
 
 // importEdits stores the files of the edits, and returns the edits that change anything. It leaves

@@ -208,3 +208,20 @@ func TestConcurrentDiffsLeaveTheCacheAsItWas(t *testing.T) {
 	jobs.Wait()
 	assert.Equal(t, before, gittest.Read(t, f.dir))
 }
+
+func TestAHugeFileIsRefusedUnreadUnlessItMayBeUnchanged(t *testing.T) {
+	sized := func(size int64) *node { return &node{Entry: layer.Entry{Kind: layer.File, Size: size}} }
+	huge := sized(maxCompared + 1)
+	for name, c := range map[string]struct {
+		edits []edit
+		want  string
+	}{
+		"new":            {[]edit{{path: "a", now: sized(1)}, {path: "b", now: huge}}, "b"},
+		"grown":          {[]edit{{path: "a", base: huge, was: huge, now: sized(maxCompared + 2)}}, "a"},
+		"at the limit":   {[]edit{{path: "a", now: sized(maxCompared)}}, ""},
+		"left, by setup": {[]edit{{path: "a", was: huge, now: sized(huge.Size)}}, ""},
+		"moved":          {[]edit{{path: "a", now: sized(huge.Size)}, {path: "b", base: huge, was: huge}}, ""},
+	} {
+		assert.Equal(t, c.want, beyondCompare(c.edits), name)
+	}
+}

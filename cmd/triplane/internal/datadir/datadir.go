@@ -98,11 +98,22 @@ func private(dir string) error {
 	if err != nil {
 		return err
 	}
-	if owner, ok := info.Sys().(*syscall.Stat_t); !ok || int(owner.Uid) != os.Getuid() {
-		return fmt.Errorf("%s belongs to another user", dir)
+	if err := owned(dir); err != nil {
+		return err
 	}
 	if info.Mode().Perm()&0o077 != 0 {
 		return fmt.Errorf("other users can enter %s: run chmod 700 on it", dir)
+	}
+	return nil
+}
+
+func owned(dir string) error {
+	info, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	if owner, ok := info.Sys().(*syscall.Stat_t); !ok || int(owner.Uid) != os.Getuid() {
+		return fmt.Errorf("%s belongs to another user", dir)
 	}
 	return nil
 }

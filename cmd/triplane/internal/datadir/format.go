@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -33,6 +34,9 @@ func (d Dir) format() (int, error) {
 	content, err := os.ReadFile(d.Path(formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		err = cmp.Or(owned(string(d)), err)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("the data directory: %w", err)

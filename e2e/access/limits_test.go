@@ -2,6 +2,7 @@ package access
 
 import (
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
@@ -60,5 +62,16 @@ tenants:
 		body += strings.Repeat(" ", limit-len(body))
 		assert.Equal(t, events.TooLarge, problemIn(t, small.call(t, http.MethodPost, path, body+" ")).Code, path)
 		assert.Equal(t, http.StatusOK, small.call(t, http.MethodPost, path, body).status, path)
+	}
+}
+
+func TestAHugeSourceOrFileIsRefusedUnread(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Configure("tenants: {default: {limits: {upload_size: 1MiB}}}\n" + lax)
+	require.NoError(t, os.Truncate(w.Write("shop/dump.sql", ""), 100<<30))
+	for _, field := range []string{"source: {dir: shop}", "files: {dump: {path: shop/dump.sql}}"} {
+		w.Write("job.yaml", field+"\nsteps: [{run: 'true'}]")
+		assert.Contains(t, w.Run("submit", "job.yaml").Exits(2).Stderr, "larger than 1MiB, the tenant's upload_size: it has 100GiB or more")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -60,8 +61,18 @@ func (p *packer) folder(ctx context.Context, relativeTo string, src contract.Sou
 			return contract.Source{}, err
 		}
 	}
-	packed.Archive, err = p.send(ctx, func(w io.Writer) error { return p.archive(w, dir, rules.outer, files) })
+	packed.Archive, err = p.send(ctx, weigh(dir, files), func(w io.Writer) error { return p.archive(w, dir, rules.outer, files) })
 	return packed, err
+}
+
+// weigh adds up the sizes of the files. One that cannot be looked at is reported when it is packed.
+func weigh(dir string, files []file) (total int64) {
+	for _, f := range files {
+		if info, err := os.Lstat(filepath.Join(dir, f.path)); err == nil && info.Mode().IsRegular() {
+			total += min(info.Size(), math.MaxInt64-total)
+		}
+	}
+	return total
 }
 
 func (p *packer) archive(w io.Writer, dir, exclude string, files []file) error {

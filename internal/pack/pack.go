@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -66,8 +67,28 @@ func (p *packer) warn(format string, args ...any) {
 	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
 }
 
+// stream is an upload that is produced as it is read.
+type stream struct {
+	io.Reader
+	atLeast int64
+}
+
+// AtLeast returns how much an upload is known to hold before any of it is read, so that a huge one can be refused then.
+func AtLeast(upload io.Reader) int64 {
+	switch upload := upload.(type) {
+	case stream:
+		return upload.atLeast
+	case *os.File:
+		read, notSeekable := upload.Seek(0, io.SeekCurrent)
+		if info, err := upload.Stat(); err == nil && notSeekable == nil && info.Mode().IsRegular() {
+			return max(info.Size()-read, 0)
+		}
+	}
+	return 0
+}
+
 // send uploads what write produces, as it is produced, and returns its digest.
-func (p *packer) send(ctx context.Context, write func(io.Writer) error) (string, error) {
+func (p *packer) send(ctx context.Context, atLeast int64, write func(io.Writer) error) (string, error) {
 	r, w := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
@@ -75,7 +96,7 @@ func (p *packer) send(ctx context.Context, write func(io.Writer) error) (string,
 		w.CloseWithError(err)
 		written <- err
 	}()
-	blob, err := p.upload(ctx, r)
+	blob, err := p.upload(ctx, stream{r, atLeast})
 	r.Close()
 	if writeErr := <-written; writeErr != nil && (err == nil || !errors.Is(writeErr, io.ErrClosedPipe)) {
 		return "", writeErr

@@ -145,7 +145,7 @@ func (p *packer) history(ctx context.Context, repo git.Repo, commit, tip string)
 	if err := repo.Truncate(ctx, commit, p.depth); err != nil {
 		return contract.Source{}, err
 	}
-	digest, err := p.send(ctx, func(w io.Writer) error { return repo.Pack(ctx, w, tip, p.depth != 1) })
+	digest, err := p.send(ctx, 0, func(w io.Writer) error { return repo.Pack(ctx, w, tip, p.depth != 1) })
 	if errors.Is(err, git.ErrRejected) {
 		err = fmt.Errorf("objects are missing or damaged; a partial clone must fetch them first: %w", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/triplane-run/triplane/internal/pack"
@@ -27,7 +28,7 @@ func (c *Client) Pack(ctx context.Context, job contract.Job, dir string) (packed
 	var undelivered error
 	upload := func(ctx context.Context, r io.Reader) (events.Blob, error) {
 		source := &watchedReader{Reader: r}
-		stored, err := c.UploadFor(ctx, job, source)
+		stored, err := c.upload(ctx, job, sizeOf(r), source)
 		if !source.failed.Load() {
 			undelivered = err
 		}
@@ -106,7 +107,16 @@ func (c *Client) Upload(ctx context.Context, r io.Reader) (events.Blob, error) {
 // UploadFor is Upload to the store in which the policy keeps that job's files. Only its contract and its data
 // class matter.
 func (c *Client) UploadFor(ctx context.Context, job contract.Job, r io.Reader) (stored events.Blob, err error) {
-	return c.upload(ctx, job, url.Values{}, r)
+	return c.upload(ctx, job, sizeOf(r), r)
+}
+
+// sizeOf tells the server what is known of an upload's size.
+func sizeOf(r io.Reader) url.Values {
+	query := url.Values{}
+	if least := pack.AtLeast(r); least > 0 {
+		query.Set("at_least", strconv.FormatInt(least, 10))
+	}
+	return query
 }
 
 // holds reports whether the job's store has an upload. A server that does not know the question stores no bytes,

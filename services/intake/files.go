@@ -53,7 +53,11 @@ func (s *Service) writeFile(w http.ResponseWriter, r *http.Request) error {
 	if _, open := j.Spec().OpenStep(); !open || j.Closed() {
 		return events.Refuse(events.Conflict, "the job %s is not open, so it takes no files", j.ID)
 	}
-	write.Write.Content, err = s.Stores.Job(j.Ref, j.Submission.Stores).Put(http.MaxBytesReader(w, r.Body, int64(s.prepare.UploadLimit(j.Tenant))))
+	body, err := s.uploaded(w, r, j.Tenant)
+	if err != nil {
+		return err
+	}
+	write.Write.Content, err = s.Stores.Job(j.Ref, j.Submission.Stores).Put(body)
 	if err != nil {
 		return err
 	}

@@ -175,7 +175,10 @@ func TestToolOrdinaryUser(t *testing.T) {
 }
 
 func TestToolAPanicIsQuoted(t *testing.T) {
-	driver := open(t, func(s *settings) { s.Size.Memory = 112 * mebibyte }) // too little to unpack the initramfs
-	_, err := driver.Create(t.Context(), sandboxtest.NewSpec(driver))
+	driver := open(t, func(s *settings) { s.Size.Memory = 88 * mebibyte }) // too little to unpack the initramfs
+	box, err := driver.Create(t.Context(), sandboxtest.NewSpec(driver))
+	if err == nil {
+		require.NoError(t, box.Destroy(t.Context()))
+	}
 	assert.Regexp(t, `the VM stopped; its last words were ".*Kernel panic`, err)
 }

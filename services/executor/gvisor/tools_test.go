@@ -39,6 +39,15 @@ func TestToolTracingLeavesSignalsAlone(t *testing.T) {
 		kill -USR1 $!; wait $!; echo $?`))
 }
 
+// The pauses sweep over a child's start, at which it is stopped. One that misses its signal sleeps until it is killed.
+func TestToolASignalReachesAProcessThatIsStopped(t *testing.T) {
+	assert.Equal(t, "151\n", bash(t, create(t, subject), `timeout -s KILL 240 sh -c '
+		for pause in $(seq 0 6 900); do
+			sleep 600 & n=0; while [ $n -lt $pause ]; do n=$((n+1)); done
+			kill $!; wait $!; echo $?
+		done' 2>/dev/null | grep -c 143`))
+}
+
 // Such a child could be traced by its parent, which would then answer for the processes and programs that it starts.
 func TestToolNoChildSlipsTheWarden(t *testing.T) {
 	script := fmt.Sprintf(`perl -e 'syscall(%d, %d, 0, 0, 0, 0) < 0 and print $!'`, unix.SYS_CLONE, unix.CLONE_UNTRACED|int(unix.SIGCHLD))

@@ -112,7 +112,7 @@ func (s sockets) restore(thread int) error {
 	case !replaced:
 		return unix.PtraceCont(thread, 0)
 	case entering:
-		return unix.PtraceSyscall(thread, 0)
+		return resumeBeforeCall(thread, unix.PtraceSyscall)
 	case call.number() != unix.SYS_SECCOMP:
 		own.Rax = call.Rax
 	}
@@ -120,7 +120,7 @@ func (s sockets) restore(thread int) error {
 	if err := unix.PtraceSetRegs(thread, &own.PtraceRegs); err != nil {
 		return err
 	}
-	return unix.PtraceCont(thread, 0)
+	return resumeAfterCall(thread)
 }
 
 // forget follows a thread's end, since its id may be used again.

@@ -82,10 +82,12 @@ func (w *warden) attend(thread int, status unix.WaitStatus) error {
 			return errno
 		}
 		return nil
+	case event == unix.PTRACE_EVENT_STOP:
+		return unix.PtraceCont(thread, 0)
 	case event == 0:
 		return unix.PtraceCont(thread, int(signal))
 	}
-	return unix.PtraceCont(thread, 0)
+	return resumeAfterCall(thread)
 }
 
 func (w *warden) beforeCall(thread int) error {
@@ -94,15 +96,17 @@ func (w *warden) beforeCall(thread int) error {
 		return err
 	}
 	resume := unix.PtraceCont
-	switch {
-	case slices.Contains(forks, call.number()) && !w.census.admits(thread):
-		call.fail(unix.EAGAIN)
+	switch forking := slices.Contains(forks, call.number()); {
+	case forking && w.census.admits(thread):
+		return resume(thread, 0) // it stops again when it has forked
+	case forking:
 		if !w.report.OutOfProcesses {
 			w.report.OutOfProcesses = true
 			w.tell()
 		}
+		return call.refuse(thread, unix.EAGAIN)
 	case w.list != nil && w.list.forbids(thread, &call):
-		call.fail(unix.EACCES)
+		return call.refuse(thread, unix.EACCES)
 	case w.sockets.mend(thread, &call):
 		resume = unix.PtraceSyscall
 	default:
@@ -111,7 +115,7 @@ func (w *warden) beforeCall(thread int) error {
 	if err := unix.PtraceSetRegs(thread, &call.PtraceRegs); err != nil {
 		return err
 	}
-	return resume(thread, 0)
+	return resumeBeforeCall(thread, resume)
 }
 
 // registers describe the system call at which a thread has stopped.
@@ -119,5 +123,11 @@ type registers struct{ unix.PtraceRegs }
 
 func (r *registers) number() uint32 { return uint32(*r.selector()) }
 
-// fail answers the call in the kernel's place.
-func (r *registers) fail(errno unix.Errno) { *r.selector(), *r.result() = ^uint64(0), -uint64(errno) }
+// refuse answers the call in the kernel's place.
+func (r *registers) refuse(thread int, errno unix.Errno) error {
+	*r.selector(), *r.result() = ^uint64(0), -uint64(errno)
+	if err := unix.PtraceSetRegs(thread, &r.PtraceRegs); err != nil {
+		return err
+	}
+	return resumeAfterCall(thread)
+}

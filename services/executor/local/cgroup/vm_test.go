@@ -37,7 +37,9 @@ func TestCgroupV2InAVM(t *testing.T) {
 			for _, limit := range []string{cpu, memory, processes} {
 				assert.Contains(t, output, "--- PASS: "+limit)
 			}
-			assert.Empty(t, regexp.MustCompile(`--- SKIP: TestConformance/limits.*`).FindAllString(output, -1))
+			for _, skipped := range regexp.MustCompile(`--- SKIP: TestConformance/limits.*`).FindAllString(output, -1) {
+				assert.Contains(t, skipped, "part_of_a_machine_is_refused", "only the case for remote machines does not apply")
+			}
 			t.Logf("%d passed\n%s", strings.Count(output, "--- PASS"), briefly(output))
 		})
 	}

@@ -162,6 +162,7 @@ func (d *decision) pauseBefore(step contract.Step) bool {
 // finish is the road that every job takes once its outcome is known.
 func (d *decision) finish() bool {
 	switch {
+	case d.Sealed && d.pursue(): // under the seal that was approved, before a snapshot calls for another
 	case d.seal() || d.pursue() || d.undo() || d.save(events.SaveEnd):
 	case d.coverCommands() && d.seal():
 	case d.Cleanup == nil:

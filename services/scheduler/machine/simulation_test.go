@@ -78,6 +78,13 @@ func TestSimulationFollowsFromItsSeed(t *testing.T) {
 	}
 }
 
+// In this schedule a job with a persistent sandbox is cancelled while its approved write is in doubt.
+func TestAWriteInDoubtIsSettledBeforeTheSnapshot(t *testing.T) {
+	var transcript strings.Builder
+	assert.Empty(t, simulate(7607, &transcript).broken)
+	assert.Regexp(t, `(?s)cancel_requested[^\n]*\n[^\n]*action_retry +finishing act .*action_intended.* saved `, transcript.String())
+}
+
 // dice is the only source of chance.
 type dice struct{ *rand.Rand }
 

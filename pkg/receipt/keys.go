@@ -8,8 +8,7 @@ import (
 	"errors"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/triplane-run/triplane/internal/textfile"
 )
 
 // Keys are the public keys that a verifier trusts. A deployment has one more after each rotation, and a
@@ -20,14 +19,14 @@ var errNoKey = errors.New("not a public key in PEM form")
 
 // ParseKey reads a public key in the PEM form that `triplane key` prints.
 func ParseKey(text []byte) (ed25519.PublicKey, error) {
-	block, _ := pem.Decode(plain(text))
+	block, _ := pem.Decode(textfile.Decode(text)) // pem would pass over a key that follows a byte-order mark
 	return parseBlock(block)
 }
 
 // ParseKeys reads one or more, as `triplane key --all` prints them.
 func ParseKeys(text []byte) (Keys, error) {
 	var keys Keys
-	for text = plain(text); ; {
+	for text = textfile.Decode(text); ; {
 		block, rest := pem.Decode(text)
 		if block == nil && len(keys) > 0 && !bytes.Contains(rest, []byte("-----BEGIN")) {
 			return keys, nil
@@ -38,12 +37,6 @@ func ParseKeys(text []byte) (Keys, error) {
 		}
 		keys, text = append(keys, key), rest
 	}
-}
-
-// plain undoes what an editor or a Windows shell makes of a key. pem would pass over one that follows a byte-order mark.
-func plain(text []byte) []byte {
-	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what it cannot read becomes U+FFFD
-	return text
 }
 
 func parseBlock(block *pem.Block) (ed25519.PublicKey, error) {

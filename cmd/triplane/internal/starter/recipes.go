@@ -3,6 +3,8 @@ package starter
 import (
 	"regexp"
 	"strings"
+
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // recipe is how to prepare and test one kind of project. Its commands hold nothing from the project's files but
@@ -37,7 +39,7 @@ type check struct {
 }
 
 // home is a sandbox's HOME, for a variable's value, which no shell expands.
-const home = "/tmp/home"
+const home = sandbox.Home
 
 // recipesFor returns one for each kind of project in a folder. A Makefile counts only where there is no other.
 func recipesFor(t tree) (recipes []recipe, err error) {

@@ -4,6 +4,7 @@ package git
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,7 @@ func (r Repo) Stream(ctx context.Context, c Command, read func(*bufio.Reader) er
 		return err
 	}
 	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("start git, which must be installed: %w", err)
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("start git, which must be installed: %w", err))
 	}
 	out := bufio.NewReaderSize(stdout, 64<<10)
 	readErr := read(out)

@@ -141,6 +141,13 @@ func TestCancellingEndsAFetchThatHangs(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 }
 
+func TestACommandThatIsEndedBeforeItStartsSaysWhy(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(git.ErrTooLarge)
+	_, err := private(t).Commit(ctx, "HEAD")
+	assert.Equal(t, git.ErrTooLarge, err)
+}
+
 func TestCheckRefusesWhatACallerMayNotName(t *testing.T) {
 	for _, url := range []string{
 		"/srv/repo", "file:///srv/repo", "ssh://host.test/repo", "host.test:repo", "git://host.test/repo", "ext::true",

@@ -43,7 +43,7 @@ func TestThePageListsEveryHostSet(t *testing.T) {
 		}
 		fmt.Fprintf(&table, "| `set:%s` | %s | %s |\n", set.Name, set.About, strings.Join(slices.Compact(hosts), ", "))
 	}
-	assert.Contains(t, page(t, "host-sets.md"), "|---|\n"+table.String()+"\n")
+	assert.Contains(t, page(t, "network.md"), "|---|\n"+table.String()+"\n")
 }
 
 func TestAHostSetStandsForItsRules(t *testing.T) {

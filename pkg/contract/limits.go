@@ -9,7 +9,7 @@ import (
 // MaxFileSize is the most bytes in a job file, and in a resolved job written as JSON.
 const MaxFileSize = strictyaml.MaxFileSize
 
-// The other limits on a job. The table in docs/jobs.md states them.
+// The other limits on a job. The table in docs/limits.md states them.
 const (
 	maxSteps   = 1000
 	maxEntries = 1000 // in a list or a map

@@ -53,8 +53,13 @@ write "$fish" "${NATIVE:-$1}" completion fish
 write "$zsh" "${NATIVE:-$1}" completion zsh
 
 rm -rf "$manual"
-mkdir -p "$manual/examples" "$manual/schemas"
-cp -R "$top/LICENSE" "$top/README.md" "$top/docs" "$manual"
+mkdir -p "$manual/docs" "$manual/examples" "$manual/schemas"
+cp "$top/LICENSE" "$manual"
+cp "$top"/docs/*.png "$manual/docs"
+# The source is not installed, so a link into it keeps only its text, which is its path.
+for page in "$top/README.md" "$top"/docs/*.md; do
+	sed -E 's,\[([^]]*)\]\((\.\./)?(cmd|deploy|e2e|examples|internal|pkg|services)(/[^)]*)?\),\1,g' "$page" >"$manual/${page#"$top"/}"
+done
 cp -R "$top/examples/fix-test" "$manual/examples"
 cp "$top"/schemas/*.json "$manual/schemas"
 chmod -R u=rwX,go=rX "$manual" # a checkout may be for its owner alone

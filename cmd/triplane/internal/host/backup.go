@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/triplane-run/triplane/cmd/triplane/internal/backup"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
@@ -167,11 +169,31 @@ func (h *Host) alone(ctx context.Context, do func(*bus.Bus) error) (err error) {
 	}
 	defer b.Close()
 	for _, service := range Services {
-		call, cancel := context.WithTimeout(ctx, time.Second)
-		_, absent := bus.Call[struct{}](call, b, work.AliveSubject(service), struct{}{})
-		if cancel(); absent == nil {
-			return events.Refuse(events.Conflict, "the deployment's %s is running: stop every service but NATS", service)
+		if err := checkStopped(ctx, b, service); err != nil {
+			return err
 		}
 	}
 	return do(b)
+}
+
+// checkStopped takes only the server's word that no process of a service listens. Silence is no sign of that: the
+// process may be busy, and under accounts most have no right to answer the provisioner.
+func checkStopped(ctx context.Context, b *bus.Bus, service string) error {
+	// A cluster takes a moment to forget one that has just stopped.
+	const tries = 6
+	for range tries {
+		call, cancel := context.WithTimeout(ctx, time.Second)
+		_, err := bus.Call[struct{}](call, b, work.AliveSubject(service), struct{}{})
+		cancel()
+		if err == nil {
+			break
+		}
+		if errors.Is(err, nats.ErrNoResponders) {
+			return nil
+		}
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+	return events.Refuse(events.Conflict, "the deployment's %s is running: stop every service but NATS", service)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/job"
@@ -30,8 +29,9 @@ func (s *Service) key(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// A key that was rotated is otherwise published only with the next seal. If nobody answers, nobody signs.
-	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
+	// A key that was rotated is otherwise published only with the next seal. If nobody listens, nobody signs.
+	// One who does may take a while, since it syncs the key to every destination.
+	ctx, cancel := context.WithTimeout(r.Context(), verdictPatience)
 	defer cancel()
 	_, _ = bus.Call[struct{}](ctx, s.bus, stores.KeySubject, struct{}{})
 

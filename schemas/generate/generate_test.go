@@ -39,10 +39,13 @@ type selfWriting int
 
 func (selfWriting) MarshalJSON() ([]byte, error) { return []byte(`"text"`), nil }
 
+// compiler remembers each schema that it has compiled.
+var compiler = validator.NewCompiler()
+
 // validate judges YAML or JSON by a schema file, as an editor would.
 func validate(t *testing.T, schemaFile string, sample []byte) error {
 	t.Helper()
-	schema, err := validator.NewCompiler().Compile(filepath.Join("..", schemaFile))
+	schema, err := compiler.Compile(filepath.Join("..", schemaFile))
 	require.NoError(t, err)
 	var loose any
 	require.NoError(t, yaml.Unmarshal(sample, &loose))

@@ -226,8 +226,7 @@ func TestProvisioningRemakesAMirrorThatIsAheadOfItsStream(t *testing.T) {
 		w.store("triplane.status.acme.a", revision)
 	}
 	w.awaitMirrored(js, bus.Statuses, "triplane.status.acme.a", "2")
-	all, err := jetstream.New(w.all.Conn)
-	require.NoError(t, err)
+	all := bustest.JetStream(t, w.all.Conn)
 	require.NoError(t, all.DeleteStream(t.Context(), string(bus.Statuses)))
 	require.NoError(t, w.all.Provision(t.Context(), plan))
 	w.store("triplane.status.acme.b", "1")

@@ -56,7 +56,7 @@ func newWorld(t *testing.T) *world {
 	text, err := accounts.Config(tenants, public)
 	require.NoError(t, err)
 	file := filepath.Join(t.TempDir(), "server.conf")
-	require.NoError(t, os.WriteFile(file, text, 0o600))
+	require.NoError(t, os.WriteFile(file, append(text, "authorization {timeout: 60}\n"...), 0o600))
 	w.server, err = natsd.Start(natsd.Options{Dir: t.TempDir(), Config: file, Listen: "127.0.0.1:0", SyncInterval: time.Minute, Log: zerolog.Nop()})
 	require.NoError(t, err)
 	t.Cleanup(w.server.Stop)
@@ -72,20 +72,15 @@ func (w *world) login(user string) nats.Option {
 }
 
 func (w *world) service(name string) *bus.Bus {
-	b, err := bus.Dial(zerolog.Nop(), w.server.URL(), w.login(name), bus.As(name))
-	require.NoError(w.t, err)
-	w.t.Cleanup(b.Close)
-	return b
+	return bustest.Dial(w.t, w.server.URL(), w.login(name), bus.As(name))
 }
 
 // client is an ordinary one: it has a key and no other setting.
 func (w *world) client(user string) jetstream.JetStream {
-	conn, err := nats.Connect(w.server.URL(), w.login(user), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	conn, err := nats.Connect(w.server.URL(), w.login(user), nats.Timeout(bustest.Patience), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	require.NoError(w.t, err)
 	w.t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn)
-	require.NoError(w.t, err)
-	return js
+	return bustest.JetStream(w.t, conn)
 }
 
 func (w *world) store(subject, data string) {

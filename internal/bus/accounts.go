@@ -94,7 +94,7 @@ func (b *Bus) PurgeMirrored(ctx context.Context, job events.Ref) error {
 		if err != nil {
 			return err
 		}
-		call, cancel := context.WithTimeout(ctx, callTimeout)
+		call, cancel := b.Within(ctx, callTimeout)
 		mirror, err := js.Stream(call, string(Statuses))
 		if err == nil {
 			err = mirror.Purge(call, jetstream.WithPurgeSubject(job.StatusSubject()))

@@ -24,7 +24,10 @@ import (
 type Bus struct {
 	Conn *nats.Conn
 	Log  zerolog.Logger
-	js   jetstream.JetStream
+	// Slack is added to each wait for an answer, and to AckWait. A service has none: it tries again. A test that
+	// counts what is sent or delivered sets it, before the first call.
+	Slack time.Duration
+	js    jetstream.JetStream
 	// streams holds a jetstream.Stream for each Stream that has been read.
 	streams   sync.Map
 	clustered bool
@@ -77,6 +80,11 @@ func (b *Bus) Servers() []netip.AddrPort {
 
 // callTimeout bounds one exchange with the server, so that a lost answer cannot hold a handler up.
 const callTimeout = 3 * time.Second
+
+// Within returns the context of an exchange that is given up after d.
+func (b *Bus) Within(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, d+b.Slack)
+}
 
 // ErrConflict is a conditional publish that another writer got ahead of.
 var ErrConflict = errors.New("the subject has a newer message")

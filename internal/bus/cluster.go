@@ -47,7 +47,7 @@ func notStored(err error) bool {
 func acrossElection[T any](ctx context.Context, b *Bus, again func(error) bool, call func(context.Context) (T, error)) (T, error) {
 	deadline := time.Now().Add(Election)
 	for wait := time.Millisecond; ; wait = min(2*wait, 250*time.Millisecond) {
-		once, cancel := context.WithTimeout(ctx, callTimeout)
+		once, cancel := b.Within(ctx, callTimeout)
 		result, err := call(once)
 		cancel()
 		if err == nil || !b.clustered || !again(err) || time.Now().After(deadline) || !Pause(ctx, wait) {

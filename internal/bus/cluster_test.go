@@ -18,7 +18,7 @@ func TestAClusterGainsReplicasAndOutlastsANodeThatStops(t *testing.T) {
 	go func() { waiting <- service.AwaitProvision(t.Context()) }()
 	c.provision(b, 0)
 	require.NoError(t, bustest.Receive(t, waiting))
-	publish(t, b, sealSubject, "from one replica")
+	publish(t, c.pin("n1"), sealSubject, "from one replica")
 
 	c.provision(b, 3)
 	leader := c.leader(b, bus.JobLog, 2)

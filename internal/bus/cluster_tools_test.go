@@ -21,9 +21,10 @@ func TestToolAClusterOutlastsAPartition(t *testing.T) {
 	c := startCluster(t)
 	c.provision(c.dial("n1"), 3)
 	leader := c.leader(c.dial("n1"), bus.JobLog, 2)
-	stranded, spared := c.dial(leader), c.dial(map[string]string{"n1": "n2", "n2": "n3", "n3": "n1"}[leader])
+	other := map[string]string{"n1": "n2", "n2": "n3", "n3": "n1"}[leader]
+	stranded, spared := c.dial(leader), c.pin(other)
 	log := &counter{subject: newRef().LogSubject()}
-	first, second := log.write(t, stranded), log.write(t, spared)
+	first, second := log.write(t, stranded), log.write(t, c.dial(other))
 	awaitProgress(t, first, second)
 
 	woken := make(chan string, 8)

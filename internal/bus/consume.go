@@ -88,7 +88,7 @@ func (b *Bus) consumer(ctx context.Context, queue Queue) (jetstream.Consumer, er
 		}
 	}
 	config := jetstream.ConsumerConfig{
-		Durable: queue.Name, FilterSubject: queue.Filter, AckWait: AckWait, MaxAckPending: -1, InactiveThreshold: queue.Expiry,
+		Durable: queue.Name, FilterSubject: queue.Filter, AckWait: AckWait + b.Slack, MaxAckPending: -1, InactiveThreshold: queue.Expiry,
 	}
 	if queue.Since.IsZero() {
 		return b.js.CreateOrUpdateConsumer(ctx, string(queue.Stream), config)
@@ -106,7 +106,7 @@ func (b *Bus) consumer(ctx context.Context, queue Queue) (jetstream.Consumer, er
 // consumer if the server refuses, or ctx ends first.
 func (b *Bus) open(ctx context.Context, queue Queue) (jetstream.Consumer, error) {
 	for tries := 0; ; tries++ {
-		call, cancel := context.WithTimeout(ctx, callTimeout)
+		call, cancel := b.Within(ctx, callTimeout)
 		consumer, err := b.consumer(call, queue)
 		cancel()
 		wait, level := 200*time.Millisecond, zerolog.WarnLevel
@@ -131,7 +131,7 @@ func (b *Bus) open(ctx context.Context, queue Queue) (jetstream.Consumer, error)
 func (b *Bus) fetch(ctx context.Context, queue Queue, consumer jetstream.Consumer) (jetstream.Msg, error) {
 	for failures := 0; ctx.Err() == nil; {
 		// A server that restarts forgets a pull, and so does a new leader, so each is short.
-		pull, cancel := context.WithTimeout(ctx, callTimeout)
+		pull, cancel := b.Within(ctx, callTimeout)
 		msg, err := consumer.Next(jetstream.FetchContext(pull))
 		cancel()
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,7 +55,7 @@ func TestASlowHandlerKeepsItsMessageAndTakesNoOther(t *testing.T) {
 	server := bustest.Start(t)
 	b := server.Connect()
 	slow, taken := noting(func(ctx context.Context) error {
-		bus.Pause(ctx, 2*bus.AckWait)
+		bus.Pause(ctx, bus.AckWait+b.Slack+2*time.Second)
 		return nil
 	})
 	consume(t, b, seals, slow)
@@ -76,10 +77,10 @@ func TestAnUnfinishedMessageGoesToAnother(t *testing.T) {
 		t.Run(end, func(t *testing.T) {
 			t.Parallel()
 			server := bustest.Start(t)
-			first := server.Connect()
+			first := server.ConnectHasty()
 			hanging, taken := noting(hang)
 			stop := consume(t, first, seals, hanging)
-			publish(t, first, sealSubject, "one")
+			publish(t, server.Connect(), sealSubject, "one")
 			bustest.Receive(t, taken)
 			if end == "crash" {
 				first.Close()
@@ -87,7 +88,7 @@ func TestAnUnfinishedMessageGoesToAnother(t *testing.T) {
 			stop()
 
 			handler, again := noting(succeed)
-			consume(t, server.Connect(), seals, handler)
+			consume(t, server.ConnectHasty(), seals, handler)
 			assert.Equal(t, "one", bustest.Receive(t, again))
 		})
 	}
@@ -96,7 +97,7 @@ func TestAnUnfinishedMessageGoesToAnother(t *testing.T) {
 func TestConsumeWaitsForAServerThatIsAway(t *testing.T) {
 	t.Parallel()
 	server := bustest.Start(t)
-	b := server.Connect()
+	b := server.ConnectHasty()
 	handler, bodies := noting(succeed)
 	server.Stop()
 	consume(t, b, seals, handler)

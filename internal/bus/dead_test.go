@@ -58,8 +58,7 @@ func deadStream(t *testing.T, b *bus.Bus, letters, size int) jetstream.Stream {
 		_, err := bus.Publish(t.Context(), b, "triplane.dead.letter", events.DeadLetter{Data: make([]byte, size)})
 		require.NoError(t, err)
 	}
-	js, err := jetstream.New(b.Conn)
-	require.NoError(t, err)
+	js := bustest.JetStream(t, b.Conn)
 	stream, err := js.Stream(t.Context(), string(bus.DeadLetters))
 	require.NoError(t, err)
 	return stream
@@ -95,8 +94,7 @@ func TestAnEarlierReleasesLettersGetBoundsAndAnOperatorsStay(t *testing.T) {
 	t.Parallel()
 	server := bustest.Start(t)
 	b := server.Connect()
-	js, err := jetstream.New(b.Conn)
-	require.NoError(t, err)
+	js := bustest.JetStream(t, b.Conn)
 	upgrade := func(most int64, letters int) *jetstream.StreamInfo {
 		config := deadStream(t, b, 0, 0).CachedInfo().Config
 		config.MaxMsgs, config.MaxBytes = most, -1

@@ -37,7 +37,7 @@ func (b *Bus) Hand(ctx context.Context, subject string, data []byte, patience ti
 	if since := b.leftWaiting.Load(); since != nil && time.Since(*since) < detour || !b.Conn.IsConnected() {
 		return nil, false
 	}
-	call, cancel := context.WithTimeout(ctx, patience)
+	call, cancel := b.Within(ctx, patience)
 	defer cancel()
 	reply, err := b.Conn.RequestWithContext(call, Directly(subject), data)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {

@@ -51,7 +51,7 @@ func TestARequestIsStoredIfItsReaderFailsIt(t *testing.T) {
 
 func TestASenderGoesRoundAReaderThatIsFrozen(t *testing.T) {
 	t.Parallel()
-	b, subject := bustest.Start(t).Connect(), bus.InboxSubject(newRef())
+	b, subject := bustest.Start(t).ConnectHasty(), bus.InboxSubject(newRef())
 	frozen, err := b.Conn.SubscribeSync(bus.Directly(subject))
 	require.NoError(t, err)
 	consume(t, b, bus.Queue{Stream: bus.Inbox, Name: "test"}, func(_ context.Context, m bus.Message) error {

@@ -19,8 +19,7 @@ func TestNoNodeOfANewerReleasesClusterIsUsed(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), bustest.Patience)
 	defer cancel()
 	c := startCluster(t)
-	js, err := jetstream.New(c.dial("n1").Conn)
-	require.NoError(t, err)
+	js := bustest.JetStream(t, c.dial("n1").Conn)
 	require.Eventually(t, func() bool { // until the nodes have met
 		once, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()

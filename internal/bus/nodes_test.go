@@ -62,7 +62,7 @@ func (c *cluster) start(name string) {
 	file := filepath.Join(c.t.TempDir(), "server.conf")
 	require.NoError(c.t, os.WriteFile(file, fmt.Appendf(nil, `
 		server_name: %s
-		authorization {token: %s}
+		authorization {token: %s, timeout: 60}
 		cluster {
 			name: test, listen: %q, advertise: %q, no_advertise: true, ping_interval: "2s", ping_max: 4
 			authorization {user: route, password: secret}
@@ -121,10 +121,15 @@ func (c *cluster) dial(first string) *bus.Bus {
 			urls = append(urls, n.URL())
 		}
 	}
-	b, err := bus.Dial(zerolog.Nop(), strings.Join(urls, ","), nats.Token(clusterToken), nats.DontRandomize())
+	b, err := bus.Dial(zerolog.Nop(), strings.Join(urls, ","), nats.Token(clusterToken), nats.DontRandomize(), nats.Timeout(bustest.Patience))
 	require.NoError(c.t, err)
 	c.t.Cleanup(b.Close)
 	return b
+}
+
+// pin connects to one node and stays there. One that dial made may move in any election, even to a node that is cut off.
+func (c *cluster) pin(name string) *bus.Bus {
+	return bustest.Dial(c.t, c.nodes[name].URL(), nats.Token(clusterToken))
 }
 
 func (c *cluster) provision(b *bus.Bus, replicas int) {

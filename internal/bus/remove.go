@@ -10,7 +10,7 @@ import (
 
 // Purge removes every message on a subject. A conditional publish then finds the subject new.
 func (b *Bus) Purge(ctx context.Context, stream Stream, subject string) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := b.Within(ctx, callTimeout)
 	defer cancel()
 	s, err := b.stream(ctx, stream)
 	if err == nil {

@@ -11,7 +11,7 @@ import (
 
 // Suspend has a queue deliver nothing for a while, counted from now. What was delivered is handled still.
 func (b *Bus) Suspend(ctx context.Context, queue Queue, d time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := b.Within(ctx, callTimeout)
 	defer cancel()
 	answer, err := b.js.PauseConsumer(ctx, string(queue.Stream), queue.Name, time.Now().Add(d))
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -31,7 +31,7 @@ func (b *Bus) Suspend(ctx context.Context, queue Queue, d time.Duration) error {
 // Resume ends what Suspend began. It waits for the consumer, since a cluster answers for a restored stream before
 // it has brought back that stream's consumers.
 func (b *Bus) Resume(ctx context.Context, queue Queue) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := b.Within(ctx, callTimeout)
 	defer cancel()
 	for {
 		_, err := b.js.ResumeConsumer(ctx, string(queue.Stream), queue.Name)
@@ -58,7 +58,7 @@ func (b *Bus) Suspended(ctx context.Context, queue Queue) (bool, error) {
 
 // queueInfo asks the server how a queue stands.
 func (b *Bus) queueInfo(ctx context.Context, queue Queue) (*jetstream.ConsumerInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := b.Within(ctx, callTimeout)
 	defer cancel()
 	consumer, err := b.js.Consumer(ctx, string(queue.Stream), queue.Name)
 	if err != nil {

@@ -22,8 +22,7 @@ func TestResumeWaitsForAConsumerThatIsOnItsWay(t *testing.T) {
 		_, err = calls.NextMsg(time.Minute)
 		require.NoError(t, err)
 	}
-	js, err := jetstream.New(b.Conn)
-	require.NoError(t, err)
+	js := bustest.JetStream(t, b.Conn)
 	_, err = js.CreateConsumer(t.Context(), string(queue.Stream), jetstream.ConsumerConfig{Durable: queue.Name})
 	require.NoError(t, err)
 	require.NoError(t, bustest.Receive(t, resumed))

@@ -25,10 +25,10 @@ type ledger struct {
 }
 
 func (l *ledger) connect(url string, options ...nats.Option) {
-	conn, err := nats.Connect(url, append(options, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond))...)
+	conn, err := nats.Connect(url, append(options, nats.Timeout(time.Minute), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond))...)
 	require.NoError(l.t, err)
 	l.t.Cleanup(conn.Close)
-	l.js, err = jetstream.New(conn)
+	l.js, err = jetstream.New(conn, patient)
 	require.NoError(l.t, err)
 }
 

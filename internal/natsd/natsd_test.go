@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -16,6 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// patient outlasts the syncs of a busy disk.
+var patient = jetstream.WithDefaultTimeout(time.Minute)
+
 // damagedStore has a stream of so many messages that has lost the checksum of its settings, which is
 // the last file that a new stream gets.
 func damagedStore(t *testing.T, messages int) (options Options, stream string) {
@@ -25,7 +29,7 @@ func damagedStore(t *testing.T, messages int) (options Options, stream string) {
 	require.NoError(t, err)
 	conn, err := nats.Connect("", s.InProcess()...)
 	require.NoError(t, err)
-	js, err := jetstream.New(conn)
+	js, err := jetstream.New(conn, patient)
 	require.NoError(t, err)
 	_, err = js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ledger"})
 	require.NoError(t, err)
@@ -114,7 +118,7 @@ func TestStreamsFollowTheServicesIntoAnAccountAndBack(t *testing.T) {
 		require.NoError(t, err)
 		conn, err := nats.Connect("", s.InProcess()...)
 		require.NoError(t, err)
-		js, err := jetstream.New(conn)
+		js, err := jetstream.New(conn, patient)
 		require.NoError(t, err)
 		_, err = js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ledger"})
 		require.NoError(t, err)

@@ -129,7 +129,7 @@ func unconfirmedHosts(j job.Job) []string {
 }
 
 func (s *service) confirm(ctx context.Context, host string, job events.Ref) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := s.bus.Within(ctx, 5*time.Second)
 	defer cancel()
 	swept, err := bus.Call[work.Swept](ctx, s.bus, work.SweepSubject(host), job)
 	switch {

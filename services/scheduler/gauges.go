@@ -37,7 +37,7 @@ func Gauges(b *bus.Bus, c *config.Config) prometheus.Collector {
 		var readings sync.WaitGroup
 		for _, read := range []func(context.Context) error{r.queues, r.fleet, r.streams} {
 			readings.Go(func() {
-				ctx, cancel := context.WithTimeout(context.Background(), readingTime)
+				ctx, cancel := b.Within(context.Background(), readingTime)
 				defer cancel()
 				if err := read(ctx); err != nil {
 					b.Log.Warn().Err(err).Msg("could not read all metrics")

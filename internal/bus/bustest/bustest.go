@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,6 +21,9 @@ import (
 
 // Patience bounds each wait. It is there to end a hung test, not to judge speed.
 const Patience = time.Minute
+
+// Slack lets a test stand still for seconds with no call given up, and no message delivered twice.
+const Slack = 6 * time.Second
 
 // Server listens on loopback until the test ends.
 type Server struct {
@@ -62,11 +67,35 @@ func (s *Server) Resume() {
 // Connect returns a new connection, having made the streams of the default tenant and of these.
 func (s *Server) Connect(tenants ...string) *bus.Bus {
 	s.t.Helper()
-	b, err := bus.Dial(zerolog.Nop(), s.running.URL())
-	require.NoError(s.t, err)
-	s.t.Cleanup(b.Close)
+	b := Dial(s.t, s.running.URL())
 	require.NoError(s.t, b.Provision(s.t.Context(), bus.Plan{Tenants: append(tenants, events.DefaultTenant)}))
 	return b
+}
+
+// ConnectHasty is Connect with no Slack, for a test that waits until a call or a message is given up.
+func (s *Server) ConnectHasty() *bus.Bus {
+	s.t.Helper()
+	b := s.Connect()
+	b.Slack = 0
+	return b
+}
+
+// Dial returns a connection that has Slack, and lasts until the test ends.
+func Dial(t testing.TB, url string, options ...nats.Option) *bus.Bus {
+	t.Helper()
+	b, err := bus.Dial(zerolog.Nop(), url, append(options, nats.Timeout(Patience))...)
+	require.NoError(t, err)
+	t.Cleanup(b.Close)
+	b.Slack = Slack
+	return b
+}
+
+// JetStream returns a plain client, whose calls have Patience and not the library's five seconds.
+func JetStream(t testing.TB, conn *nats.Conn) jetstream.JetStream {
+	t.Helper()
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(Patience))
+	require.NoError(t, err)
+	return js
 }
 
 // Go runs a service until stop is called or the test ends.

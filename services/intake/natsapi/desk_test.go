@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -178,8 +177,7 @@ func TestATenantsAnswersAreShortAndCrowdOutNoOthers(t *testing.T) {
 	b.stored(events.ReplySubject("globex", "r"))
 
 	// This stands for a flood: the tenant's stream has room for just one claim and one answer.
-	js, err := jetstream.New(b.bus.Conn)
-	require.NoError(t, err)
+	js := bustest.JetStream(t, b.bus.Conn)
 	stream, err := js.Stream(t.Context(), string(bus.RepliesOf("acme")))
 	require.NoError(t, err)
 	config := stream.CachedInfo().Config

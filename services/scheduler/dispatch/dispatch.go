@@ -180,7 +180,7 @@ func choose(executors []placement.Executor, free map[string]int) (placement.Exec
 const offerPatience = 3 * time.Second
 
 func (d *Dispatcher) offer(ctx context.Context, j job.Job, to placement.Executor) fleet.Reply {
-	ctx, cancel := context.WithTimeout(ctx, offerPatience)
+	ctx, cancel := d.bus.Within(ctx, offerPatience)
 	defer cancel()
 	item := work.Item{Job: j.Ref, Phase: j.Phase, Turn: j.Turn, Submission: j.Submission, Driver: to.Drivers[0].Driver}
 	reply, err := bus.Call[fleet.Reply](ctx, d.bus, fleet.OfferSubject(to.Name), item)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,6 +19,16 @@ import (
 	"github.com/triplane-run/triplane/services/executor/gateway"
 	"github.com/triplane-run/triplane/services/executor/gateway/names"
 )
+
+func TestAClientThatIsSlowToSpeakIsStillToldWhy(t *testing.T) {
+	w := newWorld(t)
+	w.start("closed.test:8080")
+	denied, unreachable := w.dial("denied.test:8080"), w.dial("closed.test:8080")
+	w.expectEnd(w.dial("silent.test:3306")) // so the others have been silent for as long
+	time.Sleep(100 * time.Millisecond)
+	assert.Equal(t, events.NetNotAllowed, w.raw(denied, "GET / HTTP/1.1\r\nHost: denied.test:8080\r\n\r\n").denied())
+	assert.NotEmpty(t, w.raw(unreachable, "GET / HTTP/1.1\r\nHost: closed.test:8080\r\n\r\n").denied())
+}
 
 func TestNoRulesDenyEverything(t *testing.T) {
 	w := newWorld(t)

@@ -18,12 +18,22 @@ import (
 const (
 	// patience bounds a handshake, a lookup or a dial.
 	patience = 30 * time.Second
-	// shortPatience is how long a denied guest has to show that it speaks HTTP, and can be told why.
-	// One that waits for the server to speak is cut off after it.
+	// shortPatience is for what a guest has most likely sent already, or will never send.
 	shortPatience = time.Second
 	// headStart is how long a guest has to speak before the server is dialled, in case it speaks first.
 	headStart = 5 * time.Millisecond
 )
+
+// firstWord is how long a guest that cannot reach a server has to show that it speaks HTTP, and can be told why.
+// One that waits for the server to speak is cut off after it.
+func firstWord(port uint16) time.Duration {
+	switch port {
+	case 21, 22, 23, 25, 110, 143, 587, 3306: // FTP, SSH, Telnet, mail and MySQL, whose servers speak first
+		return shortPatience
+	default: // curl reads its roots once it has connected, which takes seconds on a small share of a processor
+		return 10 * time.Second
+	}
+}
 
 func (l *link) serve() {
 	l.carry(&stream{Conn: l.guest}, "")
@@ -60,14 +70,14 @@ func (l *link) listen(guest *stream, agreed string) (speaks protocol, server *st
 	}
 	limit := patience
 	if !policy.WebPort(l.port) && !l.judge(l.ask(policy.Connect)).Allows() {
-		limit = shortPatience
+		limit = firstWord(l.port)
 	}
 	if l.judge(l.ask(policy.Opaque)).Allows() {
 		if err := guest.fillWithin(headStart); errors.Is(err, os.ErrDeadlineExceeded) {
 			if server = l.dialEarly(agreed); server != nil {
 				awaitEither(guest, server)
 			} else {
-				_ = guest.fillWithin(shortPatience)
+				_ = guest.fillWithin(firstWord(l.port))
 			}
 		}
 		if len(guest.unread) == 0 {

@@ -153,6 +153,11 @@ func TestToolALongLogIsShownAWindowAtATime(t *testing.T) {
 	b.write(".stdout input", "nowhere"+enter)
 	b.awaitText(".log-note", "No match.")
 
+	// From here on the page draws between an answer's headers and its body, as it may on a slow line.
+	eval[bool](b, `(direct => window.fetch = async (...call) => {
+		const answer = await direct(...call);
+		return new Response(answer.body.pipeThrough(new TransformStream({start: () => new Promise(go => setTimeout(go, 200))})), answer);
+	})(fetch) && true`)
 	b.click(".stdout button", "End")
 	window(last)
 	s.Release()

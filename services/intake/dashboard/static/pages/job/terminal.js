@@ -151,7 +151,8 @@ class Pane {
       }
       let bytes = joined(waiting);
       if (stay && bytes.length > windowSize) bytes = bytes.subarray(-windowSize);
-      if (end - bytes.length > this.#to) {
+      // Only the bytes after a gap tell where its first whole line starts.
+      if (bytes.length && end - bytes.length > this.#to) {
         bytes = bytes.subarray(firstWholeLine(bytes));
         this.#reset(end - bytes.length);
       }

@@ -33,7 +33,7 @@ func (s *Service) pulling(w http.ResponseWriter, r *http.Request) error {
 		call, cancel := context.WithTimeout(r.Context(), 2*work.TailWait)
 		chunk, unreached := bus.Call[work.Chunk](call, s.bus, work.TailSubject(a.Executor), tail)
 		cancel()
-		if over := unreached != nil || chunk.Over; over {
+		if chunk.Over || unreached != nil && !s.stillAt(r.Context(), tail) {
 			return nil // the job's status says what became of it
 		}
 		if chunk.Pull != nil && *chunk.Pull != sent {
@@ -43,4 +43,14 @@ func (s *Service) pulling(w http.ResponseWriter, r *http.Request) error {
 			}
 		}
 	}
+}
+
+// stillAt waits a moment, and tells an executor that was slow from one that has lost its command.
+func (s *Service) stillAt(ctx context.Context, tail work.Tail) bool {
+	if !bus.Pause(ctx, work.PullWait) {
+		return false
+	}
+	j, err := s.load(ctx, tail.Job)
+	a := j.Assignment
+	return err == nil && a != nil && a.Task.Name == tail.Name && a.Task.Try == tail.Try
 }

@@ -62,6 +62,7 @@ func TestToolComparisonsAndReports(t *testing.T) {
 	marked := s.Submit(fmt.Sprintf(markedUp, markup))
 	for _, id := range []string{idle, wide, marked} {
 		s.Await(id, events.Status.Settled)
+		s.AwaitListed(id) // the page offers what the list has
 	}
 	s.Run("approve", good, "--digest", s.Await(good, events.Status.Settled).EvidenceDigest, "--comment", "Matches the invoice rules.").OK()
 	s.Await(good, harness.Final)

@@ -33,11 +33,12 @@ func enqueue(t testing.TB, as *client.Client, yaml string) string {
 	return status.ID
 }
 
-// settled returns a job once it has ended, or waits for a person.
-func settled(t testing.TB, as *client.Client, yaml string) events.Status {
+// settled returns a job once it has ended or waits for a person, and has its place in the list.
+func (s *site) settled(t testing.TB, as *client.Client, yaml string) events.Status {
 	t.Helper()
 	status, err := as.Wait(t.Context(), enqueue(t, as, yaml))
 	require.NoError(t, err)
+	s.AwaitListed(status.ID)
 	return status
 }
 
@@ -73,7 +74,7 @@ func TestToolTheListOfJobs(t *testing.T) {
 	s := up(t, "tenants: {other: {}}\n"+openPolicy, natsOnLoopback)
 	ci := &client.Client{Server: s.url, Token: s.token(t, "ci", events.RoleSubmit)}
 	ann := &client.Client{Server: s.url, Token: s.token(t, "ann", events.RoleSubmit, events.RoleReview)}
-	fix := settled(t, ci, `name: fix-rounding
+	fix := s.settled(t, ci, `name: fix-rounding
 labels: {team: shop, issue: "4312"}
 steps: [{name: agent, run: "seq 12 >price.js"}]
 checks: [{name: unit, run: "true"}, {name: lint, run: "true"}]
@@ -84,8 +85,8 @@ agent_compute_contract: {evidence_plane: {promote_if: [reviewer_approves]}}`)
 	// What waits for the viewer comes first, however far down the list it is. Their own work does not wait for them.
 	b.awaitNames("#reviews", "fix-rounding")
 	b.awaitNames("#jobs", olds(59, 10)...)
-	own := settled(t, ann, "name: own\n"+needsApproval)
-	deploy := settled(t, ci, "name: deploy\nsteps: [{approval: Is the feed right?}]")
+	own := s.settled(t, ann, "name: own\n"+needsApproval)
+	deploy := s.settled(t, ci, "name: deploy\nsteps: [{approval: Is the feed right?}]")
 	b.awaitNames("#reviews", "fix-rounding", "deploy")
 	assert.Equal(t, "(2) Jobs · Triplane", eval[string](b, "document.title"))
 
@@ -110,9 +111,9 @@ agent_compute_contract: {evidence_plane: {promote_if: [reviewer_approves]}}`)
 	b.awaitNames("#jobs", append(olds(59, 50), "old-5")...)
 	b.choose("#state", "failed")
 	b.awaitNames("#jobs", "old-50")
-	settled(t, ci, "name: old-5-passes\nsteps: [{sleep: 1ms}]")
-	settled(t, ci, "name: broken\nsteps: [{run: 'true'}]\nchecks: [{name: unit, run: 'false'}]")
-	settled(t, ci, "name: old-5-fails\nsteps: [{run: 'false'}]")
+	s.settled(t, ci, "name: old-5-passes\nsteps: [{sleep: 1ms}]")
+	s.settled(t, ci, "name: broken\nsteps: [{run: 'true'}]\nchecks: [{name: unit, run: 'false'}]")
+	s.settled(t, ci, "name: old-5-fails\nsteps: [{run: 'false'}]")
 	b.awaitNames("#jobs", "old-5-fails", "old-50")
 	do(b, chromedp.Reload())
 	b.awaitNames("#jobs", "old-5-fails", "old-50")
@@ -122,7 +123,7 @@ agent_compute_contract: {evidence_plane: {promote_if: [reviewer_approves]}}`)
 	// Markup in what a submitter wrote stays text.
 	const markup = "<img src=x onerror=alert(1)>"
 	b.open(s.url + "/ui/?search=token:ci")
-	marked := settled(t, ci, "name: marked\nlabels: {note: '"+markup+"'}\nsteps: [{approval: \""+markup+"\\u202e\"}]")
+	marked := s.settled(t, ci, "name: marked\nlabels: {note: '"+markup+"'}\nsteps: [{approval: \""+markup+"\\u202e\"}]")
 	b.awaitText(`#reviews [data-job="`+marked.ID+`"] .jobs-state`, markup+"‹U+202E›")
 	b.awaitText(`#reviews [data-job="`+marked.ID+`"] .tag`, markup)
 	assert.Empty(t, b.texts("main img"))
@@ -152,7 +153,7 @@ func BenchmarkTenThousandJobs(b *testing.B) {
 	for name, config := range map[string]string{"in-nats": "history: {keep_recent: 20000}", "archived": ""} {
 		b.Run(name, func(b *testing.B) {
 			s := up(b, config, natsOnLoopback)
-			settled(b, s.operator, "name: oldest\n"+needsApproval)
+			s.settled(b, s.operator, "name: oldest\n"+needsApproval)
 			s.seed(b, 10_000)
 			s.server.Stop()
 			s = serve(s.World) // cleanup archives soon after a start

@@ -215,7 +215,7 @@ func TestToolTheBackgroundServerGivesWayToANewDriverOrSaysThatItCannot(t *testin
 	assert.Equal(t, events.Succeeded, w.RunJob(quickJob).State, "a job that needs no new driver is not held up")
 
 	w.Release()
-	requireEnds(t, w, held, events.Succeeded, "")
+	w.Run("wait", held).OK()
 	status := w.RunJob(strong)
 	assert.Equal(t, events.Succeeded, status.State, status.Message)
 	assert.Equal(t, "gvisor", status.Driver)

@@ -52,7 +52,7 @@ func TestToolARealRegistry(t *testing.T) {
 		for _, id := range ids {
 			assert.Equal(t, "hello, job\ndash", printed(t, w, id))
 		}
-		assert.Equal(t, 1, r.downloads(filesOf(t, built, digest)[0].Digest))
+		r.assertDownloads(t, 1, filesOf(t, built, digest)[0].Digest)
 		assert.Equal(t, "hello, image\n", w.Run("run", "--image", name, "--", "greet").OK())
 		e := w.Evidence(ids[0])
 		assert.Equal(t, digest, e.Run.Attempts[0].ImageVersion)
@@ -94,13 +94,13 @@ func TestToolARealRegistry(t *testing.T) {
 		assert.Contains(t, w.Run("image", "pull", name).OK(), digest)
 		assert.Regexp(t, name+" +"+digest[:19]+".* cached on ", w.Run("image", "ls").OK())
 		assert.Equal(t, "pulled", printed(t, w, w.Submit(printsVersion+name)))
-		assert.Equal(t, 1, r.downloads(layer))
+		r.assertDownloads(t, 1, layer)
 
 		assert.Contains(t, w.Run("image", "prune", "--unused-for", "1h").OK(), "no cache held")
 		assert.Contains(t, w.Run("image", "prune").OK(), "dropped "+name)
 		assert.Empty(t, cached(w))
 		assert.Equal(t, "pulled", printed(t, w, w.Submit(printsVersion+name)))
-		assert.Equal(t, 2, r.downloads(layer))
+		r.assertDownloads(t, 2, layer)
 	})
 
 	t.Run("the login is DOCKER_CONFIG's, and is shown nowhere", func(t *testing.T) {

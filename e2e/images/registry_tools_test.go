@@ -17,6 +17,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/bcrypt"
 
@@ -130,7 +131,11 @@ func (r *registry) stored(digest string) string {
 	return "registry/data/docker/registry/v2/blobs/sha256/" + hex[:2] + "/" + hex + "/data"
 }
 
-// downloads counts those of a file, in the registry's access log.
-func (r *registry) downloads(digest string) int {
-	return len(regexp.MustCompile(`"GET /v2/\S+/blobs/`+digest+` HTTP/\S+ 200`).FindAllString(r.Stdout(), -1))
+// assertDownloads counts those of a file in the registry's access log, which has each only after its last byte.
+func (r *registry) assertDownloads(t *testing.T, want int, digest string) {
+	t.Helper()
+	download := regexp.MustCompile(`"GET /v2/\S+/blobs/` + digest + ` HTTP/\S+ 200`)
+	logged := func() int { return len(download.FindAllString(r.Stdout(), -1)) }
+	r.w.Eventually("the registry has logged the downloads", func() bool { return logged() >= want })
+	assert.Equal(t, want, logged())
 }

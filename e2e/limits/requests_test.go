@@ -119,8 +119,6 @@ func TestToolAHostileMessageIsRefused(t *testing.T) {
 	c := newCapped(t)
 	c.up("--nats-listen", "127.0.0.1:0")
 	conn := c.NATS()
-	replies, err := conn.SubscribeSync(events.ReplySubject(c.Tenant, "*"))
-	require.NoError(t, err)
 
 	const packed, text = "\x82\xaarequest_id\xa2%02d\xa3job%s", `{"request_id": "%02d", "job": %s}`
 	for i, message := range []struct{ form, job, refusal string }{
@@ -133,6 +131,9 @@ func TestToolAHostileMessageIsRefused(t *testing.T) {
 		{packed, "\xdb\x00\x70\x00\x00" + strings.Repeat("a", 7<<20), "larger than 512KiB"},
 		{text, nested("[", "]", 200_000), "one JSON document"},
 	} {
+		// A request that is delivered again is answered again, so each has a subscription of its own.
+		replies, err := conn.SubscribeSync(events.ReplySubject(c.Tenant, fmt.Sprintf("%02d", i)))
+		require.NoError(t, err)
 		require.NoError(t, conn.Publish(events.SubmitSubject(c.Tenant), fmt.Appendf(nil, message.form, i, message.job)))
 		answer, err := replies.NextMsg(c.Patience)
 		require.NoError(t, err, i)

@@ -51,7 +51,7 @@ steps: [{approval: go}, {run: mkdir ` + secret + `}, {run: "true", cwd: ` + secr
 	assert.NotContains(t, string(first), secret)
 
 	w.Run("approve", status.ID).Exits(0)
-	w.Await(status.ID, harness.Final)
+	w.Run("wait", status.ID).OK()
 	last, err := json.Marshal(w.Evidence(status.ID).Run)
 	require.NoError(t, err)
 	assert.Contains(t, string(last), `"run":"mkdir [redacted:key]"`)

@@ -65,6 +65,7 @@ func msgpackIsReadExactly(t *testing.T, p producer) {
 func aRequestIDHasOneAnswer(t *testing.T, p producer) {
 	first := p.ask("once", waits("once"))
 	require.NotEmpty(t, first.JobID)
+	p.stored("once") // it is heard before that, and a repeat that came in between would be answered twice
 	assert.Equal(t, first, p.ask("once", `{"job":{"steps":[{"wait_for":"go"}]},"request_id":"once"}`))
 
 	for _, other := range []string{`"job": {"steps": [{"wait_for": "stop"}]}`, `"cancel": "` + first.JobID + `"`, `"nonsense": 1`} {

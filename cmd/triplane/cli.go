@@ -22,6 +22,7 @@ import (
 	"github.com/triplane-run/triplane/internal/roots"
 	"github.com/triplane-run/triplane/internal/textfile"
 	"github.com/triplane-run/triplane/pkg/client"
+	"github.com/triplane-run/triplane/pkg/contract"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -108,7 +109,17 @@ func (c *cli) deployment() (*client.Client, error) {
 
 func (c *cli) config() (*config.Config, error) {
 	settings, err := config.Load(c.configPath)
+	if err == nil {
+		c.warn(settings.Warnings)
+	}
 	return settings, asInput(err)
+}
+
+// warn shows what a file may not have been meant to say.
+func (c *cli) warn(warnings contract.Problems) {
+	for _, line := range warnings.Lines() {
+		c.screen.Warn("warning: " + line)
+	}
 }
 
 // print writes document with --json, and otherwise lets text speak on stdout.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -20,7 +21,7 @@ type jobFile struct {
 }
 
 // readJob reads a job file, or standard input for "-".
-func readJob(path string, inputs []string) (*jobFile, error) {
+func (c *cli) readJob(path string, inputs []string) (*jobFile, error) {
 	file := os.Stdin
 	if path != "-" {
 		var err error
@@ -37,6 +38,7 @@ func readJob(path string, inputs []string) (*jobFile, error) {
 	if err != nil {
 		return nil, asInput(err)
 	}
+	c.warn(doc.Warnings())
 	doc.Job.Input, err = withPairs(doc.Job.Input, "--input", inputs)
 	return &jobFile{Document: doc, dir: filepath.Dir(path)}, err
 }
@@ -60,6 +62,10 @@ func (f *jobFile) locate(err error) error {
 
 // send uploads what a job needs, and hands it to submit.
 func (c *cli) send(ctx context.Context, api *client.Client, f *jobFile, submit func(context.Context, contract.Job) (events.Status, error)) (events.Status, error) {
+	if c.session != nil {
+		registered, _ := c.session.Config.Contract(cmp.Or(c.tenant, events.DefaultTenant), f.Job.ContractName) // the server refuses a bad one
+		c.warn(registered.Warnings)
+	}
 	c.screen.Doing("packing the job")
 	defer c.screen.Doing("")
 	job, warnings, err := api.Pack(ctx, f.Job, f.dir)

@@ -28,7 +28,7 @@ func (c *cli) retry() *cobra.Command {
 			}
 			return c.submitted(api.Retry(ctx, args[0], nil))
 		}
-		file, err := readJob(args[1], *inputs)
+		file, err := c.readJob(args[1], *inputs)
 		if err != nil {
 			return err
 		}

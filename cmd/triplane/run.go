@@ -51,7 +51,7 @@ a failure of Triplane's. Refused input is 2.`,
 }
 
 func (c *cli) runFile(ctx context.Context, path string, inputs []string) error {
-	file, err := readJob(path, inputs)
+	file, err := c.readJob(path, inputs)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ With --key the sandbox persists: this returns the job that has it open, or resum
 				return invalid("--%s is empty: name one, or leave the flag out", name)
 			}
 		}
-		file, err := o.file(args)
+		file, err := o.file(c, args)
 		if err != nil {
 			return err
 		}
@@ -63,7 +63,7 @@ With --key the sandbox persists: this returns the job that has it open, or resum
 	return command
 }
 
-func (o *opening) file(args []string) (file *jobFile, err error) {
+func (o *opening) file(c *cli, args []string) (file *jobFile, err error) {
 	switch {
 	case len(args) == 0:
 		file = &jobFile{Document: &contract.Document{}, dir: "."}
@@ -71,7 +71,7 @@ func (o *opening) file(args []string) (file *jobFile, err error) {
 	case o.standIn.changed() != "":
 		err = invalid("--%s stands in for a job file, which has its own field for it", o.standIn.changed())
 	default:
-		file, err = readJob(args[0], *o.inputs)
+		file, err = c.readJob(args[0], *o.inputs)
 	}
 	if err != nil || o.snapshot+o.idleTimeout+o.maxLifetime == "" {
 		return file, err

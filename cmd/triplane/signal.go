@@ -30,10 +30,12 @@ func (c *cli) signal() *cobra.Command {
 		}
 		signal := events.Signal{Name: args[1]}
 		if *payload != "" {
-			var err error
-			if signal.Payload, err = strictyaml.JSON([]byte(*payload)); err != nil {
+			text, warnings, err := strictyaml.LenientJSON([]byte(*payload))
+			if err != nil {
 				return invalid("the payload: %v; for a plain string, write '%q'", err, *payload)
 			}
+			c.warn(warnings)
+			signal.Payload = text
 		}
 		return c.answer(api.Signal(ctx, args[0], signal))
 	})

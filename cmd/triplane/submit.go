@@ -19,7 +19,7 @@ func (c *cli) submit() *cobra.Command {
 	inputs := inputFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		c.submits = true
-		file, err := readJob(args[0], *inputs)
+		file, err := c.readJob(args[0], *inputs)
 		if err != nil {
 			return err
 		}

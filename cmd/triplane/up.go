@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -13,6 +14,7 @@ import (
 	"github.com/triplane-run/triplane/cmd/triplane/internal/datadir"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/host"
 	"github.com/triplane-run/triplane/cmd/triplane/internal/local"
+	"github.com/triplane-run/triplane/internal/config"
 )
 
 func (c *cli) up() *cobra.Command {
@@ -86,6 +88,11 @@ func (c *cli) settle(h *host.Host, command *cobra.Command) (err error) {
 	if h.Data, err = datadir.Locate(c.dataDir); err != nil {
 		return err
 	}
-	h.Config, err = c.config()
-	return err
+	if h.Config, err = config.Load(c.configPath); err != nil || h.Background { // the command that started it has warned
+		return asInput(err)
+	}
+	for _, warning := range slices.Concat(h.Config.Warnings, h.Config.ContractWarnings()) {
+		h.Log.Warn().Msg(warning.Error())
+	}
+	return nil
 }

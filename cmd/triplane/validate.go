@@ -63,7 +63,7 @@ func withinCeiling(c *events.Ceiling) string {
 // examineJob reads a file and checks it against its contract and its ceiling, as far as that can be done without
 // a server. Of the submission only Job is set, unless there is a ceiling.
 func (c *cli) examineJob(path string, inputs []string, settings *config.Config) (*jobFile, *events.Submission, error) {
-	file, err := readJob(path, inputs)
+	file, err := c.readJob(path, inputs)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -74,17 +74,18 @@ func (c *cli) examineJob(path string, inputs []string, settings *config.Config) 
 	examined := &events.Submission{Job: file.Job}
 	if name := file.Job.ContractName; name != "" && !settings.Governed() && settings.Contracts == "" {
 		c.screen.Warn(fmt.Sprintf("the job was not checked against the contract %s: --config names no folder of contracts", name))
-	} else if examined, err = file.judge(tenant, settings); err != nil {
+	} else if examined, err = c.judge(file, tenant, settings); err != nil {
 		return nil, nil, err
 	}
 	return file, examined, nil
 }
 
-func (f *jobFile) judge(tenant string, settings *config.Config) (*events.Submission, error) {
+func (c *cli) judge(f *jobFile, tenant string, settings *config.Config) (*events.Submission, error) {
 	registered, err := settings.Contract(tenant, f.Job.ContractName)
 	if err != nil {
 		return nil, asInput(err)
 	}
+	c.warn(registered.Warnings)
 	job := f.Job
 	if !f.Bare() {
 		if job, err = contract.Resolve(job, registered.Job); err != nil {

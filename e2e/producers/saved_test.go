@@ -51,8 +51,8 @@ steps:
 `))
 	w.Configure(powerShell("contracts: ./my contracts\ncredentials:\n  own:\n    from_file: my secrets/operator token\noperator: {credential: own}\n"))
 	w.Up("--listen", anyPort, "--nats-listen", anyPort)
-	post := func(path, body string) (int, []byte) {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, w.Noted("api.url")+path, strings.NewReader(body))
+	send := func(method, path, body string) (int, []byte) {
+		request, err := http.NewRequestWithContext(t.Context(), method, w.Noted("api.url")+path, strings.NewReader(body))
 		require.NoError(t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
 		answer, err := http.DefaultClient.Do(request)
@@ -74,7 +74,7 @@ steps:
 			return r.Stdout + r.Stderr
 		},
 		"HTTP": func(file string) string {
-			_, text := post("/v1/jobs", powerShell(file))
+			_, text := send(http.MethodPost, "/v1/jobs", powerShell(file))
 			return string(text)
 		},
 		"NATS": func(file string) string {
@@ -94,19 +94,42 @@ steps:
 	id := w.Submit(`{"contract": "release", "idempotency_key": "010", "name": "2026-01-02", "input": {"version": "1.10", "commit": "1234e56"}}`)
 	const typed = "# release\n---\ncontract: release\nidempotency_key: 010\nname:\t2026-01-02\ninput:\n  <<: {version: 1.10}\n  commit: 1234e56\n"
 	w.Await(id, func(s events.Status) bool { return s.WaitingFor != "" })
-	code, text := post("/v1/jobs/"+id+"/signal", "{\"name\": \"go\",\n\"payload\": {\"n\": 1, \"n\": 2}}")
-	assert.Equal(t, http.StatusBadRequest, code)
-	assert.Contains(t, string(text), "line 2: n: is already given")
-	code, text = post("/v1/jobs/"+id+"/signal", powerShell("{\"name\": \"go\",\n\"payload\": [1.10,\"東京\"]}\n"))
+	code, text := send(http.MethodPost, "/v1/jobs/"+id+"/signal", powerShell("{\"name\": \"stop\",\n\"name\": \"go\", \"payload\": [1.10,\"東京\"]}\n"))
 	require.Equal(t, http.StatusOK, code, "%s", text)
+	assert.Contains(t, string(text), "line 2: name: is already given")
 	w.Await(id, harness.Final)
 
 	for name, submit := range ways {
 		assert.Contains(t, submit(typed), id, name)
-		assert.Regexp(t, `(:|line )9: input.city: starts with the curly quote`, submit(typed+"  city: “Bern”\n"), name)
+		// Only a reply on NATS has no place for a warning, and so refuses.
+		slipped := submit(typed + "  city: Zürich #1\n")
+		assert.Regexp(t, `(:|line )9: input.city: YAML takes .*#1.* for a comment`, slipped, name)
+		assert.Equal(t, name != "NATS", strings.Contains(slipped, id), "%s: %s", name, slipped)
 	}
+	code, text = send(http.MethodGet, "/v1/jobs/"+id+"/logs/show/stdout?follow=no", "")
+	assert.Equal(t, http.StatusOK, code, "%s", text)
 	evidence := w.Evidence(id)
 	assert.Equal(t, "1.10 1234e56 Zürich\n[1.10,\"東京\"]", strings.TrimSpace(evidence.File("logs/show.stdout")))
 	assert.Contains(t, evidence.File("events.jsonl"), "files.pythonhosted.org")
 	assert.NotContains(t, evidence.File("events.jsonl"), "set:pypi")
+}
+
+func TestEachCommandWarnsOfASlipInTheFilesThatItReads(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.Write("contracts/nap.yaml", "agent_compute_contract:\n  owner: team #1\nsteps: [{sleep: 0s}]")
+	w.Configure("contracts: ./contracts\ncredentials: {unused: {from_file: ~/key}}")
+	w.Write("job.yaml", "contract: nap\nname: build #1")
+	const ofConfig, ofContract = "triplane.yaml:2: credentials.unused.from_file: only a shell", "nap.yaml:2: agent_compute_contract.owner: YAML takes"
+	server := w.Up("--listen", anyPort)
+	for _, command := range []string{"validate", "explain", "submit", "run"} {
+		r := w.Run(command, "job.yaml", "--json").Exits(0)
+		assert.True(t, json.Valid([]byte(r.Stdout)), r.Stdout)
+		for _, warning := range []string{"warning: job.yaml:2: name: YAML takes", ofConfig, ofContract} {
+			assert.Equal(t, 1, strings.Count(r.Stderr, warning), "%s: %s", command, r.Stderr)
+		}
+	}
+	log := server.Stop().Stderr
+	assert.Contains(t, log, ofConfig)
+	assert.Contains(t, log, ofContract)
 }

@@ -16,12 +16,16 @@ import (
 // checker finds what is wrong within a config, and makes its paths absolute and its hosts canonical as it goes.
 type checker struct {
 	*Config
-	positions strictyaml.Positions
+	positions *strictyaml.Positions
 	problems  strictyaml.Problems
 }
 
 func (c *checker) report(field, message, fix string) {
 	c.problems.Add(strictyaml.Problem{Field: field, Message: message, Fix: fix})
+}
+
+func (c *checker) warn(field, message, fix string) {
+	c.positions.Warn(strictyaml.Problem{Field: field, Message: message, Fix: fix})
 }
 
 // reportAt reports an error that is a Problem, if there is one.
@@ -32,7 +36,7 @@ func (c *checker) reportAt(field string, err error) {
 }
 
 // check leaves the secrets unread, since each service has only its own.
-func (c *Config) check(positions strictyaml.Positions) strictyaml.Problems {
+func (c *Config) check(positions *strictyaml.Positions) strictyaml.Problems {
 	k := &checker{Config: c, positions: positions}
 	k.folder("contracts", &c.Contracts)
 	for i := range c.HostImage.Folders {
@@ -56,11 +60,16 @@ func (c *Config) check(positions strictyaml.Positions) strictyaml.Problems {
 }
 
 // anchor makes a path that is relative to the config file absolute.
-func (c *checker) anchor(field string, path *string) {
-	switch first, _, _ := strings.Cut(*path, "/"); {
-	case first == "~" || strings.HasPrefix(first, "$"):
-		c.report(field, "only a shell replaces "+strictyaml.Quote(first), "write the whole path, or start it with ./ for a file of that name")
-	case *path != "" && !filepath.IsAbs(*path):
+func (c *checker) anchor(field string, path *string) { c.anchorOr(c.warn, field, path) }
+
+// anchorStore is anchor for a path that is made if it is missing, so that nothing later would show a slip in it.
+func (c *checker) anchorStore(field string, path *string) { c.anchorOr(c.report, field, path) }
+
+func (c *checker) anchorOr(doubt func(field, message, fix string), field string, path *string) {
+	if first, _, _ := strings.Cut(*path, "/"); first == "~" || strings.HasPrefix(first, "$") {
+		doubt(field, "only a shell replaces "+strictyaml.Quote(first), "write the whole path, or start it with ./ for a file of that name")
+	}
+	if *path != "" && !filepath.IsAbs(*path) {
 		*path = filepath.Join(filepath.Dir(c.Path), *path)
 	}
 }

@@ -23,7 +23,7 @@ type Config struct {
 	Drivers      Drivers               `json:"drivers"`
 	Actions      map[string]Action     `json:"actions"`
 	// Redact lists patterns of customer data to keep out of logs and evidence.
-	Redact []Pattern `json:"redact"`
+	Redact []Pattern `json:"redact" written:"bound"`
 	NATS   NATS      `json:"nats"`
 
 	// Tenants are the teams that share the deployment. With none there is one, and its caller is the operator.
@@ -32,7 +32,7 @@ type Config struct {
 	Operator  Operator          `json:"operator"`
 	TLS       TLS               `json:"tls"`
 	Dashboard Dashboard         `json:"dashboard"`
-	Policy    Policy            `json:"policy"`
+	Policy    Policy            `json:"policy" written:"bound"`
 	Pools     map[string]Pool   `json:"pools"`
 	// Dependencies gives the region of each thing that a contract may ask to run near.
 	Dependencies map[string]string `json:"dependencies"`
@@ -43,6 +43,8 @@ type Config struct {
 	// Path is the file, and Version its digest, which evidence records as the policy version.
 	Path    string `json:"-"`
 	Version string `json:"-"`
+	// Warnings lists what was read as it stands, and may have been meant in another way.
+	Warnings strictyaml.Problems `json:"-"`
 }
 
 // Repository is a git source that the operator vouches for.
@@ -73,7 +75,8 @@ func Load(path string) (*Config, error) {
 	}
 	positions, problems := strictyaml.Decode(path, data, c)
 	if len(problems) == 0 {
-		problems = c.check(positions)
+		problems = c.check(&positions)
 	}
-	return c, positions.Locate(problems).Err()
+	c.Warnings = positions.Warnings()
+	return c, positions.Refusal(problems).Err()
 }

@@ -20,6 +20,8 @@ type Registered struct {
 	Job *contract.Job
 	// Folder is what its paths are relative to.
 	Folder string
+	// Warnings are those of its file.
+	Warnings contract.Problems
 }
 
 // ContractFolders lists where a tenant's registered contracts are: in its own folder, and then in the shared one.
@@ -38,29 +40,30 @@ func (c *Config) Contract(tenant, name string) (Registered, error) {
 		if _, err := os.Stat(folder); err != nil {
 			return Registered{}, err
 		}
-		if job, err := readContract(folder, name); job != nil || err != nil {
-			return Registered{Job: job, Folder: folder}, err
+		if found, err := readContract(folder, name); found.Job != nil || err != nil {
+			found.Folder = folder
+			return found, err
 		}
 	}
 	return Registered{}, nil
 }
 
-func readContract(folder, name string) (found *contract.Job, _ error) {
+func readContract(folder, name string) (found Registered, _ error) {
 	for _, suffix := range contractSuffixes {
 		data, err := textfile.Head(filepath.Join(folder, name+suffix), contract.MaxFileSize+1)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			continue
 		case err != nil:
-			return nil, err
-		case found != nil:
-			return nil, fmt.Errorf("two files are named %s", name)
+			return Registered{}, err
+		case found.Job != nil:
+			return Registered{}, fmt.Errorf("two files are named %s", name)
 		}
 		doc, err := contract.Parse(name+suffix, data)
 		if err != nil {
-			return nil, err
+			return Registered{}, err
 		}
-		found = &doc.Job
+		found = Registered{Job: &doc.Job, Warnings: doc.Warnings()}
 	}
 	return found, nil
 }
@@ -82,4 +85,20 @@ func (c *Config) ContractNames(tenant string) ([]string, error) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
+}
+
+// ContractWarnings lists those of every registered contract. One that cannot be read is refused when a job names it.
+func (c *Config) ContractWarnings() (all contract.Problems) {
+	for _, tenant := range c.TenantNames() {
+		names, _ := c.ContractNames(tenant)
+		for _, name := range names {
+			registered, _ := c.Contract(tenant, name)
+			for _, warning := range registered.Warnings {
+				if warning.File = filepath.Join(registered.Folder, warning.File); !slices.Contains(all, warning) {
+					all = append(all, warning)
+				}
+			}
+		}
+	}
+	return all
 }

@@ -154,13 +154,13 @@ func (c *checker) credential(field string, credential Credential) {
 	}
 	if strings.ContainsAny(credential.FromEnv, "$= ") {
 		// It is not shown, since it may be the secret.
-		c.report(field+".from_env", "is not the name of a variable", "write the name alone, as in MODEL_KEY")
+		c.warn(field+".from_env", "is not the name of a variable", "write the name alone, as in MODEL_KEY")
 	}
 	if credential.Header != "" && credential.BasicUser != "" {
 		c.report(field, "has both header and basic_user", "keep one")
 	}
 	if strings.ContainsFunc(credential.Header, func(r rune) bool { return r > unicode.MaxASCII && unicode.IsSpace(r) }) {
-		c.report(field+".header", "holds a no-break or other unusual space, which no server takes for one", "type a plain space in its place")
+		c.warn(field+".header", "holds a no-break or other unusual space, which no server takes for one", "type a plain space in its place")
 	}
 	if name, value, _ := strings.Cut(credential.Header, ":"); credential.Header != "" && (name == "" || !strings.Contains(value, "{secret}")) {
 		c.report(field+".header", "must be a header with {secret} in its value", `write it like "`+DefaultHeader+`"`)
@@ -182,7 +182,7 @@ func (c *checker) credentialScope(field string, credential Credential) {
 	}
 	for name, list := range map[string][]string{"methods": credential.Methods, "paths": credential.Paths} {
 		if list != nil && len(list) == 0 {
-			c.report(field+"."+name, "is empty", "list at least one, or remove it to send the secret with any")
+			c.warn(field+"."+name, "is empty, so the secret is sent with any", "list those that may have it, or remove the field")
 		}
 	}
 }

@@ -50,8 +50,12 @@ func (c *checker) gateway() {
 	for _, host := range namesOf(written) {
 		field := strictyaml.Key("gateway.hosts", host)
 		name, err := contract.CanonicalHost(host)
-		if _, taken := g.Hosts[name]; err == nil && taken {
-			c.report(field, "is a second way to write "+name, "keep one of the two")
+		switch other, taken := g.Hosts[name]; {
+		case err != nil || !taken:
+		case other == written[host]:
+			c.warn(field, "is a second way to write "+name, "keep one of the two")
+		default:
+			c.report(field, "is a second way to write "+name+", with another address", "keep one of the two")
 		}
 		c.reportAt(field, err)
 		g.Hosts[name] = written[host]
@@ -102,8 +106,8 @@ type Pattern struct {
 
 // Set implements strictyaml.Scalar.
 func (p *Pattern) Set(text string) (err error) {
-	if strings.Contains(text, "\b") {
-		return strictyaml.Problem{Message: `holds a backspace, which is what \b is inside double quotes`, Fix: "use single quotes"}
+	if slip := strictyaml.Backspace(text); slip != nil {
+		return *slip // it would redact nothing
 	}
 	if p.Regexp, err = regexp.Compile(text); err == nil && p.Regexp.MatchString("") {
 		return strictyaml.Problem{Message: "the pattern matches empty text", Fix: "make it need at least one character"}

@@ -29,22 +29,47 @@ func TestASecretIsTheSameHoweverItWasSaved(t *testing.T) {
 	require.ErrorContains(t, err, "holds a zero byte")
 }
 
-func TestAConfigThatWouldBeMisreadIsRefused(t *testing.T) {
-	const granted = "credentials:\n  k:\n    from_env: K\n    authority: {m: read}\n"
-	const policy = "policy:\n  version: 1.10\n  ceilings:\n    base: {setup_cache: 7d}\n    all:\n      tenants: ['*']\n"
+const granted = "credentials:\n  k:\n    from_env: K\n    authority: {m: read}\n"
+
+func TestAConfigThatMayBeMeantIsReadWithAWarning(t *testing.T) {
 	for text, want := range map[string]string{
-		"stores:\n  blobs: {default: {dir: ~/blobs}}":                        `:2: stores.blobs.default.dir: only a shell replaces "~"`,
 		"credentials: {k: {from_file: $HOME/key}}":                           `:1: credentials.k.from_file: only a shell replaces "$HOME"`,
 		"credentials: {k: {from_env: $KEY}}":                                 ":1: credentials.k.from_env: is not the name of a variable",
 		granted + "    host: a.test\n    paths:":                             ":6: credentials.k.paths: is empty",
-		granted + "    host: https://a.test":                                 `:5: credentials.k.host: expected a host, found a URL; write "a.test"`,
 		"credentials: {k: {from_env: K, header: 'A: Bearer\u00a0{secret}'}}": ":1: credentials.k.header: holds a no-break",
-		`redact: ["\bCUST\b"]`:                                               ":1: redact[0]: holds a backspace",
-		"gateway:\n  hosts:\n    A.test: 10.0.0.1\n    a.test: 10.0.0.2":     ":4: gateway.hosts.a.test: is a second way to write a.test",
-		"gateway: {private_hosts: [.corp.test]}":                             ":1: gateway.private_hosts[0]:",
-		"history: {keep_recent: 0}":                                          ":1: history.keep_recent: cannot be 0",
-		policy + "      drives: {count: 0}":                                  ":7: policy.ceilings.all.drives.count: cannot be 0",
-		policy + "      extends: base\n      setup_cache: 0":                 ":8: policy.ceilings.all.setup_cache: cannot be 0",
+		granted + "    host: a.test\n    methods: []":                        ":6: credentials.k.methods: is empty, so the secret is sent with any",
+		"repositories: {shop: {url: ~/shop}}":                                `:1: repositories.shop.url: only a shell replaces "~"`,
+		"gateway:\n  hosts:\n    A.test: 10.0.0.1\n    a.test: 10.0.0.1":     ":4: gateway.hosts.a.test: is a second way to write a.test",
+	} {
+		c, err := load(t, text)
+		require.NoError(t, err, text)
+		require.Len(t, c.Warnings, 1, text)
+		assert.ErrorContains(t, c.Warnings, want)
+	}
+}
+
+func TestASharedContractIsWarnedOfOnce(t *testing.T) {
+	c := &Config{Contracts: t.TempDir(), Tenants: map[string]Tenant{"a": {}, "b": {}}}
+	path := filepath.Join(c.Contracts, "fix.yaml")
+	require.NoError(t, os.WriteFile(path, []byte("agent_compute_contract:\n  owner: team #1"), 0o600))
+	require.Len(t, c.ContractWarnings(), 1)
+	assert.ErrorContains(t, c.ContractWarnings(), path+":2: agent_compute_contract.owner: YAML takes")
+}
+
+func TestAConfigThatWouldBeMisreadIsRefused(t *testing.T) {
+	const policy = "policy:\n  version: 1.10\n  ceilings:\n    base: {setup_cache: 7d}\n    all:\n      tenants: ['*']\n"
+	for text, want := range map[string]string{
+		"stores:\n  blobs: {default: {dir: ~/blobs}}":                    `:2: stores.blobs.default.dir: only a shell replaces "~"`,
+		granted + "    host: https://a.test":                             `:5: credentials.k.host: expected a host, found a URL; write "a.test"`,
+		"redact: [“CUST”]":                                               ":1: redact[0]: starts with the curly quote",
+		"contracts: ~/contracts":                                         `:1: contracts: only a shell replaces "~"`,
+		policy + "      regions: [“eu”]":                                 ":7: policy.ceilings.all.regions[0]: starts with the curly quote",
+		`redact: ["\bCUST\b"]`:                                           ":1: redact[0]: holds a backspace",
+		"gateway:\n  hosts:\n    A.test: 10.0.0.1\n    a.test: 10.0.0.2": ":4: gateway.hosts.a.test: is a second way to write a.test",
+		"gateway: {private_hosts: [.corp.test]}":                         ":1: gateway.private_hosts[0]:",
+		"history: {keep_recent: 0}":                                      ":1: history.keep_recent: cannot be 0",
+		policy + "      drives: {count: 0}":                              ":7: policy.ceilings.all.drives.count: cannot be 0",
+		policy + "      extends: base\n      setup_cache: 0":             ":8: policy.ceilings.all.setup_cache: cannot be 0",
 	} {
 		_, err := load(t, text)
 		assert.ErrorContains(t, err, want, text)

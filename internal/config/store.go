@@ -132,7 +132,7 @@ func (s Stores) Dirs() []string {
 type places map[string]string
 
 func (c *checker) stores() {
-	c.anchor("stores.signing_key", &c.Stores.SigningKey)
+	c.anchorStore("stores.signing_key", &c.Stores.SigningKey)
 	own := places{}
 	for name, store := range c.Stores.Blobs {
 		field := c.storeName("stores.blobs", name)
@@ -202,7 +202,7 @@ func (c *checker) store(field string, s *Store) (place string) {
 	case s.S3 != nil:
 		return c.s3(field+".s3", s.S3)
 	default:
-		c.anchor(field+".dir", &s.Dir)
+		c.anchorStore(field+".dir", &s.Dir)
 		return strings.TrimSuffix(filepath.Clean(s.Dir), "/") + "/"
 	}
 }

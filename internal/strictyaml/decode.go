@@ -8,6 +8,9 @@
 // A type has forms of its own in two ways. If it implements Scalar, it may be written as one value.
 // If it is a struct with a field tagged `written:"list"`, it is written as that list and not as a map.
 // A field tagged `written:"shell"` holds a line for a shell, in which more slips can be told.
+//
+// A slip is read as YAML says, with a warning. Only in a field tagged `written:"bound"` is it a problem: what
+// that holds forbids or hides something, and would not if it were misread.
 package strictyaml
 
 import (
@@ -44,7 +47,7 @@ func Decode(filename string, data []byte, target any) (Positions, Problems) {
 		oneCrowd.Lock()
 		defer oneCrowd.Unlock()
 	}
-	text, root, problem := parse(data)
+	text, root, problem := parse(data, d.Warn)
 	if problem != nil {
 		problem.File = filename
 		return d.Positions, Problems{*problem}
@@ -80,6 +83,8 @@ type decoder struct {
 	Positions
 	problems    Problems
 	work, depth int
+	// bound is set within a field that is tagged so.
+	bound bool
 	// lastLine is how far decoding has come.
 	lastLine int
 	text     []byte
@@ -125,13 +130,16 @@ func (d *decoder) value(n *yaml.Node, field string, v reflect.Value) {
 		v = v.Elem()
 	}
 	list := listOf(v)
+	if v.Kind() == reflect.String && !isNull(n) {
+		// It may well be a comment, so even a bound is read.
+		d.warn(n, field, lostNumber(n))
+	}
 	switch {
 	case hasOwnTag(n):
 		d.report(n.Line, field, "YAML reads "+Quote(n.Tag)+" as a tag", "put quotes around a value that starts with !")
 	case isNull(n):
 		d.report(d.Line(field), field, "has no value", missingFix(n, v))
-	case d.reportSlip(n, field, slip(n)):
-	case v.Kind() == reflect.String && d.reportSlip(n, field, lostNumber(n)):
+	case d.refuses(n, field, slip(n)):
 	case n.Kind == yaml.ScalarNode && takesScalar(v):
 		d.scalar(n, field, v)
 	case n.Kind == yaml.SequenceNode && list.IsValid():
@@ -153,7 +161,7 @@ func (d *decoder) list(n *yaml.Node, field string, v reflect.Value) {
 		d.work += int(v.Type().Elem().Size())
 		v.Grow(1)
 		v.SetLen(i + 1)
-		if !d.reportSlip(n.Content[i], item, d.runOn(n, n.Content[i])) {
+		if !d.refuses(n.Content[i], item, d.runOn(n, n.Content[i])) {
 			d.value(n.Content[i], item, v.Index(i))
 		}
 	}
@@ -180,11 +188,14 @@ func (d *decoder) record(n *yaml.Node, field string, v reflect.Value) {
 			continue
 		}
 		d.lines[e.field] = e.line
+		written, outer := v.Type().FieldByIndex(indexes[i]).Tag.Get("written"), d.bound
+		d.bound = outer || written == "bound"
 		switch target, value := v.FieldByIndex(indexes[i]), unalias(e.value); {
 		case isNull(value) && setEmpty(target):
-		case d.goesOn() && v.Type().FieldByIndex(indexes[i]).Tag.Get("written") == "shell" && d.reportSlip(value, e.field, d.shellSlip(value)):
+		case d.goesOn() && written == "shell" && d.refusesCommand(value, e.field):
 		default:
 			d.value(e.value, e.field, target)
 		}
+		d.bound = outer
 	}
 }

@@ -28,6 +28,7 @@ type config struct {
 	Next    *config           `json:"next"`
 	Words   words             `json:"words"`
 	Run     string            `json:"run" written:"shell"`
+	Deny    []string          `json:"deny" written:"bound"`
 	Hidden  string            `json:"-"`
 }
 
@@ -56,9 +57,13 @@ func (w *words) Set(text string) error {
 }
 
 func decode(text string) (config, error) {
-	var c config
-	_, problems := strictyaml.Decode("f", []byte(text), &c)
-	return c, problems.Err()
+	c, _, err := decodeAndWarn(text)
+	return c, err
+}
+
+func decodeAndWarn(text string) (c config, warnings strictyaml.Problems, err error) {
+	positions, problems := strictyaml.Decode("f", []byte(text), &c)
+	return c, positions.Warnings(), positions.Refusal(problems).Err()
 }
 
 func inUTF16(text string, order binary.AppendByteOrder) string {

@@ -16,17 +16,26 @@ import (
 // does, and refuses what that would let through changed: a key given twice, or half of a character. The error is a
 // Problem.
 func JSON(data []byte) ([]byte, error) {
+	text, warnings, err := LenientJSON(data)
+	if len(warnings) > 0 {
+		return nil, warnings[0]
+	}
+	return text, err
+}
+
+// LenientJSON is JSON, with warnings for what encoding/json would let through changed.
+func LenientJSON(data []byte) (text []byte, warnings Problems, _ error) {
 	text, problem := plainText(data)
 	if problem == nil {
 		problem = jsonSyntax(text)
 	}
 	if problem == nil {
-		problem = repeatedKey(text)
+		problem = repeatedKeys(text, warnings.Add)
 	}
 	if problem != nil {
-		return nil, *problem
+		return nil, nil, *problem
 	}
-	return text, nil
+	return text, warnings, nil
 }
 
 func jsonSyntax(text []byte) *Problem {
@@ -53,7 +62,7 @@ func jsonSyntax(text []byte) *Problem {
 }
 
 // eachToken visits the tokens of valid JSON, each with its line, until visit finds a problem.
-func eachToken(text []byte, visit func(token json.Token, line int) *Problem) *Problem {
+func eachToken(text []byte, warn func(Problem), visit func(token json.Token, line int) *Problem) *Problem {
 	tokens := json.NewDecoder(bytes.NewReader(text))
 	tokens.UseNumber()
 	for line, offset := 1, int64(0); ; offset = tokens.InputOffset() {
@@ -67,7 +76,7 @@ func eachToken(text []byte, visit func(token json.Token, line int) *Problem) *Pr
 		raw := text[offset:tokens.InputOffset()]
 		line += bytes.Count(raw, []byte("\n"))
 		if s, ok := token.(string); ok && hasHalfCharacter(s, raw) {
-			return &Problem{Line: line, Message: `a \u escape is half of a character`, Fix: "write both halves of the surrogate pair, or the character itself"}
+			warn(Problem{Line: line, Message: `a \u escape is half of a character`, Fix: "write both halves of the surrogate pair, or the character itself"})
 		}
 		if problem := visit(token, line); problem != nil {
 			return problem
@@ -82,18 +91,18 @@ func hasHalfCharacter(decoded string, raw []byte) bool {
 	return found > 0 && found > bytes.Count(raw, []byte(replacement))+bytes.Count(bytes.ToLower(raw), []byte(`\ufffd`))
 }
 
-func repeatedKey(text []byte) *Problem {
+func repeatedKeys(text []byte, warn func(Problem)) *Problem {
 	type level struct {
 		// keys has the line of each, and is nil in a list.
 		keys  map[string]int
 		atKey bool
 	}
 	open := []level{{}}
-	return eachToken(text, func(token json.Token, line int) *Problem {
+	return eachToken(text, warn, func(token json.Token, line int) *Problem {
 		top := &open[len(open)-1]
 		if key, isText := token.(string); isText && top.atKey {
 			if first := top.keys[key]; first > 0 {
-				return &Problem{Line: line, Field: Key("", key), Message: fmt.Sprintf("is already given on line %d", first), Fix: keepOne}
+				warn(Problem{Line: line, Field: Key("", key), Message: fmt.Sprintf("is already given on line %d", first), Fix: keepOne})
 			}
 			top.keys[key], top.atKey = line, false
 			return nil
@@ -113,10 +122,10 @@ func repeatedKey(text []byte) *Problem {
 
 // parseJSON exists because YAML parsers refuse or change some valid JSON: surrogate pairs, long
 // keys, and characters that YAML takes for line breaks.
-func parseJSON(text []byte) (*yaml.Node, *Problem) {
+func parseJSON(text []byte, warn func(Problem)) (*yaml.Node, *Problem) {
 	document := &yaml.Node{}
 	open := []*yaml.Node{document}
-	problem := eachToken(text, func(token json.Token, line int) *Problem {
+	problem := eachToken(text, warn, func(token json.Token, line int) *Problem {
 		node := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Tag: strTag, Line: line}
 		switch token {
 		case json.Delim('}'), json.Delim(']'):

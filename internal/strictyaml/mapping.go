@@ -28,8 +28,7 @@ func (d *decoder) entries(n *yaml.Node, field string) []entry {
 		case key.Kind != yaml.ScalarNode || hasOwnTag(key) && key.Tag != mergeTag:
 			d.report(line, field, "a key must be plain text", "put quotes around a value that starts with {, [ or !")
 			continue
-		case slip(key) != nil:
-			d.reportSlip(key, Key(field, key.Value), slip(key))
+		case slip(key) != nil && d.refuses(key, Key(field, key.Value), slip(key)):
 			continue
 		case first > 0 && key.ShortTag() == mergeTag:
 			d.report(line, Key(field, key.Value), fmt.Sprintf("is already given on line %d", first), "merge both with one, as in <<: [*a, *b]")

@@ -8,10 +8,28 @@ import (
 	"strings"
 )
 
-// Positions says on which line of a file each field was written.
+// Positions says on which line of a file each field was written, and where the file may not say what was meant.
 type Positions struct {
-	file  string
-	lines map[string]int
+	file     string
+	lines    map[string]int
+	warnings Problems
+}
+
+// Warn notes what is read as it stands, and may have been meant in another way. A field gets one warning.
+func (p *Positions) Warn(warning Problem) {
+	if warning.File = p.file; !p.warnings.concern(warning.Field) {
+		p.warnings.Add(warning)
+	}
+}
+
+// Warnings lists them in the order of the file.
+func (p Positions) Warnings() Problems { return p.Locate(p.warnings) }
+
+// Refusal is Locate for the problems that a file is refused for. It adds the warnings about their fields, which may
+// name the cause.
+func (p Positions) Refusal(problems Problems) Problems {
+	causes := slices.DeleteFunc(slices.Clone(p.warnings), func(w Problem) bool { return !problems.concern(w.Field) })
+	return p.Locate(append(causes, problems...))
 }
 
 // Has reports whether the file gives the field, which tells a written zero from an absent value.

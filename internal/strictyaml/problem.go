@@ -2,6 +2,7 @@ package strictyaml
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,12 +44,19 @@ func (p Problem) Error() string {
 // Problems is an error that lists one problem a line.
 type Problems []Problem
 
-func (ps Problems) Error() string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.Error()
+func (ps Problems) Error() string { return strings.Join(ps.Lines(), "\n") }
+
+// Lines returns each problem as text.
+func (ps Problems) Lines() []string {
+	var lines []string
+	for _, p := range ps {
+		lines = append(lines, p.Error())
 	}
-	return strings.Join(lines, "\n")
+	return lines
+}
+
+func (ps Problems) concern(field string) bool {
+	return slices.ContainsFunc(ps, func(p Problem) bool { return p.Field == field })
 }
 
 // Err returns the problems as an error, or nil if there are none.

@@ -1,6 +1,6 @@
 package strictyaml
 
-// A slip is text without quotes that is valid YAML, and that its author almost surely meant in another way. Each
+// A slip is text without quotes that is valid YAML, and that its author may well have meant in another way. Each
 // rule here is narrow, and quotes around the text always get past it.
 
 import (
@@ -26,11 +26,28 @@ func slip(n *yaml.Node) *Problem {
 	return strayCharacter(n.Value)
 }
 
-func (d *decoder) reportSlip(n *yaml.Node, field string, slip *Problem) bool {
+func (d *decoder) warn(n *yaml.Node, field string, slip *Problem) {
 	if slip != nil {
-		d.report(n.Line, field, slip.Message, slip.Fix)
+		d.Warn(Problem{Line: n.Line, Field: field, Message: slip.Message, Fix: slip.Fix})
 	}
-	return slip != nil
+}
+
+// refuses takes a slip, if there is one, and reports whether the value must be left unread.
+func (d *decoder) refuses(n *yaml.Node, field string, slip *Problem) bool {
+	if slip != nil && d.bound {
+		d.report(n.Line, field, slip.Message, slip.Fix)
+		return true
+	}
+	d.warn(n, field, slip)
+	return false
+}
+
+// Backspace finds the slip of a regular expression that was written in double quotes.
+func Backspace(pattern string) *Problem {
+	if !strings.Contains(pattern, "\b") {
+		return nil
+	}
+	return &Problem{Message: `holds a backspace, which is what \b is inside double quotes`, Fix: "use single quotes"}
 }
 
 // strayCharacter finds a lookalike where it would have been punctuation. Among the letters of another script it is
@@ -109,24 +126,29 @@ func (d *decoder) firstLine(n *yaml.Node) (start, rest string, spans bool) {
 	return "", "", false
 }
 
-// shellSlip finds what goes wrong in a line for a shell that is written without quotes.
-func (d *decoder) shellSlip(n *yaml.Node) *Problem {
+// refusesCommand looks at a line for a shell that is written without quotes. It refuses one that a comment cuts off
+// inside the shell's quotes, which no shell would run.
+func (d *decoder) refusesCommand(n *yaml.Node, field string) bool {
 	if !unquoted(n) {
-		return nil
+		return false
 	}
-	stray, open := scanShell(n.Value)
-	if stray != 0 {
-		return characterSlip("the command holds", stray)
-	}
-	if open != 0 && strings.ContainsRune(n.LineComment, open) {
-		return &Problem{Message: "YAML takes " + Quote(n.LineComment) + " for a comment", Fix: "write run: | and the command on the next line"}
-	}
-	if strings.Contains(n.Value, `\ `) {
+	switch stray, open := scanShell(n.Value); {
+	case stray != 0:
+		d.warn(n, field, characterSlip("the command holds", stray))
+	case open != 0 && strings.ContainsRune(n.LineComment, open):
+		cut := Problem{Message: "YAML takes " + Quote(n.LineComment) + " for a comment", Fix: "write run: | and the command on the next line"}
+		// Quotes nest in a substitution, which scanShell does not follow.
+		if !strings.Contains(n.Value, "$(") && !strings.Contains(n.Value, "`") {
+			d.report(n.Line, field, cut.Message, cut.Fix)
+			return true
+		}
+		d.warn(n, field, &cut)
+	case strings.Contains(n.Value, `\ `):
 		if start, _, spans := d.firstLine(n); spans && strings.HasSuffix(start, ` \`) {
-			return &Problem{Message: `YAML joins these lines, so the shell would take the \ for an escaped space`, Fix: "write run: | and the command on the next lines"}
+			d.warn(n, field, &Problem{Message: `YAML joins these lines, so the shell takes the \ for an escaped space`, Fix: "write run: | and the command on the next lines"})
 		}
 	}
-	return nil
+	return false
 }
 
 // scanShell returns the first lookalike of a space, a quote or a flag's dash that stands outside the shell's own

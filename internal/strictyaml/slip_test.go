@@ -15,29 +15,56 @@ import (
 	"github.com/triplane-run/triplane/internal/strictyaml"
 )
 
-func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
+// The values are those that release 1 read.
+func TestASlipIsReadAsItStandsWithAWarning(t *testing.T) {
+	for _, c := range []struct {
+		text    string
+		want    config
+		warning string
+	}{
+		{"count: 1\ntext: “1.10”", config{Count: 1, Text: "“1.10”"}, "f:2: text: starts with the curly quote “ (U+201C); type a straight quote"},
+		{"deny: [a]\nlist: [‘a’]", config{Deny: []string{"a"}, List: []string{"‘a’"}}, "f:2: list[0]: starts with the curly quote ‘ (U+2018)"},
+		{"text: 1.10\u00a0", config{Text: "1.10\u00a0"}, "f:1: text: ends with the no-break space (U+00A0)"},
+		{"count: 1\u00a0", config{Count: 1}, "f:1: count: ends with the no-break space"},
+		{"text: \u202a/srv", config{Text: "\u202a/srv"}, "f:1: text: starts with the invisible character (U+202A); remove it"},
+		{"env:\n  A\u200b: 1", config{Env: map[string]string{"A\u200b": "1"}}, "ends with the invisible character (U+200B)"},
+		{"text: Fix issue #12 in the cart", config{Text: "Fix issue"}, `f:1: text: YAML takes "#12 in the cart" for a comment`},
+		{"text: build #1", config{Text: "build"}, `f:1: text: YAML takes "#1" for a comment`},
+		{"deny:\n- a #12", config{Deny: []string{"a"}}, `f:2: deny[0]: YAML takes "#12" for a comment`},
+		{"list:\n  - a\n    - b", config{List: []string{"a - b"}}, `f:2: list[0]: the next line is indented further, so YAML joins the two into "a - b"`},
+		{"list: [\n  a\n  b\n]", config{List: []string{"a b"}}, "f:2: list[0]: no comma ends the line"},
+		{"{\"list\": [\"a\", // b\n]}", config{List: []string{"a", "// b"}}, `f:1: list[1]: "// b" is no comment`},
+		{"count: 1\ntext: 'a\u2028b'", config{Count: 1, Text: "a\u2028b"}, "f:2: YAML takes the character U+2028 for a line break"},
+		{"# a\u0085\ntext: b", config{Text: "b"}, "f:1: YAML takes the character U+0085 for a line break"},
+		{"{\n\"text\": \"\\ud800\"}", config{Text: "\ufffd"}, `f:2: a \u escape is half of a character`},
+		{`run: a "$(b "it's")" # don't`, config{Run: `a "$(b "it's")"`}, `f:1: run: YAML takes "# don't" for a comment`},
+		{"run: grep “hi there”", config{Run: "grep “hi there”"}, "f:1: run: the command holds the curly quote “"},
+		{"run: “make”", config{Run: "“make”"}, "f:1: run: the command holds the curly quote “"},
+		{"run: npm\u00a0ci", config{Run: "npm\u00a0ci"}, "f:1: run: the command holds the no-break space"},
+		{"run: npm ci –force", config{Run: "npm ci –force"}, "f:1: run: the command holds the character – (U+2013); type -"},
+		{"run: make \\\n  test", config{Run: `make \ test`}, "f:1: run: YAML joins these lines"},
+	} {
+		got, warnings, err := decodeAndWarn(c.text)
+		require.NoError(t, err, c.text)
+		assert.Equal(t, c.want, got, c.text)
+		require.Len(t, warnings, 1, c.text)
+		assert.ErrorContains(t, warnings, c.warning, "%q", c.text)
+	}
+}
+
+func TestWhatCannotWorkOrWouldLiftABoundIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"count: 1\ntext: “1.10”":          "f:2: text: starts with the curly quote “ (U+201C); type a straight quote",
-		"list: [‘a’]":                     "f:1: list[0]: starts with the curly quote ‘ (U+2018)",
-		"text: 1.10\u00a0":                "f:1: text: ends with the no-break space (U+00A0)",
-		"text: \u202a/srv/shop":           "f:1: text: starts with the invisible character (U+202A); remove it",
-		"env:\n\u00a0\u00a0A: 1":          `f:2: "\u00a0\u00a0A": starts with the no-break space`,
-		"env:\n  A\u200b: 1":              "ends with the invisible character (U+200B)",
-		"count: 1\n\ufefftext: a":         "starts with the byte-order mark (U+FEFF)",
-		"text: Fix issue #12 in the cart": `f:1: text: YAML takes "#12 in the cart" for a comment`,
-		"text: build #7":                  `f:1: text: YAML takes "#7" for a comment`,
-		"list:\n  - a\n    - b":           `f:2: list[0]: the next line is indented further, so YAML joins the two into "a - b"`,
-		"list: [\n  a\n  b\n]":            "f:2: list[0]: no comma ends the line",
-		"{\"list\": [\"a\", // b\n]}":     `f:1: list[1]: "// b" is no comment`,
-		"{\n// a\n\"text\": \"b\"}":       "is no comment to YAML or JSON",
-		"# a\u2028text: hidden":           "f:1: YAML takes the character U+2028 for a line break",
-		"count: 1\ntext: it\u0092s":       "f:2: control character U+0092",
-		"{\n\"text\": \"\\ud800\"}":       `f:2: a \u escape is half of a character`,
-		`run: git commit -m "fix #a"`:     `f:1: run: YAML takes "#a\"" for a comment`,
-		"run: grep “hi there”":            "f:1: run: the command holds the curly quote “",
-		"run: npm\u00a0ci":                "f:1: run: the command holds the no-break space",
-		"run: npm ci –force":              "f:1: run: the command holds the character – (U+2013); type -",
-		"run: make \\\n  test":            "f:1: run: YAML joins these lines",
+		"env:\n\u00a0\u00a0A: 1":           `f:2: "\u00a0\u00a0A": starts with the no-break space`,
+		"count: 1\n\ufefftext: a":          "starts with the byte-order mark (U+FEFF)",
+		"{\n// a\n\"text\": \"b\"}":        "is no comment to YAML or JSON",
+		"count: 1\ntext: it\u0092s":        "f:2: control character U+0092",
+		`run: git commit -m "fix #12"`:     `f:1: run: YAML takes "#12\"" for a comment`,
+		"count: 1\n# a\u2028text: hidden":  "f:2: YAML takes the character U+2028 for a line break",
+		"run: |\n  make # a\u0085  hidden": "f:2: YAML takes the character U+0085 for a line break",
+		"text: a\u2029b":                   "f:1: YAML takes the character U+2029 for a line break",
+		"deny: [“a”]":                      "f:1: deny[0]: starts with the curly quote",
+		"list: &a [a\u00a0]\ndeny: *a":     "f:1: deny[0]: ends with the no-break space",
+		"deny:\n  - a\n    - b":            "f:2: deny[0]: the next line is indented further",
 	} {
 		_, err := decode(text)
 		assert.ErrorContains(t, err, want, "%q", text)
@@ -47,25 +74,28 @@ func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 func TestWhatOnlyLooksLikeASlipIsKept(t *testing.T) {
 	long := strings.Repeat("x", 80)
 	for text, want := range map[string]config{
-		"text: '“1.10”\u00a0'":                      {Text: "“1.10”\u00a0"},
-		"text: |-\n  “a” #1":                        {Text: "“a” #1"},
-		`{"text": "“a” #1\u2028\ufffd �"}`:          {Text: "“a” #1\u2028\ufffd \ufffd"},
-		"text: Bonjour\u00a0! C’est «\u00a0ça» “x”": {Text: "Bonjour\u00a0! C’est «\u00a0ça» “x”"},
-		"text: 修复：舍入，测试\u3000":                      {Text: "修复：舍入，测试\u3000"},
-		"text: שלום\u200f":                          {Text: "שלום\u200f"},
-		"text: a#1 # 2":                             {Text: "a#1"},
-		"text: node:24 #24 is current\ncount: 2 #3": {Text: "node:24", Count: 2},
-		"list: [/*, a - b, é b]":                    {List: []string{"/*", "a - b", "é b"}},
-		"list:\n- é - b\n- one\n  two":              {List: []string{"é - b", "one two"}},
-		"list: [" + long + "\n  b]":                 {List: []string{long + " b"}},
-		`run: echo "“a”" '–b' it’s – c\ d # don't`:  {Run: `echo "“a”" '–b' it’s – c\ d`},
-		"text: “Save” is grey":                      {Text: "“Save” is grey"},
-		"run: echo “a” –b\u00a0!":                   {Run: "echo “a” –b\u00a0!"},
-		"run: touch 報告\u3000書":                      {Run: "touch 報告\u3000書"},
-		"run: make\n  test # one":                   {Run: "make test"},
+		"text: '“1.10”\u00a0'":                             {Text: "“1.10”\u00a0"},
+		"text: |-\n  “a” #1":                               {Text: "“a” #1"},
+		`{"text": "“a” #1\u2028\ufffd �"}`:                 {Text: "“a” #1\u2028\ufffd \ufffd"},
+		"text: Bonjour\u00a0! C’est «\u00a0ça» “x”":        {Text: "Bonjour\u00a0! C’est «\u00a0ça» “x”"},
+		"text: 修复：舍入，测试\u3000":                             {Text: "修复：舍入，测试\u3000"},
+		"text: שלום\u200f":                                 {Text: "שלום\u200f"},
+		"text: a#1 # 2":                                    {Text: "a#1"},
+		"text: node:24 #24 is current\ncount: 2 #3":        {Text: "node:24", Count: 2},
+		"list: [/*, a - b, é b]":                           {List: []string{"/*", "a - b", "é b"}},
+		"list:\n- é - b\n- one\n  two":                     {List: []string{"é - b", "one two"}},
+		"list: [" + long + "\n  b]":                        {List: []string{long + " b"}},
+		`run: echo "“a”" '–b' it’s – c\ d # don't`:         {Run: `echo "“a”" '–b' it’s – c\ d`},
+		"text: “Save” is grey":                             {Text: "“Save” is grey"},
+		"run: echo “a” –b\u00a0!":                          {Run: "echo “a” –b\u00a0!"},
+		"run: touch 報告\u3000書":                             {Run: "touch 報告\u3000書"},
+		"run: make #quick":                                 {Run: "make"},
+		inUTF16("\ufefftext: \ufffd", binary.LittleEndian): {Text: "\ufffd"},
+		"run: make\n  test # one":                          {Run: "make test"},
 	} {
-		got, err := decode(text)
+		got, warnings, err := decodeAndWarn(text)
 		require.NoError(t, err, text)
+		assert.Empty(t, warnings, text)
 		assert.Equal(t, want, got, text)
 	}
 }

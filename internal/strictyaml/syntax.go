@@ -14,7 +14,7 @@ import (
 )
 
 // parse returns a file's text, and the root of its one document.
-func parse(data []byte) (text []byte, root *yaml.Node, problem *Problem) {
+func parse(data []byte, warn func(Problem)) (text []byte, root *yaml.Node, problem *Problem) {
 	if len(data) > MaxFileSize {
 		return nil, nil, &Problem{
 			Message: fmt.Sprintf("the file is larger than %dKiB", MaxFileSize>>10),
@@ -24,7 +24,9 @@ func parse(data []byte) (text []byte, root *yaml.Node, problem *Problem) {
 	switch text, problem = plainText(data); {
 	case problem != nil:
 	case json.Valid(text):
-		root, problem = parseJSON(text)
+		root, problem = parseJSON(text, warn)
+	case bytes.ContainsAny(text, unseenBreaks):
+		root, problem = parseWithUnseenBreaks(text, warn)
 	default:
 		root, problem = parseYAML(text)
 	}

@@ -14,14 +14,15 @@ const saveAsUTF8 = "save the file as UTF-8"
 // plainText returns a file's content as UTF-8 with no byte-order mark and with LF line ends.
 func plainText(data []byte) ([]byte, *Problem) {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(unmarked(data)), data) // damage becomes U+FFFD, and no error
-	converted := !bytes.HasSuffix(data, text)
+	damaged := !bytes.HasSuffix(data, text) &&
+		bytes.Count(text, []byte("\ufffd")) > bytes.Count(data, []byte("\xff\xfd"))+bytes.Count(data, []byte("\xfd\xff"))
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	return text, firstFault(text, func(r rune, raw []byte) (message, fix string) {
 		switch {
 		case r == utf8.RuneError && len(raw) == 1:
 			return fmt.Sprintf("byte %#x is not UTF-8", raw[0]), saveAsUTF8
-		case r == utf8.RuneError && converted:
+		case r == utf8.RuneError && damaged:
 			return "the file is damaged UTF-16, or is not text", saveAsUTF8
 		case r == 0:
 			return "a zero byte, as in UTF-32", saveAsUTF8
@@ -44,14 +45,10 @@ func unmarked(data []byte) transform.Transformer {
 	}
 }
 
-// notYAML finds the characters that JSON allows, and that YAML forbids or reads in a way that no editor shows.
+// notYAML finds the characters that JSON allows, and YAML forbids.
 func notYAML(text []byte) *Problem {
 	return firstFault(text, func(r rune, _ []byte) (message, fix string) {
-		switch {
-		case r == '\u0085' || r == '\u2028' || r == '\u2029':
-			// In a comment, it would hide a field from whoever reviews the file.
-			return fmt.Sprintf("YAML takes the character %U for a line break", r), fmt.Sprintf(`remove it, or write \u%04X inside double quotes`, r)
-		case r >= 0x7f && r < 0xa0, r == 0xfffe, r == 0xffff:
+		if r >= 0x7f && r < 0xa0 && r != '\u0085' || r == 0xfffe || r == 0xffff {
 			return fmt.Sprintf("control character %U", r), "remove it, and " + saveAsUTF8
 		}
 		return "", ""

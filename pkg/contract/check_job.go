@@ -85,7 +85,7 @@ func (c *checker) scope(field string, s *Scope) {
 	}
 	notEmpty(c, field+".paths", s.Paths, "any file")
 	each(c, field+".paths", &s.Paths, c.fileGlob)
-	each(c, field+".exclude", &s.Exclude, c.fileGlob)
+	each(c, field+".exclude", &s.Exclude, c.excludedGlob)
 	setting(c, field+".max_files", s.MaxFiles, 1, maxCount)
 	setting(c, field+".max_lines", s.MaxLines, 1, maxCount)
 	if s.Paths == nil && s.Exclude == nil && s.MaxFiles == 0 && s.MaxLines == 0 && c.sound(field) {

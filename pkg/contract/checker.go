@@ -43,6 +43,10 @@ func (c *checker) report(field, message, fix string) {
 	c.problems.Add(Problem{Field: field, Message: message, Fix: fix})
 }
 
+func (c *checker) warn(field, message, fix string) {
+	c.positions.Warn(Problem{Field: field, Message: message, Fix: fix})
+}
+
 func (c *checker) reportError(field string, err error) {
 	problem := Problem{Message: err.Error()}
 	errors.As(err, &problem)
@@ -167,7 +171,7 @@ func (c *checker) path(field, value string) {
 func (c *checker) localPath(field, value string) {
 	c.path(field, value)
 	if strings.HasPrefix(value, "~/") {
-		c.report(field, "only a shell takes ~ for the home folder", "write the whole path, or start it with ./ for a folder named ~")
+		c.warn(field, "only a shell takes ~ for the home folder", "write the whole path, or start it with ./ for a folder named ~")
 	}
 }
 
@@ -214,17 +218,22 @@ func (c *checker) glob(field, pattern string) {
 }
 
 // fileGlob checks a glob of files in the workspace or a source folder.
-func (c *checker) fileGlob(field, pattern string) {
+func (c *checker) fileGlob(field, pattern string) { c.fileGlobOr(c.warn, field, pattern) }
+
+// excludedGlob checks one that would forbid nothing if it matched nothing.
+func (c *checker) excludedGlob(field, pattern string) { c.fileGlobOr(c.report, field, pattern) }
+
+func (c *checker) fileGlobOr(doubt func(field, message, fix string), field, pattern string) {
 	c.glob(field, pattern)
 	switch {
 	case strings.HasPrefix(pattern, "/") || slices.Contains(strings.Split(pattern, "/"), ".."):
 		c.report(field, quote(pattern)+" is not relative to the workspace", `write it like src/**, with no leading / and no ".."`)
 	case strings.HasPrefix(pattern, "!"):
 		c.report(field, "a glob cannot be negated", `list what should match, or write \! for a name that starts with !`)
-	case severalGlobs(pattern):
-		c.report(field, quote(pattern)+" is one glob, with a comma and a space in it", "make each an item of its own")
 	case escapesName(pattern):
 		c.report(field, quote(pattern)+` uses \ between folders`, "use /")
+	case severalGlobs(pattern):
+		doubt(field, quote(pattern)+" is one glob, with a comma and a space in it", "make each an item of its own")
 	}
 }
 

@@ -195,7 +195,7 @@ type Network struct {
 	// Allow lists what is reachable. An empty list is nothing.
 	Allow []NetworkRule `json:"allow,omitempty"`
 	// Deny wins over Allow.
-	Deny []NetworkRule `json:"deny,omitempty"`
+	Deny []NetworkRule `json:"deny,omitempty" written:"bound"`
 	// BroadCIDRAccess permits allowing a range wider than /24, or /64 for IPv6.
 	BroadCIDRAccess bool           `json:"broad_cidr_access,omitempty"`
 	CredentialMode  CredentialMode `json:"credential_mode,omitempty"`

@@ -81,8 +81,8 @@ func (c *checker) pattern(field, pattern string) {
 	if c.text(field, pattern, maxLine); pattern == "" || !c.sound(field) {
 		return
 	}
-	if strings.Contains(pattern, "\b") {
-		c.report(field, `holds a backspace, which is what \b is inside double quotes`, "use single quotes")
+	if slip := strictyaml.Backspace(pattern); slip != nil {
+		c.warn(field, slip.Message, slip.Fix)
 	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {

@@ -173,7 +173,7 @@ type Scope struct {
 	// Paths are globs, one of which each changed file must match. None means any file.
 	Paths []string `json:"paths,omitempty"`
 	// Exclude are globs that no changed file may match.
-	Exclude []string `json:"exclude,omitempty"`
+	Exclude []string `json:"exclude,omitempty" written:"bound"`
 	// MaxFiles counts changed files.
 	MaxFiles int `json:"max_files,omitempty"`
 	// MaxLines counts added and removed lines together.

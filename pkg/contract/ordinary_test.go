@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/pkg/contract"
 )
@@ -25,14 +26,30 @@ func TestANumberInACommentIsNoPartOfACommandOrAHost(t *testing.T) {
 
 func TestAJobThatWouldBeMisreadIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"checks:\n- run: [ -f out ]":                             `:3: checks[0].run: is a list that starts with "-f out"`,
-		"checks:\n- run: grep “a b” out":                         ":3: checks[0].run: the command holds the curly quote",
-		"source: {dir: ~/shop}":                                  ":2: source.dir: only a shell takes ~ for the home folder",
-		"scope:\n  exclude:\n  - '*.pem, *.key'":                 `:4: scope.exclude[0]: "*.pem, *.key" is one glob`,
-		"checks:\n- run: x\n  network:\n  - set: npm":            "write a host set with no space",
-		`agent_compute_contract: {input: {a: {pattern: "\bx"}}}`: ":2: agent_compute_contract.input.a.pattern: holds a backspace",
+		"checks:\n- run: [ -f out ]":             `:3: checks[0].run: is a list that starts with "-f out"`,
+		"scope:\n  exclude:\n  - '*.pem, *.key'": `:4: scope.exclude[0]: "*.pem, *.key" is one glob`,
+		"scope: {exclude: [“*.pem”]}":            ":2: scope.exclude[0]: starts with the curly quote",
+		"env: {“A”: b}":                          ":2: env.“A”: starts with the curly quote",
+		"agent_compute_contract:\n  execution_plane: {network: {deny: [{host: a.test, paths: [/admin\u00a0]}]}}": "deny[0].paths[0]: ends with the no-break space",
+		"checks:\n- run: x\n  network:\n  - set: npm":                                                            "write a host set with no space",
 	} {
 		_, err := contract.Parse("job.yaml", []byte("steps: [{run: x}]\n"+text))
 		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+func TestAJobThatMayBeMeantIsReadWithAWarning(t *testing.T) {
+	for text, want := range map[string]string{
+		"name: build #1":                 `job.yaml:2: name: YAML takes "#1" for a comment; put the whole value in quotes`,
+		"checks:\n- run: grep “a b” out": ":3: checks[0].run: the command holds the curly quote",
+		"source: {dir: ~/shop}":          "job.yaml:2: source.dir: only a shell takes ~ for the home folder",
+		"artifacts: ['*.xml, *.txt']":    `:2: artifacts[0]: "*.xml, *.txt" is one glob`,
+		`agent_compute_contract: {input: {a: {pattern: "y|\bx", default: y}}}`: ":2: agent_compute_contract.input.a.pattern: holds a backspace",
+	} {
+		doc := parse(t, "steps: [{run: x}]\n"+text)
+		require.Len(t, doc.Warnings(), 1, text)
+		require.ErrorContains(t, doc.Warnings(), want)
+		_, err := contract.Resolve(doc.Job, nil)
+		assert.NoError(t, err, text)
 	}
 }

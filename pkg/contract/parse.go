@@ -27,7 +27,7 @@ func Parse(filename string, data []byte) (*Document, error) {
 	var unread Problems
 	d.positions, unread = strictyaml.Decode(filename, data, &d.Job)
 	if slices.ContainsFunc(unread, func(p Problem) bool { return p.Field == "" }) {
-		return nil, unread
+		return nil, d.positions.Refusal(unread)
 	}
 
 	c := newChecker(unread)
@@ -42,11 +42,14 @@ func Parse(filename string, data []byte) (*Document, error) {
 		// Only a job that Resolve returned has both: the name, and the contract that it stood for.
 		c.twoContracts()
 	}
-	if len(c.problems) > 0 {
-		return nil, d.Locate(c.problems)
+	if d.positions = c.positions; len(c.problems) > 0 {
+		return nil, d.positions.Refusal(c.problems)
 	}
 	return &d, nil
 }
+
+// Warnings lists what was read as it stands, and may have been meant in another way.
+func (d *Document) Warnings() Problems { return d.positions.Warnings() }
 
 // Bare reports whether the file holds a contract and nothing to run.
 func (d *Document) Bare() bool { return d.Job.ContractName == "" && len(d.Job.Steps) == 0 }

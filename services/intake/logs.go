@@ -12,6 +12,7 @@ import (
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/job"
+	"github.com/triplane-run/triplane/internal/strictyaml"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/intake/sealed"
@@ -45,7 +46,8 @@ func (s *Service) log(w http.ResponseWriter, r *http.Request) error {
 	}
 	follow, err := switchedOn(r, "follow")
 	if err != nil {
-		return err
+		// This route has always taken any word, and callers send such as "no".
+		follow, _ = strictyaml.ParseBool(r.URL.Query().Get("follow"))
 	}
 	tail := work.Tail{Job: j.Ref, Name: r.PathValue("step"), Stream: r.PathValue("stream"), Wait: follow}
 	if step, _ := j.Named(tail.Name); !step.Sandboxed() || tail.Stream != "stdout" && tail.Stream != "stderr" {

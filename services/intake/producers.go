@@ -75,13 +75,16 @@ func (s *Service) submitOnce(ctx context.Context, c auth.Caller, r natsapi.Reque
 		return head.Status(), nil
 	}
 	ref, resolved, err := s.identify(ctx, c, request, r.File)
+	if err == nil {
+		err = resolved.Warnings.Err() // a reply has no place for them, and nobody would learn of a slip
+	}
 	if err == nil && ref != expected {
 		err = r.Note(ctx, ref.ID)
 	}
 	if err != nil {
 		return events.Status{}, err
 	}
-	status, err := s.start(ctx, ref, request, resolved, prepare.Retrial{})
+	status, err := s.start(ctx, ref, request, resolved.Job, prepare.Retrial{})
 	if refusal, ok := errors.AsType[*events.Error](err); ok && refusal.Code == events.Unavailable && len(refusal.Problems) > 0 && time.Since(r.Stored) > registryPatience {
 		return status, natsapi.GiveUp(refusal)
 	}

@@ -19,23 +19,32 @@ func readBody(w http.ResponseWriter, r *http.Request, limit contract.Size) ([]by
 }
 
 // readJSON reads a body of one document, which has no field that a T lacks. An empty body is the zero T.
-func readJSON[T any](w http.ResponseWriter, r *http.Request, limit contract.Size) (body T, err error) {
+func readJSON[T any](w http.ResponseWriter, r *http.Request, limit contract.Size) (T, error) {
+	body, warnings, err := readLenientJSON[T](w, r, limit)
+	if len(warnings) > 0 {
+		return body, events.Refuse(events.Invalid, "the body cannot be read: %v", warnings[0])
+	}
+	return body, err
+}
+
+// readLenientJSON is readJSON for a route whose answer carries warnings. Of a key given twice, the last counts.
+func readLenientJSON[T any](w http.ResponseWriter, r *http.Request, limit contract.Size) (body T, warnings contract.Problems, err error) {
 	text, err := readBody(w, r, limit)
 	if err != nil || len(bytes.TrimSpace(text)) == 0 {
-		return body, err
+		return body, nil, err
 	}
-	if text, err = strictyaml.JSON(text); err != nil {
-		return body, events.Refuse(events.Invalid, "the body cannot be read: %v", err)
+	if text, warnings, err = strictyaml.LenientJSON(text); err != nil {
+		return body, nil, events.Refuse(events.Invalid, "the body cannot be read: %v", err)
 	}
 	if !events.Embeddable(text) {
-		return body, events.Refuse(events.Invalid, "the body is nested too deeply")
+		return body, nil, events.Refuse(events.Invalid, "the body is nested too deeply")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&body); err != nil {
-		return body, events.Refuse(events.Invalid, "the body is not valid: %v", err)
+		return body, nil, events.Refuse(events.Invalid, "the body is not valid: %v", err)
 	}
-	return body, nil
+	return body, warnings, nil
 }
 
 // checkQuery refuses a query that URL.Query would read only in part. A filter that was dropped would list too much.

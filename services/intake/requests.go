@@ -55,12 +55,12 @@ func relay[T any](s *Service, verb string, need Need, summary string, set func(*
 		if err != nil {
 			return err
 		}
-		body, err := readJSON[T](w, r, s.requestLimit(callerOf(r), maxRequest))
+		body, warnings, err := readLenientJSON[T](w, r, s.requestLimit(callerOf(r), maxRequest))
 		if err != nil {
 			return err
 		}
 		set(&request, &body)
-		return answer(w)(s.pass(r.Context(), callerOf(r), r.PathValue("id"), request))
+		return answer(w, warnings...)(s.pass(r.Context(), callerOf(r), r.PathValue("id"), request))
 	}
 	return route
 }

@@ -80,12 +80,13 @@ func (f flushing) Write(p []byte) (int, error) {
 	return n, http.NewResponseController(f.w).Flush()
 }
 
-// answer takes the two results of a call that gives a status.
-func answer(w http.ResponseWriter) func(events.Status, error) error {
+// answer takes the two results of a call that gives a status, and adds the warnings about the request.
+func answer(w http.ResponseWriter, warnings ...contract.Problem) func(events.Status, error) error {
 	return func(status events.Status, err error) error {
 		if err != nil {
 			return err
 		}
+		status.Warnings = append(status.Warnings, contract.Problems(warnings).Lines()...)
 		return writeJSON(w, status)
 	}
 }

@@ -15,17 +15,18 @@ import (
 // openSandbox is submit, except that callers who name one persistent sandbox get one open job.
 func (s *Service) openSandbox(w http.ResponseWriter, r *http.Request) error {
 	ctx := traced(r)
-	request, ref, resolved, err := s.receive(ctx, w, r)
+	request, ref, file, err := s.receive(ctx, w, r)
 	if err != nil {
 		return err
 	}
+	resolved, reply := file.Job, answer(w, file.Warnings...)
 	if _, open := resolved.OpenStep(); !open {
 		return contract.Problems{{Field: "steps", Message: "none is open", Fix: "add one, like steps: [{open: true}]"}}
 	}
 	if resolved.SandboxKey() == "" || resolved.Key() != "" {
-		return answer(w)(s.start(ctx, ref, request, resolved, prepare.Retrial{}))
+		return reply(s.start(ctx, ref, request, resolved, prepare.Retrial{}))
 	}
-	return answer(w)(s.getOrOpen(ctx, ref.Tenant, request, resolved))
+	return reply(s.getOrOpen(ctx, ref.Tenant, request, resolved))
 }
 
 func (s *Service) getOrOpen(ctx context.Context, tenant string, request events.Request, stated contract.Job) (events.Status, error) {

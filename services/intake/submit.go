@@ -27,7 +27,7 @@ func (s *Service) submit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w)(s.start(ctx, ref, request, resolved, prepare.Retrial{}))
+	return answer(w, resolved.Warnings...)(s.start(ctx, ref, request, resolved.Job, prepare.Retrial{}))
 }
 
 // traced is a request's context, within its caller's trace.
@@ -36,7 +36,7 @@ func traced(r *http.Request) context.Context {
 }
 
 // receive reads the job file in a body. It returns the caller's request, and what identify does.
-func (s *Service) receive(ctx context.Context, w http.ResponseWriter, r *http.Request) (request events.Request, ref events.Ref, resolved contract.Job, err error) {
+func (s *Service) receive(ctx context.Context, w http.ResponseWriter, r *http.Request) (request events.Request, ref events.Ref, resolved prepare.File, err error) {
 	if request, err = newRequest(r); err != nil {
 		return request, ref, resolved, err
 	}
@@ -49,15 +49,15 @@ func (s *Service) receive(ctx context.Context, w http.ResponseWriter, r *http.Re
 }
 
 // identify takes a job file, however it came, and says which job it stands for.
-func (s *Service) identify(ctx context.Context, c auth.Caller, request events.Request, file []byte) (events.Ref, contract.Job, error) {
+func (s *Service) identify(ctx context.Context, c auth.Caller, request events.Request, file []byte) (events.Ref, prepare.File, error) {
 	if err := s.permit(c, Submit); err != nil {
-		return events.Ref{}, contract.Job{}, err
+		return events.Ref{}, prepare.File{}, err
 	}
 	resolved, err := s.prepare.Resolve(ctx, c.Tenant, file)
-	if err != nil || resolved.Key() == "" {
+	if err != nil || resolved.Job.Key() == "" {
 		return unkeyed(c, request), resolved, err
 	}
-	ref, _, err := s.generation(ctx, c.Tenant, resolved.Key(), "")
+	ref, _, err := s.generation(ctx, c.Tenant, resolved.Job.Key(), "")
 	return ref, resolved, err
 }
 
@@ -112,7 +112,7 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	again, of := ceiling.Original(old.Submitted()), prepare.Retrial{Job: old, Image: old.Submission.Image}
+	again, of := prepare.File{Job: ceiling.Original(old.Submitted())}, prepare.Retrial{Job: old, Image: old.Submission.Image}
 	if len(bytes.TrimSpace(file)) > 0 {
 		if again, err = s.replacement(r.Context(), file, old); err != nil {
 			return err
@@ -120,14 +120,14 @@ func (s *Service) retry(w http.ResponseWriter, r *http.Request) error {
 		of.Image = nil
 	}
 	ref := unkeyed(callerOf(r), request)
-	if key := again.Key(); key != "" {
+	if key := again.Job.Key(); key != "" {
 		_, n, err := s.generation(r.Context(), old.Tenant, key, old.ID)
 		if err != nil {
 			return err
 		}
 		ref = keyed(old.Tenant, key, n+1)
 	}
-	return answer(w)(s.start(r.Context(), ref, callerOf(r).Sign(request), again, of))
+	return answer(w, again.Warnings...)(s.start(r.Context(), ref, callerOf(r).Sign(request), again.Job, of))
 }
 
 func retryable(j job.Job) error {
@@ -144,15 +144,15 @@ func retryable(j job.Job) error {
 }
 
 // replacement returns the job in a file, under the old one's key.
-func (s *Service) replacement(ctx context.Context, file []byte, old job.Job) (contract.Job, error) {
+func (s *Service) replacement(ctx context.Context, file []byte, old job.Job) (prepare.File, error) {
 	again, err := s.prepare.Resolve(ctx, old.Tenant, file)
 	if err != nil {
 		return again, err
 	}
-	if again.Key() == "" {
-		again.IdempotencyKey = old.Spec().IdempotencyKey
+	if again.Job.Key() == "" {
+		again.Job.IdempotencyKey = old.Spec().IdempotencyKey
 	}
-	if again.Key() != old.Spec().Key() {
+	if again.Job.Key() != old.Spec().Key() {
 		return again, events.Refuse(events.Invalid, "this job has another idempotency key than %s, so submit it as a new one", old.ID)
 	}
 	return again, nil

@@ -13,27 +13,33 @@ import (
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
+// File is a job file as it was read.
+type File struct {
+	Job      contract.Job
+	Warnings contract.Problems
+}
+
 // Resolve reads a job file, and merges it with the registered contract that it names. The job comes back as it
 // was stated, without the defaults that a ceiling may replace.
-func (p *Preparer) Resolve(ctx context.Context, tenant string, file []byte) (contract.Job, error) {
+func (p *Preparer) Resolve(ctx context.Context, tenant string, file []byte) (File, error) {
 	doc, err := contract.Parse("", file)
 	if err != nil {
-		return contract.Job{}, err
+		return File{}, err
 	}
 	registered, err := p.registered(tenant, doc.Job.ContractName)
 	if err != nil {
-		return contract.Job{}, err
+		return File{}, err
 	}
 	resolved, err := contract.Resolve(doc.Job, registered.Job)
 	if err != nil {
-		return contract.Job{}, err
+		return File{}, err
 	}
 	if registered.Job != nil && registered.Job.Source != nil {
 		if resolved.Source, err = p.packSource(ctx, tenant, resolved, registered.Folder); err != nil {
-			return contract.Job{}, err
+			return File{}, err
 		}
 	}
-	return ceiling.Stated(resolved, cmp.Or(registered.Job, &doc.Job).Contract), nil
+	return File{Job: ceiling.Stated(resolved, cmp.Or(registered.Job, &doc.Job).Contract), Warnings: doc.Warnings()}, nil
 }
 
 func (p *Preparer) registered(tenant, name string) (config.Registered, error) {

@@ -59,6 +59,9 @@ func Examine(ctx context.Context, configPath, dataDir, pool string) []Finding {
 	if findings = append(findings, found("config", cmp.Or(configPath, "none, and none is needed"), err)); err != nil {
 		return findings
 	}
+	for _, line := range slices.Concat(settings.Warnings, settings.ContractWarnings()).Lines() {
+		findings = append(findings, warning("config", line))
+	}
 	for _, name := range slices.Sorted(maps.Keys(settings.Credentials)) {
 		if _, err := settings.Secret(name); err != nil {
 			findings = append(findings, warning("credential", err.Error()))

@@ -22,13 +22,13 @@ type jobArgs struct {
 }
 
 // describe returns the job that the arguments stand for, if this server's options allow it.
-func (o Options) describe(args jobArgs) (job contract.Job, err error) {
+func (o Options) describe(args jobArgs) (job contract.Job, warnings []string, err error) {
 	if args.Job != "" {
 		doc, err := contract.Parse("job", []byte(args.Job))
 		if err != nil {
-			return job, invalid("%v", err)
+			return job, nil, invalid("%v", err)
 		}
-		job = doc.Job
+		job, warnings = doc.Job, doc.Warnings().Lines()
 	}
 	if args.Dir != "" {
 		job.Source = &contract.Source{Dir: args.Dir}
@@ -49,10 +49,10 @@ func (o Options) describe(args jobArgs) (job contract.Job, err error) {
 			job.ContractName = o.Contracts[0]
 		}
 		if job.Contract != nil || !slices.Contains(o.Contracts, job.ContractName) {
-			return job, events.Refuse(events.Forbidden, "jobs here have no contract of their own, and name one of: %s", strings.Join(o.Contracts, ", "))
+			return job, nil, events.Refuse(events.Forbidden, "jobs here have no contract of their own, and name one of: %s", strings.Join(o.Contracts, ", "))
 		}
 	}
-	return job, o.confine(job)
+	return job, warnings, o.confine(job)
 }
 
 // confine refuses a job that would have this process read, with the user's rights, anything outside the root.
@@ -96,12 +96,12 @@ func (o Options) holds(path string) bool {
 }
 
 // send uploads a job's files, and hands it to submit.
-func (t tools) send(ctx context.Context, job contract.Job, submit func(context.Context, contract.Job) (events.Status, error)) (events.Status, error) {
+func (t tools) send(ctx context.Context, job contract.Job, ofFile []string, submit func(context.Context, contract.Job) (events.Status, error)) (events.Status, error) {
 	job, warnings, err := t.api.Pack(ctx, job, t.Root)
 	if err != nil {
 		return events.Status{}, err
 	}
 	status, err := submit(ctx, job)
-	status.Warnings = append(status.Warnings, warnings...)
+	status.Warnings = slices.Concat(status.Warnings, ofFile, warnings)
 	return status, err
 }

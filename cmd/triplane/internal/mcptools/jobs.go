@@ -92,11 +92,11 @@ type submitArgs struct {
 }
 
 func (t tools) submit(ctx context.Context, args submitArgs) (jobResult, error) {
-	job, err := t.describe(args.jobArgs)
+	job, warnings, err := t.describe(args.jobArgs)
 	if err != nil {
 		return jobResult{}, err
 	}
-	status, err := t.send(ctx, job, t.api.Submit)
+	status, err := t.send(ctx, job, warnings, t.api.Submit)
 	if err != nil {
 		return jobResult{}, err
 	}

@@ -30,30 +30,30 @@ func TestAJobTakesFilesOnlyFromTheRoot(t *testing.T) {
 	} {
 		for _, field := range []string{"source: {dir: %q}", "source: {git: %q}", "files: {f: {path: %q}}"} {
 			args := jobArgs{Job: fmt.Sprintf("steps: [{run: make}]\n"+field, path)}
-			_, err := Options{Root: root}.describe(args)
+			_, _, err := Options{Root: root}.describe(args)
 			assert.Equal(t, allowed, err == nil, "%s: %v", args.Job, err)
-			_, err = Options{}.describe(args)
+			_, _, err = Options{}.describe(args)
 			require.Error(t, err, "with no root: %s", args.Job)
 		}
-		_, err := Options{Root: root}.describe(jobArgs{Dir: path})
+		_, _, err := Options{Root: root}.describe(jobArgs{Dir: path})
 		assert.Equal(t, allowed, err == nil, "%s: %v", path, err)
 	}
-	_, err = Options{}.describe(jobArgs{Job: "{steps: [{run: make}], source: {git: 'https://git.test/shop'}}"})
+	_, _, err = Options{}.describe(jobArgs{Job: "{steps: [{run: make}], source: {git: 'https://git.test/shop'}}"})
 	require.NoError(t, err)
 }
 
 func TestAJobKeepsToTheContractsThatWereNamed(t *testing.T) {
 	o := Options{Contracts: []string{"fix", "review"}}
-	job, err := o.describe(jobArgs{Job: "{steps: [{run: make}], input: {a: '1', b: '1'}}", Input: map[string]string{"b": "2"}})
+	job, _, err := o.describe(jobArgs{Job: "{steps: [{run: make}], input: {a: '1', b: '1'}}", Input: map[string]string{"b": "2"}})
 	require.NoError(t, err)
 	assert.Equal(t, "fix", job.ContractName)
 	assert.Equal(t, map[string]string{"a": "1", "b": "2"}, job.Input)
-	job, err = o.describe(jobArgs{Contract: "review"})
+	job, _, err = o.describe(jobArgs{Contract: "review"})
 	require.NoError(t, err)
 	assert.Equal(t, "review", job.ContractName)
 
 	for _, args := range []jobArgs{{Contract: "wide"}, {Job: "contract: wide"}, {Job: "agent_compute_contract: {}"}, {Job: "agent_compute_contract: {}", Contract: "fix"}} {
-		_, err := o.describe(args)
+		_, _, err := o.describe(args)
 		require.ErrorContains(t, err, "name one of: fix, review", args)
 	}
 }

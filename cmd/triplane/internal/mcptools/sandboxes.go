@@ -23,14 +23,14 @@ type openArgs struct {
 }
 
 func (t tools) open(ctx context.Context, args openArgs) (jobResult, error) {
-	job, err := t.describe(args.jobArgs)
+	job, warnings, err := t.describe(args.jobArgs)
 	if err == nil {
 		err = openjob.Prepare(ctx, t.api, &job, args.Key)
 	}
 	if err != nil {
 		return jobResult{}, err
 	}
-	status, err := t.send(ctx, job, t.api.OpenSandbox)
+	status, err := t.send(ctx, job, warnings, t.api.OpenSandbox)
 	if err != nil {
 		return jobResult{}, err
 	}

@@ -44,9 +44,10 @@ func asShown(r rune) rune {
 	return r
 }
 
-// outline writes all that a tree says, but for the spaces in its values.
+// outline writes all that a tree says, but for the spaces in its values and the line ends after them.
 func outline(b *strings.Builder, n *yaml.Node) {
-	fmt.Fprintf(b, "%d %d %q %q\n", n.Kind, len(n.Content), n.Anchor, strings.ReplaceAll(strings.Map(asShown, n.Value), " ", ""))
+	value := strings.ReplaceAll(strings.Map(asShown, n.Value), " ", "")
+	fmt.Fprintf(b, "%d %d %q %q\n", n.Kind, len(n.Content), n.Anchor, strings.TrimRight(value, "\n"))
 	for _, child := range n.Content {
 		outline(b, child)
 	}

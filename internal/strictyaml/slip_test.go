@@ -35,6 +35,7 @@ func TestASlipIsReadAsItStandsWithAWarning(t *testing.T) {
 		{"list: [\n  a\n  b\n]", config{List: []string{"a b"}}, "f:2: list[0]: no comma ends the line"},
 		{"{\"list\": [\"a\", // b\n]}", config{List: []string{"a", "// b"}}, `f:1: list[1]: "// b" is no comment`},
 		{"count: 1\ntext: 'a\u2028b'", config{Count: 1, Text: "a\u2028b"}, "f:2: YAML takes the character U+2028 for a line break"},
+		{"text: |\n  a\u2028\n", config{Text: "a\u2028"}, "f:2: YAML takes the character U+2028 for a line break"},
 		{"# a\u0085\ntext: b", config{Text: "b"}, "f:1: YAML takes the character U+0085 for a line break"},
 		{"{\n\"text\": \"\\ud800\"}", config{Text: "\ufffd"}, `f:2: a \u escape is half of a character`},
 		{`run: a "$(b "it's")" # don't`, config{Run: `a "$(b "it's")"`}, `f:1: run: YAML takes "# don't" for a comment`},

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,12 +52,20 @@ func Folder(t testing.TB, files Files) string {
 		if target, ok := strings.CutPrefix(content, Link); ok {
 			require.NoError(t, os.Symlink(target, name))
 		} else if program, ok := strings.CutPrefix(content, Exec); ok {
-			require.NoError(t, os.WriteFile(name, []byte(program), 0o755))
+			require.NoError(t, writeProgram(name, program))
 		} else {
 			require.NoError(t, os.WriteFile(name, []byte(content), 0o644))
 		}
 	}
 	return dir
+}
+
+// writeProgram lets no other test fork meanwhile. Its child would hold the file open for writing, and then the file
+// could not be run.
+func writeProgram(name, program string) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(name, []byte(program), 0o755)
 }
 
 // Repo returns a new checkout, on the branch main, whose one commit holds the files, ignored or not.

@@ -182,7 +182,7 @@ func (c *checker) credentialScope(field string, credential Credential) {
 	}
 	for name, list := range map[string][]string{"methods": credential.Methods, "paths": credential.Paths} {
 		if list != nil && len(list) == 0 {
-			c.warn(field+"."+name, "is empty, so the secret is sent with any", "list those that may have it, or remove the field")
+			c.report(field+"."+name, "is empty", "list at least one, or remove it to send the secret with any")
 		}
 	}
 }

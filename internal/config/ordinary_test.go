@@ -35,9 +35,7 @@ func TestAConfigThatMayBeMeantIsReadWithAWarning(t *testing.T) {
 	for text, want := range map[string]string{
 		"credentials: {k: {from_file: $HOME/key}}":                           `:1: credentials.k.from_file: only a shell replaces "$HOME"`,
 		"credentials: {k: {from_env: $KEY}}":                                 ":1: credentials.k.from_env: is not the name of a variable",
-		granted + "    host: a.test\n    paths:":                             ":6: credentials.k.paths: is empty",
 		"credentials: {k: {from_env: K, header: 'A: Bearer\u00a0{secret}'}}": ":1: credentials.k.header: holds a no-break",
-		granted + "    host: a.test\n    methods: []":                        ":6: credentials.k.methods: is empty, so the secret is sent with any",
 		"repositories: {shop: {url: ~/shop}}":                                `:1: repositories.shop.url: only a shell replaces "~"`,
 		"gateway:\n  hosts:\n    A.test: 10.0.0.1\n    a.test: 10.0.0.1":     ":4: gateway.hosts.a.test: is a second way to write a.test",
 	} {
@@ -60,6 +58,8 @@ func TestAConfigThatWouldBeMisreadIsRefused(t *testing.T) {
 	const policy = "policy:\n  version: 1.10\n  ceilings:\n    base: {setup_cache: 7d}\n    all:\n      tenants: ['*']\n"
 	for text, want := range map[string]string{
 		"stores:\n  blobs: {default: {dir: ~/blobs}}":                    `:2: stores.blobs.default.dir: only a shell replaces "~"`,
+		granted + "    host: a.test\n    paths:":                         ":6: credentials.k.paths: is empty",
+		granted + "    host: a.test\n    methods: []":                    ":6: credentials.k.methods: is empty",
 		granted + "    host: https://a.test":                             `:5: credentials.k.host: expected a host, found a URL; write "a.test"`,
 		"redact: [“CUST”]":                                               ":1: redact[0]: starts with the curly quote",
 		"contracts: ~/contracts":                                         `:1: contracts: only a shell replaces "~"`,

@@ -69,7 +69,11 @@ func (s *Service) log(w http.ResponseWriter, r *http.Request) error {
 	}
 	reader := &logReader{Service: s, tail: tail, out: flushing{w}}
 	if last >= 0 {
-		reader.tail.Offset = max(tail.Offset, reader.size(r.Context(), j)-last)
+		size, err := reader.size(r.Context())
+		if err != nil {
+			return err
+		}
+		reader.tail.Offset = max(tail.Offset, size-last)
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set(events.TryHeader, strconv.Itoa(tail.Try))
@@ -116,17 +120,24 @@ func (l *logReader) running(j job.Job) bool {
 	return a != nil && a.Task.Name == l.tail.Name && a.Task.Try == l.tail.Try
 }
 
-// size is the log's length so far. It is 0 if the executor does not say, so that a reader gets too much and not too little.
-func (l *logReader) size(ctx context.Context, j job.Job) int64 {
-	if log, ok := l.stored(j); ok || !l.running(j) {
-		return log.Size
-	}
-	ctx, cancel := context.WithTimeout(ctx, work.TailWait)
-	defer cancel()
+// size is the log's length so far. Like send, it waits for an executor that does not say.
+func (l *logReader) size(ctx context.Context) (size int64, _ error) {
 	probe := l.tail
 	probe.Offset, probe.Wait = math.MaxInt64, false
-	chunk, _ := bus.Call[work.Chunk](ctx, l.bus, work.TailSubject(j.Assignment.Executor), probe)
-	return chunk.Size
+	err := l.follow(ctx, l.tail.Job, func(j job.Job) (again, error) {
+		if log, ok := l.stored(j); ok || !l.running(j) {
+			size = log.Size
+			return enough, nil
+		}
+		call, cancel := context.WithTimeout(ctx, work.TailWait)
+		defer cancel()
+		chunk, unreached := bus.Call[work.Chunk](call, l.bus, work.TailSubject(j.Assignment.Executor), probe)
+		if size = chunk.Size; unreached == nil && (size > 0 || !chunk.Over) {
+			return enough, nil
+		}
+		return afterChange, nil
+	})
+	return size, err
 }
 
 // send passes on what there is just now.

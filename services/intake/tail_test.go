@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -38,14 +39,12 @@ func readDespiteAFailedCall(t *testing.T, route string, executor func(work.Tail)
 	failed := false
 	_, err := b.Conn.Subscribe(work.TailSubject("one"), func(call *nats.Msg) {
 		var reply []byte
-		if failed {
-			tail, err := events.Decode[work.Tail](call.Data)
-			assert.NoError(t, err)
+		tail, err := events.Decode[work.Tail](call.Data)
+		if failed && err == nil {
 			reply, err = events.Encode(executor(tail))
-			assert.NoError(t, err)
 		}
 		failed = true
-		assert.NoError(t, call.Respond(reply))
+		assert.NoError(t, errors.Join(err, call.Respond(reply)))
 	})
 	require.NoError(t, err)
 
@@ -62,4 +61,11 @@ func TestAPullIsFollowedPastAFailedCall(t *testing.T) {
 		calls++
 		return work.Chunk{Pull: &events.Pull{Reference: "tools:1"}, Over: calls > 1}
 	}), "tools:1")
+}
+
+func TestOnlyTheLastBytesAreSentAfterAFailedCall(t *testing.T) {
+	const log = "first\nlast\n"
+	assert.Equal(t, "last\n", readDespiteAFailedCall(t, "/logs/main/stdout?last=5", func(tail work.Tail) work.Chunk {
+		return work.Chunk{Data: []byte(log[min(tail.Offset, int64(len(log))):]), Size: int64(len(log))}
+	}))
 }

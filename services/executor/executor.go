@@ -93,7 +93,7 @@ func New(ctx context.Context, b *bus.Bus, o Options) (*Executor, error) {
 		bus.Serve(b, work.ImagesSubject(e.name), e.manageImages),
 		bus.Serve(b, work.SweepSubject(host), e.sweep),
 		e.serveOpen(),
-		e.lease.renew(ctx),
+		e.lease.take(ctx),
 	)
 }
 

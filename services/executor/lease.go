@@ -41,6 +41,17 @@ type term struct {
 	until time.Time
 }
 
+// take is the first renewal, without which the executor does not start. NATS may be slow just then, as when it waits for
+// its disk or elects a leader.
+func (l *lease) take(ctx context.Context) error {
+	for deadline := time.Now().Add(bus.Election); ; {
+		err := l.renew(ctx)
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
 // keep renews the lease until ctx ends, and then gives it up.
 func (l *lease) keep(ctx context.Context) {
 	for bus.Pause(ctx, renewEvery) {

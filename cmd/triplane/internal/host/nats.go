@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -53,7 +54,8 @@ func (h *Host) Provision(ctx context.Context) error {
 // Operator returns a connection that may do anything with the streams, having made those that are missing. It
 // goes to this process's own server if there is one, and does not wait for another.
 func (h *Host) Operator(ctx context.Context) (*bus.Bus, error) {
-	b, err := h.dial(accounts.Provisioner)
+	// This is the only try, and a busy server may take more than the library's two seconds to greet it.
+	b, err := h.dial(accounts.Provisioner, nats.Timeout(15*time.Second))
 	if err != nil {
 		return nil, err
 	}
@@ -95,11 +97,12 @@ func (h *Host) join(ctx context.Context, user string) (*bus.Bus, error) {
 type unreached struct{ error }
 
 // dial connects as a service, or as the provisioner.
-func (h *Host) dial(user string) (*bus.Bus, error) {
+func (h *Host) dial(user string, defaults ...nats.Option) (*bus.Bus, error) {
 	url, options, err := h.login(user)
 	if err != nil {
 		return nil, err
 	}
+	options = slices.Concat(defaults, options)
 	b, err := bus.Dial(h.Log.With().Str("service", user).Logger(), url, append(options, nats.Name("triplane "+user))...)
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {

@@ -31,7 +31,8 @@ func TestSubmitWaitStatusAndList(t *testing.T) {
 	wait := w.Start("wait", held)
 	w.Release()
 	assert.Contains(t, wait.Wait().OK(), "succeeded")
-	w.AwaitListed(held)
+	// The server may exit from here on, and only a command starts the next.
+	w.Eventually("the list has the job's end", func() bool { return strings.Contains(w.Run("list", "--state", "succeeded").OK(), held) })
 	assert.Regexp(t, `^ID .*\n`+held+` +patient +succeeded .*\n`+failed+` .* step_failed .*\n$`, w.Run("list").OK())
 
 	for _, command := range []string{"status", "wait", "logs", "cancel", "diff", "apply", "artifact"} {

@@ -24,12 +24,12 @@ func TestRunPassesBytesThroughUnchanged(t *testing.T) {
 	assert.Equal(t, stdout, command.OK())
 	assert.Equal(t, stderr, withoutWarnings(command.Stderr))
 
-	w.Write("job.yaml", "steps:\n  - name: raw\n    run: |\n      "+script)
+	w.Write("job.yaml", "name: bytes\nsteps:\n  - name: raw\n    run: |\n      "+script)
 	job := w.Run("run", "job.yaml")
 	assert.Equal(t, stdout, job.OK())
 	assert.Contains(t, job.Stderr, stderr)
 
-	id := harness.JSON[[]events.Status](w.Run("list", "--json"))[0].ID
+	id := harness.JSON[[]events.Status](w.Run("list", "--name", "bytes", "--json"))[0].ID
 	evidence := w.Evidence(id)
 	assert.Equal(t, stdout, evidence.File("logs/raw.stdout"))
 	assert.Equal(t, stderr, evidence.File("logs/raw.stderr"))

@@ -113,10 +113,6 @@ steps: [{name: look, run: git rev-parse HEAD; env; cat .git/config}]
 	assert.Regexp(t, "^"+base, evidence.File("logs/look.stdout"))
 	assert.NotRegexp(t, "(?i)redacted|reader|"+remote.Listener.Addr().String(), evidence.File("logs/look.stdout"))
 	assert.Equal(t, events.BlobOf([]byte(w.Read("triplane.yaml"))).Digest, evidence.Run.PolicyVersion)
-	for name, content := range gittest.Read(t, w.Data) {
-		assert.NotContains(t, content, password, name)
-	}
-	assert.NotContains(t, server.Stderr(), password)
 
 	w.Repo("other", shop)
 	w.Write("job.yaml", "source: {git: ./other}\ninput: {repository: acme/shop}\nsteps: [{run: 'true'}]")
@@ -127,6 +123,12 @@ steps: [{name: look, run: git rev-parse HEAD; env; cat .git/config}]
 	requireEnded(t, unlisted, events.Failed, "source_unavailable")
 	w.Write("token", "reader:wrong")
 	requireEnded(t, w.RunJob(job), events.Failed, "source_unavailable")
+
+	server.Kill() // while it runs, files come and go
+	for name, content := range gittest.Read(t, w.Data) {
+		assert.NotContains(t, content, password, name)
+	}
+	assert.NotContains(t, server.Stderr(), password)
 }
 
 func TestInputFiles(t *testing.T) {

@@ -18,15 +18,19 @@ func TestASpareJailServesOneJobAndDoesNotOutliveItsServer(t *testing.T) {
 			require.Equal(t, events.Succeeded, w.RunJob("steps: [{run: mkdir /tmp/mine}]").State)
 			require.Empty(t, w.Leaks())
 		}
+		// A spare is raised beside the job, which does not wait for it.
+		awaitSpare := func() (pid int) {
+			w.Eventually("a spare is ready", func() bool { pid = w.Spare(); return pid != 0 })
+			return pid
+		}
 		runJob()
 		assert.Zero(t, w.Spare(), "a background server has none")
 
 		up := w.Up()
 		runJob()
-		first := w.Spare()
-		require.NotZero(t, first)
+		first := awaitSpare()
 		runJob()
-		assert.NotContains(t, []int{0, first}, w.Spare())
+		assert.NotEqual(t, first, awaitSpare())
 
 		up.Kill()
 		w.Eventually("the spare has ended", func() bool { return len(w.Running()) == 0 })

@@ -171,12 +171,22 @@ func checkOverview(t *testing.T, d *deployment) {
 	ci, ann := d.holder(t, "search", "ci", events.RoleSubmit), d.holder(t, "search", "ann", events.RoleSubmit, events.RoleReview)
 	ctx, cancel := context.WithTimeout(t.Context(), d.Patience)
 	defer cancel()
+	// Reviews are in the order of their statuses, each of which is stored a moment after a caller can see it.
+	run := func(c caller, yaml string) events.Status {
+		job := c.run(t, yaml)
+		d.Eventually("the list has caught up with "+job.ID, func() bool {
+			listed, err := c.List(ctx, client.Filter{Search: job.ID})
+			require.NoError(t, err)
+			return len(listed) > 0 && listed[0].Revision >= job.Revision
+		})
+		return job
+	}
 	var first, own, second events.Status
 	for change, err := range ann.Changes(ctx) {
 		require.NoError(t, err)
 		if change.Status == nil {
 			d.holder(t, "payments", "ci", events.RoleSubmit).run(t, waitsForApproval)
-			first, own, second = ci.run(t, "name: first\n"+waitsForApproval), ann.run(t, waitsForApproval), ci.run(t, waitsAfterItsCheck)
+			first, own, second = run(ci, "name: first\n"+waitsForApproval), run(ann, waitsForApproval), run(ci, waitsAfterItsCheck)
 			continue
 		}
 		require.Equal(t, "search", change.Status.Tenant)

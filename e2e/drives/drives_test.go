@@ -117,7 +117,11 @@ func TestAnUnusedDriveExpires(t *testing.T) {
 	w := harness.New(t)
 	w.Up()
 	create(w, "idle", "--expire-after=1s")
-	w.Eventually("the drive has expired", func() bool { return len(list(w)) == 0 })
+	w.Eventually("the drive has expired", func() bool {
+		drives, err := w.Client().Drives(t.Context())
+		require.NoError(t, err)
+		return len(drives) == 0
+	})
 	assert.Contains(t, refused(t, events.Invalid, try(w, reads("idle")+step("true"))), `there is no drive "idle"`)
 	assert.Zero(t, create(w, "idle").ExpiresAt)
 }

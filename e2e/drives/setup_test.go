@@ -58,10 +58,9 @@ func cachesSetup(t *testing.T, w *harness.World) {
 
 	w.Write("shop/main.c", "changed\n")
 	w.Write("shop/.npmrc", "hostile\n")
-	run := w.Run("run", "job.yaml", "--input=issue=2").Exits(0)
+	run := w.Run("run", "job.yaml", "--input=issue=2", "--json").Exits(0)
 	assert.Contains(t, run.Stderr, "deps came from the cache, as the job "+first.ID+" left it")
-	second := harness.JSON[[]events.Status](w.Run("list", "--json"))[0].ID
-	evidence := w.Evidence(second)
+	evidence := w.Evidence(harness.JSON[events.Status](run).ID)
 	assert.Equal(t, stamp+"\nv1\nchanged\n", evidence.File("logs/work.stdout"))
 	assert.Equal(t, stamp+"\nv1\nchanged\nfix\n", evidence.File("logs/check.stdout"))
 	assert.Equal(t, 1, evidence.Run.Diff.Files)

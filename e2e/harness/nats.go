@@ -23,6 +23,7 @@ func (w *World) Bus() *bus.Bus {
 	b, err := bus.Dial(zerolog.Nop(), w.Noted("nats.url"), w.natsLogin()...)
 	require.NoError(w.t, err)
 	w.t.Cleanup(b.Close)
+	b.Slack = Leeway // a service tries again where a test would fail
 	return b
 }
 

@@ -95,6 +95,7 @@ func (w *World) Noted(name string) string {
 }
 
 // Client talks to the world's intake. Unlike a command it starts none, and keeps no background server from exiting.
+// So it needs Up or Serve, unless a job runs for as long as it is used.
 func (w *World) Client() *client.Client {
 	if w.deployment != nil {
 		return new(*w.deployment.api)

@@ -3,7 +3,7 @@ package history
 import (
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -14,6 +14,7 @@ import (
 	"github.com/triplane-run/triplane/internal/bus"
 	"github.com/triplane-run/triplane/internal/bus/bustest"
 	"github.com/triplane-run/triplane/internal/work"
+	"github.com/triplane-run/triplane/pkg/client"
 	"github.com/triplane-run/triplane/pkg/events"
 )
 
@@ -108,7 +109,11 @@ func TestOnlyAFinalJobThatNothingKeepsExpires(t *testing.T) {
 	w.Configure("history: {expire_after: 1s}")
 	w.Up()
 	expires := func(id string) {
-		w.Eventually(id+" expires", func() bool { return !strings.Contains(w.Run("list").OK(), id) })
+		w.Eventually(id+" expires", func() bool {
+			jobs, err := w.Client().List(t.Context(), client.Filter{})
+			require.NoError(t, err)
+			return !slices.Contains(ids(jobs), id)
+		})
 		assert.Contains(t, w.Run("status", id).Exits(2).Stderr, "expired")
 	}
 	expires(old)

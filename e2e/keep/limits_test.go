@@ -12,6 +12,7 @@ func TestATenantKeepsNoMoreSandboxesThanItMay(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
 	w.Configure("tenants: {default: {limits: {sandboxes: 1}}}\npolicy: {version: one, ceilings: {all: {tenants: [default], data_classes: [none], keep_workspace: true}}}")
+	w.Up()
 	first, second := persistent("key: first")+step("touch made"), persistent("key: second")+step("true")
 	succeeds(t, w, first)
 

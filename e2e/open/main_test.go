@@ -65,6 +65,16 @@ func (b box) status() events.Status {
 	return harness.JSON[events.Status](b.Run("status", b.id, "--json"))
 }
 
+// awaitListed is AwaitListed by commands, which unlike a client start a background server again.
+func (b box) awaitListed() {
+	revision := b.status().Revision
+	b.Eventually("the list has caught up with "+b.id, func() bool {
+		return slices.ContainsFunc(harness.JSON[[]events.Status](b.Run("list", "--json")), func(s events.Status) bool {
+			return s.ID == b.id && s.Revision >= revision
+		})
+	})
+}
+
 func (b box) commands() []events.CommandStatus {
 	return harness.JSON[[]events.CommandStatus](b.do("ps", "-a", "--json"))
 }

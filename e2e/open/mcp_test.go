@@ -103,6 +103,7 @@ func TestAnAgentWorksInASandbox(t *testing.T) {
 	a.call("sandbox_write", in(arguments{"path": "/tmp/bytes", "content": "/wA=", "encoding": "base64"}))
 	a.call("sandbox_network", in(arguments{"only": []string{}}))
 	assert.Equal(t, "command", a.call("sandbox_stop", in(arguments{})).WaitingFor)
+	w.AwaitListed(id)
 	assert.Equal(t, []struct{ Key, Job, State string }{{"desk", id, "stopped"}}, a.call("sandbox_list", arguments{}).Sandboxes)
 	assert.Equal(t, result{Content: "/wA=", Encoding: "base64"}, a.call("sandbox_read", in(arguments{"path": "/tmp/bytes"})))
 	a.refused("sandbox_read", in(arguments{"path": "absent"}), "not_found: ")

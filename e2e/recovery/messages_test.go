@@ -48,9 +48,11 @@ func (q *queues) sendGarbage(subject string) {
 }
 
 // awaitDeadLetter returns a subject's letter with an id above after.
-func awaitDeadLetter(w *harness.World, subject string, after uint64) (found events.DeadLetter) {
+func awaitDeadLetter(t *testing.T, w *harness.World, subject string, after uint64) (found events.DeadLetter) {
 	w.Eventually("there is a dead letter of "+subject, func() bool {
-		for _, found = range harness.JSON[[]events.DeadLetter](w.Run("dead-letters", "list", "--json")) {
+		letters, err := w.Client().DeadLetters(t.Context())
+		require.NoError(t, err)
+		for _, found = range letters {
 			if found.Subject == subject && found.ID > after {
 				return true
 			}
@@ -74,18 +76,19 @@ func TestGarbageBecomesADeadLetterAndHarmsNoJob(t *testing.T) {
 		q.sendGarbage(subject)
 	}
 	for _, subject := range subjects {
-		letter := awaitDeadLetter(w, subject, 0)
+		letter := awaitDeadLetter(t, w, subject, 0)
 		assert.Equal(t, garbage, string(letter.Data))
 		assert.NotEmpty(t, letter.Error)
 	}
 	w.Release()
 	assert.Equal(t, []int{1, 1}, tries(requireSucceeds(t, w, id)))
 
-	first := awaitDeadLetter(w, subjects[0], 0)
+	first := awaitDeadLetter(t, w, subjects[0], 0)
 	assert.Regexp(t, fmt.Sprintf(`(?m)^%d .* %s `, first.ID, first.Subject), w.Run("dead-letters", "list").OK())
+	assert.Contains(t, harness.JSON[[]events.DeadLetter](w.Run("dead-letters", "list", "--json")), first)
 	number := strconv.FormatUint(first.ID, 10)
 	w.Run("dead-letters", "replay", number).OK()
-	awaitDeadLetter(w, first.Subject, first.ID) // it is still garbage
+	awaitDeadLetter(t, w, first.Subject, first.ID) // it is still garbage
 	assert.Contains(t, w.Run("dead-letters", "replay", number).Exits(2).Stderr, "no dead letter "+number)
 }
 
@@ -98,7 +101,7 @@ func TestAnUnreadableReportFailsItsJobVisibly(t *testing.T) {
 	q.sendGarbage(bus.ReportSubject(ref(id)))
 
 	status := requireEnds(t, w, id, events.Failed, events.ReasonDeadLetter)
-	assert.Contains(t, status.Message, awaitDeadLetter(w, bus.ReportSubject(ref(id)), 0).Error)
+	assert.Contains(t, status.Message, awaitDeadLetter(t, w, bus.ReportSubject(ref(id)), 0).Error)
 	assert.Equal(t, events.ReasonDeadLetter, w.Evidence(id).Receipt.Outcome.Reason)
 	assert.Empty(t, w.Leaks())
 }

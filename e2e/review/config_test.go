@@ -93,5 +93,5 @@ func TestAJobCanBeRetriedAfterAWaitLongerThanItsUploadsLast(t *testing.T) {
 	w.Run("reject", id).OK()
 	w.Run("wait", id).Exits(1)
 	again := statusOf(w.Run("retry", id, "--json"))
-	waits(t, w, again.ID, events.ForApproval)
+	assert.Equal(t, events.ForApproval, statusOf(w.Run("wait", again.ID, "--json").Exits(3)).WaitingFor)
 }

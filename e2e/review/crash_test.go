@@ -19,7 +19,8 @@ func TestPromiseASideEffectIsRecordedFirstAndReconciledBeforeARetry(t *testing.T
 	t.Parallel()
 	w, newHub := hubWorld(t)
 	// Every write must be in flight at the kill, and nobody may ask about one until its time is over.
-	const timeout = "12s"
+	// That time covers the making of three commits, each by a dozen runs of git, and a stall on top.
+	timeout := (2 * harness.Leeway).String()
 	type write struct {
 		config  string
 		arrived func() int

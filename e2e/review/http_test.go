@@ -111,9 +111,10 @@ actions:
   import: {http: {url: %s, credential: erp}}
   push: {git: {url: %q, credential: git}}
 `, secure.URL, newRemote(t, w, "bot:"+password).url))
+	var others []*harness.Process
 	for _, service := range harness.Services {
 		if service != "scheduler" {
-			w.Serve(service)
+			others = append(others, w.Serve(service))
 		}
 	}
 	w.Setenv("ERP_TOKEN", token)
@@ -133,6 +134,9 @@ promote: {action: push}
 	assert.Contains(t, w.Evidence(id).File("logs/look.stdout"), `{"you sent":"`)
 	assert.Contains(t, ends(t, w, w.Submit(promotes("import")), events.ReasonActionFailed).Message, "no such token")
 
+	for _, server := range append(others, scheduler) {
+		server.Kill() // while they run, files come and go
+	}
 	stored := gittest.Read(t, w.Data)
 	stored["the scheduler's log"] = scheduler.Stderr()
 	for name, content := range stored {

@@ -126,9 +126,12 @@ func (f *finder) Write(p []byte) (int, error) {
 // Eventually waits for something that gives no signal, such as the end of a process that is not the test's child.
 func (w *World) Eventually(what string, holds func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(w.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); {
+		waited := time.Since(began)
+		if waited > w.Patience {
 			w.t.Fatalf("waited in vain until %s", what)
 		}
+		// A look may read all of /proc or start a command, and many a wait is for a lease to lapse.
+		time.Sleep(min(max(waited/10, 10*time.Millisecond), 100*time.Millisecond))
 	}
 }

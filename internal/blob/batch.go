@@ -11,13 +11,15 @@ import (
 )
 
 // batchWidth is how many files of a batch may be on their way to the disk.
-const batchWidth = 8
+const batchWidth = 32
 
 // batch is files of one local folder that are synced side by side, and share one sync of the folder.
 type batch struct {
 	folder directory
 	dir    string
 	syncs  errgroup.Group
+	// used says that a file was added.
+	used bool
 }
 
 // Batch returns the bucket as one whose blobs may be stored for good only once commit has returned nil. PutNamed commits
@@ -38,6 +40,7 @@ func (b Bucket) Batch() (_ Bucket, commit func() error) {
 
 // add takes a draft over.
 func (b *batch) add(key string, content *Draft) {
+	b.used = true
 	b.syncs.Go(func() error {
 		defer content.discard()
 		return unlessTaken(content.name(b.folder.path(key), link))
@@ -49,8 +52,11 @@ func (b *batch) commit() error {
 		return err
 	}
 	err := syncDir(b.dir)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && b.used:
 		err = errors.New(err.Error()) // a folder that is missing here is no lost file
+	case missing:
+		err = nil // no draft has made it
 	}
 	return cmp.Or(b.folder.present(), err)
 }

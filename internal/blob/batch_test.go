@@ -43,3 +43,10 @@ func TestABatchThatLostAFileIsNotCommitted(t *testing.T) {
 	_, err = b.Named("receipt")
 	require.ErrorIs(t, err, fs.ErrNotExist)
 }
+
+func TestABatchOfNothingNeedsNoFolder(t *testing.T) {
+	b, commit := Folder(filepath.Join(t.TempDir(), "new", "job")).Batch()
+	_, err := b.PutBytes(nil)
+	require.NoError(t, err)
+	require.NoError(t, commit())
+}

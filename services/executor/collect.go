@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/internal/work"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -98,29 +99,36 @@ func (c *collection) artifacts() error {
 		return err
 	}
 	layers := slices.Insert(c.checkpoints(c.order, slices.Concat(c.order.Setup, c.order.Steps)), 0, base)
-	c.manifest.Artifacts = map[string]events.Blob{}
-	take := func(w io.Writer) error {
-		applied := layer.NewWriter(w)
-		unmatched, err := workspace.Artifacts(layers, globs, int64(c.terms.Limits.ArtifactSize), func(e layer.Entry, content io.Reader) error {
-			return c.keep(e, content, applied)
-		})
-		if len(unmatched) > 0 {
-			c.risk("artifact_missing", "no file matches the artifacts %s", strings.Join(unmatched, ", "))
-		}
-		return cmp.Or(err, applied.Close())
-	}
+	take := func(applied io.Writer) error { return c.keepAll(layers, globs, layer.NewWriter(applied)) }
 	if len(c.submission.Job.Checks) == 0 {
 		return take(io.Discard)
 	}
 	return c.apply(take)
 }
 
-func (c *collection) keep(e layer.Entry, content io.Reader, applied *layer.Writer) error {
+// keepAll stores the artifacts as one batch, since there may be far too many to wait for the disk after each.
+func (c *collection) keepAll(layers []layer.Layer, globs []string, applied *layer.Writer) error {
+	c.manifest.Artifacts = map[string]events.Blob{}
+	batch, commit := c.files.Batch()
+	unmatched, err := workspace.Artifacts(layers, globs, int64(c.terms.Limits.ArtifactSize), func(e layer.Entry, content io.Reader) error {
+		if err := c.ctx.Err(); err != nil {
+			return err
+		}
+		return c.keep(batch, e, content, applied)
+	})
+	if len(unmatched) > 0 {
+		c.risk("artifact_missing", "no file matches the artifacts %s", strings.Join(unmatched, ", "))
+	}
+	return cmp.Or(commit(), err, applied.Close())
+}
+
+func (c *collection) keep(in blob.Bucket, e layer.Entry, content io.Reader, applied *layer.Writer) error {
 	if !utf8.ValidString(e.Path) {
 		c.risk("artifact_missing", "artifacts whose names are not UTF-8 are not kept, because a statement cannot name them")
 		return nil
 	}
-	stored, err := c.files.Write(func(w io.Writer) error { return applied.Add(e, io.TeeReader(content, w)) })
+	scan := c.redactor.Scanner()
+	stored, err := in.Write(func(w io.Writer) error { return applied.Add(e, io.TeeReader(content, io.MultiWriter(w, scan))) })
 	if err != nil {
 		return err
 	}
@@ -129,7 +137,8 @@ func (c *collection) keep(e layer.Entry, content io.Reader, applied *layer.Write
 		path = fmt.Sprintf("%s.%d", redacted, len(c.manifest.Artifacts)) // two names may be redacted alike
 	}
 	c.manifest.Artifacts[path] = stored
-	return c.screen(receipt.ArtifactsDir+path, stored)
+	c.judgeFindings(receipt.ArtifactsDir+path, scan.Findings())
+	return nil
 }
 
 func (c *collection) risk(code, format string, args ...any) {

@@ -14,22 +14,8 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// screen looks for secrets in a patch or an artifact. Rewriting one would make it something that no
+// judgeFindings acts on the secrets in a patch or an artifact. Rewriting one would make it something that no
 // check ran on, so one with a granted secret is withheld, and one that merely looks so is named as a risk.
-func (c *collection) screen(name string, file events.Blob) error {
-	if file.Size == 0 {
-		return nil
-	}
-	r, err := c.files.Open(file.Digest)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	found, err := c.redactor.Scan(r)
-	c.judgeFindings(name, found)
-	return err
-}
-
 func (c *collection) judgeFindings(name string, found redact.Findings) {
 	if suspect := slices.Concat(found.Shapes, found.Patterns); len(suspect) > 0 && len(found.Secrets) == 0 {
 		c.risk("possible_secret", "%s holds something that looks like a secret or customer data: %s", name, strings.Join(suspect, ", "))
@@ -43,7 +29,9 @@ func (c *collection) screenPatch(changes []events.Change) error {
 	for _, change := range changes {
 		binary[path.Join(sandbox.Workspace, change.Path)] = change.Binary
 	}
-	err := c.screen(receipt.PatchFile, c.result.Patch)
+	scan := c.redactor.Scanner()
+	err := c.files.Send(scan, c.result.Patch.Digest)
+	c.judgeFindings(receipt.PatchFile, scan.Findings())
 	for _, applied := range layersIn(c.layers, c.result.Applied) {
 		err = errors.Join(err, applied.Walk(func(e layer.Entry, content io.Reader) error {
 			if !binary[e.Path] {

@@ -121,4 +121,13 @@ func TestAnOpenJobShowsNoSecret(t *testing.T) {
 	o := s.close(id)
 	assert.Contains(t, o.File(receipt.TraceFile), "echo [redacted:key] [redacted:github-token]")
 	lacks(t, "the evidence", o.text("."), secret, lookalikeTail)
+
+	// No executor sees a command that is skipped, so none can search it.
+	id = s.Submit(s.job(granted, "steps: [{wait_for: never}, {open: true}]"))
+	_, err := s.Client().Start(t.Context(), id, "", command("echo "+secret))
+	require.NoError(t, err)
+	s.Run("cancel", id).OK()
+	o = outcome{status: s.Await(id, harness.Final), Evidence: s.Evidence(id), t: t}
+	assert.Contains(t, o.File(receipt.TraceFile), `"run":"[withheld: not searched for secrets]"`)
+	lacks(t, "the evidence", o.text("."), secret)
 }

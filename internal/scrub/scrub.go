@@ -25,7 +25,7 @@ func Spec(spec contract.Job, r *redact.Redactor) *contract.Job {
 
 // Command returns a command of an open step redacted, or nil if it holds nothing to take out.
 func Command(original events.Command, r *redact.Redactor) *events.Command {
-	redacted := edit(&original, scrubber{r}.command)
+	redacted := edit(&original, eachText(scrubber{r}.text))
 	before, _ := json.Marshal(original) // plain data
 	if after, _ := json.Marshal(redacted); bytes.Equal(before, after) {
 		return nil
@@ -48,8 +48,8 @@ func Log(j job.Job, r *redact.Redactor) job.Job {
 		e := *original
 		e.Request = edit(e.Request, func(r *events.Request) {
 			r.Submit = edit(r.Submit, func(submission *events.Submission) { submission.Job = spec })
-			if sent, ok := j.CommandOf(r); ok && r.Command != nil && sent.End != nil {
-				r.Command = cmp.Or(sent.End.Redacted, r.Command)
+			if r.Command != nil {
+				r.Command = withoutGrants(j, r)
 			}
 			s.request(r)
 		})
@@ -65,6 +65,25 @@ func Log(j job.Job, r *redact.Redactor) job.Job {
 		redacted = redacted.With(&e)
 	}
 	return redacted
+}
+
+// unsearched stands for a text that could hold a granted secret, and in which no executor has looked for one.
+const unsearched = "[withheld: not searched for secrets]"
+
+// withoutGrants returns a request's command with no granted secret in it. An executor searches a command as it ends
+// it, so one that was lost or skipped, or has yet to end, keeps none of its text.
+func withoutGrants(j job.Job, r *events.Request) *events.Command {
+	switch sent, _ := j.CommandOf(r); {
+	case sent.End != nil && !sent.End.Started.IsZero():
+		return cmp.Or(sent.End.Redacted, r.Command)
+	case len(j.Submission.Grants) == 0:
+		return r.Command
+	}
+	return edit(r.Command, eachText(func(text *string) {
+		if *text != "" {
+			*text = unsearched
+		}
+	}))
 }
 
 // edit changes a copy, since a job's entries are shared.
@@ -106,18 +125,21 @@ func (s scrubber) document(doc *json.RawMessage) {
 	}
 }
 
-func (s scrubber) command(c *events.Command) {
-	c.Exec = edit(c.Exec, func(e *events.Exec) {
-		s.text(&e.Run.Shell)
-		s.text(&e.Cwd)
-		e.Run.Args, e.Env = editEach(e.Run.Args, s.text), editValues(e.Env, s.text)
-	})
-	c.Write = edit(c.Write, func(w *events.FileWrite) { s.text(&w.Path) })
-	c.Read = edit(c.Read, func(r *events.FileRead) { s.text(&r.Path) })
+// eachText applies a change to all that a command's sender wrote.
+func eachText(change func(*string)) func(*events.Command) {
+	return func(c *events.Command) {
+		c.Exec = edit(c.Exec, func(e *events.Exec) {
+			change(&e.Run.Shell)
+			change(&e.Cwd)
+			e.Run.Args, e.Env = editEach(e.Run.Args, change), editValues(e.Env, change)
+		})
+		c.Write = edit(c.Write, func(w *events.FileWrite) { change(&w.Path) })
+		c.Read = edit(c.Read, func(r *events.FileRead) { change(&r.Path) })
+	}
 }
 
 func (s scrubber) request(r *events.Request) {
-	r.Command = edit(r.Command, s.command)
+	r.Command = edit(r.Command, eachText(s.text))
 	review := func(r *events.Review) { s.text(&r.Comment) }
 	r.Approve, r.Reject = edit(r.Approve, review), edit(r.Reject, review)
 	r.Cancel = edit(r.Cancel, func(c *events.Cancel) { s.text(&c.Comment) })

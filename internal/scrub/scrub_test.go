@@ -3,7 +3,9 @@ package scrub
 import (
 	"encoding/json"
 	"regexp"
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -44,4 +46,46 @@ agent_compute_contract: {input: {who: {default: CUST-9, enum: [CUST-2, CUST-9]}}
 	require.Len(t, before, 17)
 	require.Empty(t, mentions(Log(j, redact.New(nil, []*regexp.Regexp{customer}))))
 	require.Equal(t, before, mentions(j))
+}
+
+func TestACommandThatNoExecutorSearchedKeepsItsTextOnlyWithoutGrants(t *testing.T) {
+	shell := func(line string) events.Command {
+		return events.Command{Exec: &events.Exec{Run: contract.Command{Shell: line}}}
+	}
+	texts := func(text string) []events.Command {
+		return []events.Command{
+			shell(text),
+			{Exec: &events.Exec{Run: contract.Command{Args: []string{text}}, Env: map[string]string{"KEY": text}, Cwd: text, Background: true}},
+			{Write: &events.FileWrite{Path: text, Mode: 0o600}},
+			{Read: &events.FileRead{Path: text}},
+		}
+	}
+	sealed := func(grants []string, end *events.CommandEnd) (commands []events.Command) {
+		j := job.Job{}.With(&events.Entry{Request: &events.Request{Submit: &events.Submission{Grants: grants}}})
+		for i, command := range texts("swordfish") {
+			j = j.With(&events.Entry{Request: &events.Request{ID: strconv.Itoa(i), Command: &command}})
+			if end != nil {
+				ended := *end
+				ended.Number = i + 1
+				j = j.With(&events.Entry{Activity: &events.Activity{Ends: []events.CommandEnd{ended}}})
+			}
+		}
+		for sent := range Log(j, redact.New(nil, nil)).Commands(0) {
+			commands = append(commands, sent.Command)
+		}
+		return commands
+	}
+	granted := []string{"key"}
+	for name, end := range map[string]*events.CommandEnd{
+		"lost":    {Failure: &events.Failure{Reason: events.ReasonExecutorLost}},
+		"skipped": {Failure: &events.Failure{Reason: events.ReasonNotStarted}},
+		"pending": nil,
+	} {
+		require.Equal(t, texts(unsearched), sealed(granted, end), name)
+		require.Equal(t, texts("swordfish"), sealed(nil, end), name)
+	}
+	ran := events.CommandEnd{Started: time.Unix(1, 0)}
+	require.Equal(t, texts("swordfish"), sealed(granted, &ran), "the executor found nothing")
+	ran.Redacted = new(shell("[redacted:key]"))
+	require.Equal(t, *ran.Redacted, sealed(granted, &ran)[0])
 }

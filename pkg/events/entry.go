@@ -160,5 +160,8 @@ const (
 	ForSleep      WaitKind = "sleep"
 )
 
+// WaitKinds lists them all.
+var WaitKinds = []WaitKind{ForApproval, ForResolution, ForSignal, ForSleep, ForCommand, ForLock}
+
 // Person reports whether only a person can end the wait.
 func (k WaitKind) Person() bool { return k == ForApproval || k == ForResolution }

@@ -21,8 +21,6 @@ const (
 	pageEffort = 4000
 )
 
-var waitKinds = []events.WaitKind{events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep, events.ForCommand, events.ForLock}
-
 func (s *Service) listRoutes() []Route {
 	return []Route{
 		{
@@ -88,8 +86,8 @@ func readFilter(query url.Values) (listing.Filter, error) {
 	if f.State != "" && !slices.Contains(events.States, f.State) {
 		return f, events.Refuse(events.Invalid, "no state is named %q: the states are %v", f.State, events.States)
 	}
-	if f.WaitingFor != "" && !slices.Contains(waitKinds, f.WaitingFor) {
-		return f, events.Refuse(events.Invalid, "no job waits for %q: one may wait for %v", f.WaitingFor, waitKinds)
+	if f.WaitingFor != "" && !slices.Contains(events.WaitKinds, f.WaitingFor) {
+		return f, events.Refuse(events.Invalid, "no job waits for %q: one may wait for %v", f.WaitingFor, events.WaitKinds)
 	}
 	if len(f.Search) > maxSearch {
 		return f, events.Refuse(events.Invalid, "a search has at most %d words, not %d", maxSearch, len(f.Search))

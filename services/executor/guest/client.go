@@ -141,7 +141,7 @@ func (c *Client) Changes(ctx context.Context, w io.Writer, under ...string) erro
 func (c *Client) fetch(ctx context.Context, req request, w io.Writer, limit int64) error {
 	allowed := allowance(c.patience, limit)
 	late := time.AfterFunc(allowed, c.Close)
-	_, err := c.call(ctx, req, &capped{to: w, limit: limit}, nil)
+	_, err := c.call(ctx, req, sandbox.Capped(w, limit), nil)
 	if !late.Stop() {
 		err = c.lose(fmt.Errorf("its answer took over %v", allowed))
 	}
@@ -234,17 +234,4 @@ func (s *sink) Write(p []byte) (int, error) {
 		_, s.err = s.to.Write(p)
 	}
 	return len(p), s.err
-}
-
-// capped holds the agent to a limit that it should keep by itself.
-type capped struct {
-	to          io.Writer
-	size, limit int64
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	if c.size += int64(len(p)); c.size > c.limit {
-		return 0, fmt.Errorf("%w of %d bytes", sandbox.ErrTooLarge, c.limit)
-	}
-	return c.to.Write(p)
 }

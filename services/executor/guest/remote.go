@@ -112,7 +112,7 @@ func (r *Remote) WriteFiles(ctx context.Context, in io.Reader) error {
 
 // ReadFiles implements [sandbox.Interactive].
 func (r *Remote) ReadFiles(ctx context.Context, w io.Writer, path string, limit int64) error {
-	return r.call(ctx, openRequest{Read: &readRequest{Path: path, Limit: limit}}, nil, &capped{to: w, limit: limit})
+	return r.call(ctx, openRequest{Read: &readRequest{Path: path, Limit: limit}}, nil, sandbox.Capped(w, limit))
 }
 
 // impatient is a stream that is closed if a write is not taken in time. Nothing else would end that write.

@@ -74,7 +74,7 @@ func Flag(flag *pflag.Flag) Source {
 		"signal":      words("TERM", "INT", "HUP", "KILL", "QUIT", "USR1", "USR2"),
 		"snapshot":    Snapshots,
 		"state":       words(events.States...),
-		"waiting-for": words(events.ForApproval, events.ForResolution, events.ForSignal, events.ForSleep, events.ForCommand, events.ForLock),
+		"waiting-for": words(events.WaitKinds...),
 	}[flag.Name]; named {
 		return source
 	}

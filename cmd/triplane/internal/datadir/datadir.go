@@ -98,7 +98,7 @@ func private(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := owned(dir); err != nil {
+	if err := owned(dir, info); err != nil {
 		return err
 	}
 	if info.Mode().Perm()&0o077 != 0 {
@@ -107,11 +107,7 @@ func private(dir string) error {
 	return nil
 }
 
-func owned(dir string) error {
-	info, err := os.Stat(dir)
-	if err != nil {
-		return err
-	}
+func owned(dir string, info fs.FileInfo) error {
 	if owner, ok := info.Sys().(*syscall.Stat_t); !ok || int(owner.Uid) != os.Getuid() {
 		return fmt.Errorf("%s belongs to another user", dir)
 	}

@@ -36,7 +36,9 @@ func (d Dir) format() (int, error) {
 		return 0, nil
 	}
 	if errors.Is(err, fs.ErrPermission) {
-		err = cmp.Or(owned(string(d)), err)
+		if info, unseen := os.Stat(string(d)); unseen == nil {
+			err = cmp.Or(owned(string(d), info), err)
+		}
 	}
 	if err != nil {
 		return 0, fmt.Errorf("the data directory: %w", err)

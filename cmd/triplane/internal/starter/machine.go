@@ -2,7 +2,6 @@ package starter
 
 import (
 	"context"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -105,14 +104,9 @@ func installation(ctx context.Context, tool string) string {
 // showable refuses a folder that holds more than tools, such as ~/.cargo with its tokens, and one whose programs
 // need libraries from elsewhere in a package manager's tree.
 func showable(folder string) bool {
-	home, err := os.UserHomeDir()
-	if err == nil {
-		home, err = filepath.EvalSymlinks(home)
-	}
-	if err == nil {
-		folder, err = filepath.EvalSymlinks(folder)
-	}
-	if err != nil || folder == "/" || layer.Within(home, folder) || filepath.Dir(folder) == home && strings.HasPrefix(filepath.Base(folder), ".") {
+	home := homeFolder()
+	folder, err := filepath.EvalSymlinks(folder)
+	if err != nil || !filepath.IsAbs(home) || folder == "/" || layer.Within(home, folder) || filepath.Dir(folder) == home && strings.HasPrefix(filepath.Base(folder), ".") {
 		return false
 	}
 	return !layer.WithinAny(folder, []string{"/nix", "/snap"}) && !strings.Contains(folder, "/Cellar/")

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 const (
@@ -186,14 +188,14 @@ func (c *call) ask(w io.Writer, limit int64, function ...string) error {
 	}
 	content, err := gzip.NewReader(packed)
 	if err == nil {
-		_, err = io.Copy(&capped{to: w, limit: limit}, content)
+		_, err = io.Copy(sandbox.Capped(w, limit), content)
 	}
 	return err
 }
 
 // download fetches the call's answer.
 func (c *call) download(limit int64) (*os.File, error) {
-	file, err := spooled(func(w io.Writer) error { return c.box.machine.Get(c.ctx, &capped{to: w, limit: limit}, c.path+".out") })
+	file, err := spooled(func(w io.Writer) error { return c.box.machine.Get(c.ctx, sandbox.Capped(w, limit), c.path+".out") })
 	if err != nil {
 		return nil, fmt.Errorf("download from the sandbox: %w", reason(c.ctx, err))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/triplane-run/triplane/internal/layer"
 	"github.com/triplane-run/triplane/services/executor/guest"
+	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // ReadFile implements [sandbox.Box].
@@ -57,7 +58,7 @@ func (b *Box) ReadFiles(ctx context.Context, w io.Writer, p string, limit int64)
 		return err
 	}
 	defer archive.Close()
-	buffered := bufio.NewWriterSize(&capped{to: w, limit: limit}, 64<<10)
+	buffered := bufio.NewWriterSize(sandbox.Capped(w, limit), 64<<10)
 	if err := convert(layer.NewWriter(buffered), tar.NewReader(bufio.NewReader(archive)), p); err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (b *Box) WriteFiles(ctx context.Context, r io.Reader) error {
 	c, done := b.newCall(ctx, room)
 	defer done()
 	var steps, folders [][]string
-	content := &capped{to: c, limit: 2*room + headers}
+	content := sandbox.Capped(c, 2*room+headers)
 	err := layer.Walk(r, func(e layer.Entry, r io.Reader) error {
 		steps = append(steps, step(stepNames[e.Kind], e))
 		if e.Kind == layer.Dir {

@@ -3,11 +3,8 @@ package shell
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-
-	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 // lines hands on each whole line that is written to it.
@@ -40,19 +37,6 @@ func (t *tail) Write(p []byte) (int, error) {
 	*t = append(*t, p...)
 	*t = (*t)[max(0, len(*t)-kept):]
 	return len(p), nil
-}
-
-// capped holds the machine to a limit.
-type capped struct {
-	to          io.Writer
-	size, limit int64
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	if c.size += int64(len(p)); c.size > c.limit {
-		return 0, fmt.Errorf("%w of %d bytes", sandbox.ErrTooLarge, c.limit)
-	}
-	return c.to.Write(p)
 }
 
 // spooled returns a file with no name that holds what fill wrote, at its start.

@@ -34,7 +34,7 @@ func (c *cli) apply() *cobra.Command {
 			if status.State != events.Succeeded {
 				c.screen.Warn(view.Headline(status))
 			}
-			if err := pack.Apply(ctx, ".", bytes.NewReader(patch)); err != nil {
+			if err := tidily(ctx, func(ctx context.Context) error { return pack.Apply(ctx, ".", bytes.NewReader(patch)) }); err != nil {
 				return err
 			}
 			size := *cmp.Or(status.Diff, &events.DiffStat{})

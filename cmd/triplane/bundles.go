@@ -64,21 +64,33 @@ func (b *bundles) open(ctx context.Context, name string, use func(*summary.Summa
 			return err
 		}
 	}
-	dir := name
-	if !isExported(name) {
-		if dir, err = os.MkdirTemp("", "triplane-evidence-"); err != nil {
+	if isExported(name) {
+		return lend(ctx, name, name, keys, use)
+	}
+	if err := b.reach(ctx, name); err != nil {
+		return err
+	}
+	return tidily(ctx, func(ctx context.Context) error {
+		dir, err := os.MkdirTemp("", "triplane-evidence-")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(dir)
 		if keys, err = b.fetch(ctx, name, dir, keys); err != nil {
 			return err
 		}
-	}
+		return lend(ctx, name, dir, keys, use)
+	})
+}
+
+// lend is open, for a bundle that is in dir.
+func lend(ctx context.Context, name, dir string, keys receipt.Keys, use func(*summary.Summary, fs.FS) error) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return asInput(err)
 	}
 	defer root.Close()
+	defer context.AfterFunc(ctx, func() { root.Close() })() // which stops whoever reads it at the next file
 	s, err := summary.OfFolder(root.FS(), keys)
 	if errors.Is(err, summary.ErrNotBundle) {
 		return invalid("%s is %v", name, err)
@@ -93,9 +105,6 @@ func (b *bundles) open(ctx context.Context, name string, use func(*summary.Summa
 
 // fetch exports a job's bundle, and returns the keys to check it with.
 func (b *bundles) fetch(ctx context.Context, id, dir string, keys receipt.Keys) (receipt.Keys, error) {
-	if err := b.reach(ctx, id); err != nil {
-		return nil, err
-	}
 	if err := b.api.Export(ctx, id, dir); err != nil || keys != nil {
 		return keys, err
 	}

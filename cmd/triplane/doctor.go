@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -20,9 +21,14 @@ func (c *cli) doctor() *cobra.Command {
   triplane doctor --config triplane.yaml --pool builders`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			findings := doctor.Examine(command.Context(), c.configPath, c.dataDir, pool)
+			findings, err := tidilyGet(command.Context(), func(ctx context.Context) ([]doctor.Finding, error) {
+				return doctor.Examine(ctx, c.configPath, c.dataDir, pool), nil
+			})
+			if err != nil {
+				return err
+			}
 			healthy := !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.State == doctor.Failed })
-			err := c.print(struct {
+			err = c.print(struct {
 				OK     bool             `json:"ok"`
 				Checks []doctor.Finding `json:"checks"`
 			}{healthy, findings}, func(s *view.Screen) {

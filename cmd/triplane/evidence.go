@@ -22,7 +22,7 @@ func (c *cli) evidence() *cobra.Command {
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: c.arguments(complete.Jobs, complete.Folders),
 		RunE: c.remote(func(ctx context.Context, api *client.Client, args []string) error {
-			err := api.Export(ctx, args[0], args[1])
+			err := tidily(ctx, func(ctx context.Context) error { return api.Export(ctx, args[0], args[1]) })
 			if errors.Is(err, client.ErrNotEmpty) {
 				return asInput(err)
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ For a job file, see "triplane new".`,
 	flags.StringSliceVar(&plan.Hosts, "host", nil, "add this `name` or address to the certificates of the API and of NATS")
 	flags.StringVar(&plan.NodeDir, "node-dir", "", "the `path` at which each server will see its own folder (default: where it is now)")
 	flags.StringVar(&plan.StoreDir, "store-dir", "", "the `path` at which nats-server keeps the streams (default: data, in its folder)")
-	command.RunE = func(_ *cobra.Command, args []string) error {
+	command.RunE = func(command *cobra.Command, args []string) error {
 		for _, text := range *nodes {
 			node, err := deployment.ParseNode(text)
 			if err != nil {
@@ -41,7 +42,7 @@ For a job file, see "triplane new".`,
 			}
 			plan.Nodes = append(plan.Nodes, node)
 		}
-		result, err := deployment.Write(args[0], plan)
+		result, err := tidilyGet(command.Context(), func(context.Context) (deployment.Result, error) { return deployment.Write(args[0], plan) })
 		if err != nil {
 			return err
 		}

@@ -61,7 +61,7 @@ func (c *cli) rotateKey() *cobra.Command {
 		ValidArgsFunction: c.arguments(complete.Files),
 	}
 	replaces := command.Flags().String("replaces", "", "`file` with the public keys to follow, if the key in use is lost")
-	command.RunE = func(_ *cobra.Command, args []string) error {
+	command.RunE = func(command *cobra.Command, args []string) error {
 		path, err := c.keyFile(args)
 		if err != nil {
 			return err
@@ -73,7 +73,7 @@ func (c *cli) rotateKey() *cobra.Command {
 			}
 			slices.Reverse(lost) // they are printed newest first
 		}
-		key, err := evidence.RotateKey(path, lost)
+		key, err := tidilyGet(command.Context(), func(context.Context) ([]byte, error) { return evidence.RotateKey(path, lost) })
 		if errors.Is(err, evidence.ErrNoKey) {
 			return invalid("%v; name the key file or, if the key is lost, use --replaces", err)
 		}

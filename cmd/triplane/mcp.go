@@ -32,10 +32,25 @@ which only the operator's policy bounds.`,
 		if err != nil {
 			return asInput(err)
 		}
-		if err := server.Run(onInterrupt(ctx), &mcp.StdioTransport{}); !errors.Is(err, context.Canceled) && !errors.Is(err, io.EOF) {
+		ctx = onInterrupt(ctx)
+		server.AddReceivingMiddleware(endCallsWith(ctx))
+		if err := server.Run(ctx, &mcp.StdioTransport{}); !errors.Is(err, context.Canceled) && !errors.Is(err, io.EOF) {
 			return err
 		}
 		return nil
 	})
 	return command
+}
+
+// endCallsWith cancels the calls in progress when ctx ends. The SDK would wait for them, and a client that has waited
+// in vain kills the process, which leaves their temporary files behind.
+func endCallsWith(ctx context.Context) mcp.Middleware {
+	return func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(call context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			call, cancel := context.WithCancel(call)
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			return next(call, method, request)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 
@@ -42,7 +43,9 @@ An executor that is running goes on with the kernel that it started with.`,
 			return err
 		}
 		c.screen.Doing("unpacking the kernel")
-		manifest, err := kernel.Prepare(command.Context(), dir, kernel.Source{Paths: args, Release: *release})
+		manifest, err := tidilyGet(command.Context(), func(ctx context.Context) (kernel.Manifest, error) {
+			return kernel.Prepare(ctx, dir, kernel.Source{Paths: args, Release: *release})
+		})
 		c.screen.Doing("")
 		if _, unfit := errors.AsType[kernel.UnfitError](err); unfit {
 			return asInput(err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -44,7 +45,7 @@ Beside it, .triplane/ gets the schema for editors and, if the sandbox would not 
 			return err
 		}
 		request.Local = request.Local && c.server == ""
-		draft, err := starter.Plan(command.Context(), request)
+		draft, err := tidilyGet(command.Context(), func(ctx context.Context) (*starter.Draft, error) { return starter.Plan(ctx, request) })
 		if err == nil {
 			err = draft.Write(*force)
 		}

@@ -32,24 +32,29 @@ If the evidence does not hold, the report says so, and the exit code is 1.`,
 		if c.json && *output == "-" {
 			return invalid("a report is HTML: with --json, --output must name a file")
 		}
-		return source.open(command.Context(), args[0], func(s *summary.Summary, bundle fs.FS) error {
-			page, err := report.HTML(s, bundle)
-			if err != nil {
-				return err
-			}
-			if *output == "-" {
-				_, err = c.stdout.Write(page)
-			} else {
-				err = c.saveReport(page, s, cmp.Or(*output, reportName(s)), args[0])
-			}
-			if err != nil {
-				return err
-			}
-			if s.Evidence.Signature.State != summary.Verified {
-				c.screen.Signature(s.Evidence.Signature)
-			}
-			return exitOfEvidence(s)
+		// Nothing is printed while the bundle is open, since SIGPIPE would leave a fetched one behind.
+		var s *summary.Summary
+		var page []byte
+		err := source.open(command.Context(), args[0], func(found *summary.Summary, bundle fs.FS) (err error) {
+			s = found
+			page, err = report.HTML(s, bundle)
+			return err
 		})
+		if err != nil {
+			return err
+		}
+		if *output == "-" {
+			_, err = c.stdout.Write(page)
+		} else {
+			err = c.saveReport(page, s, cmp.Or(*output, reportName(s)), args[0])
+		}
+		if err != nil {
+			return err
+		}
+		if s.Evidence.Signature.State != summary.Verified {
+			c.screen.Signature(s.Evidence.Signature)
+		}
+		return exitOfEvidence(s)
 	}
 	return command
 }

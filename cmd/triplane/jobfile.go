@@ -68,7 +68,11 @@ func (c *cli) send(ctx context.Context, api *client.Client, f *jobFile, submit f
 	}
 	c.screen.Doing("packing the job")
 	defer c.screen.Doing("")
-	job, warnings, err := api.Pack(ctx, f.Job, f.dir)
+	var warnings []string
+	job, err := tidilyGet(ctx, func(ctx context.Context) (job contract.Job, err error) {
+		job, warnings, err = api.Pack(ctx, f.Job, f.dir)
+		return job, err
+	})
 	if err != nil {
 		return events.Status{}, f.locate(err)
 	}

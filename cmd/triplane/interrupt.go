@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -27,7 +28,7 @@ func tidily(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	caught, done := make(chan os.Signal, 1), make(chan error, 1)
-	signal.Notify(caught, endingSignals()...)
+	signal.Notify(caught, slices.DeleteFunc(endingSignals(), signal.Ignored)...)
 	go func() { done <- work(ctx) }()
 	select {
 	case err := <-done:
@@ -58,12 +59,11 @@ func tidilyGet[T any](ctx context.Context, work func(context.Context) (T, error)
 	return got, nil
 }
 
-// dieOf lets a signal take its course, by which a shell knows to leave its loop too. It returns only in a process
-// that was started with the signal ignored.
+// dieOf lets a signal take its course, by which a shell knows to leave its loop too.
 func dieOf(caught os.Signal) error {
 	number := caught.(syscall.Signal)
 	signal.Reset(number)
-	if !signal.Ignored(number) && syscall.Kill(os.Getpid(), number) == nil {
+	if syscall.Kill(os.Getpid(), number) == nil {
 		time.Sleep(tidyPatience) // another thread may be the one to get it
 	}
 	return exit(128 + number)

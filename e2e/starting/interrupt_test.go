@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -98,14 +99,15 @@ func TestASignalLeavesNoTemporaryFiles(t *testing.T) {
 			if c.inGit {
 				s.hangGit()
 			}
+			// In a shell's background job, a child inherits that SIGINT is ignored, unless its parent catches it.
+			caught := make(chan os.Signal, 1)
+			signal.Notify(caught, c.signal)
 			p := s.Start(strings.Fields(strings.Replace(c.command, "TEMP", s.temp, 1))...)
+			signal.Stop(caught)
 			s.await()
 			p.Signal(c.signal)
-			code := p.Wait().Code
+			assert.Equal(t, -1, p.Wait().Code, "the caller is to see that the signal ended it")
 			assert.Empty(t, s.left())
-			if c.signal != syscall.SIGINT || code != 130 { // a shell's background job cannot die of SIGINT
-				assert.Equal(t, -1, code, "the caller is to see that the signal ended it")
-			}
 		})
 	}
 }

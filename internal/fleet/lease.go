@@ -38,6 +38,8 @@ type Lease struct {
 	Absent  []events.AbsentDriver `json:"absent,omitempty"`
 	Slots   int                   `json:"slots"`
 	Room    Room                  `json:"room"`
+	// Jobs has the id of each job that it holds or has claimed. It is nil in the leases of releases that did not say.
+	Jobs *[]string `json:"jobs,omitempty"`
 	// Clustered asks for ClusterLeaseTime.
 	Clustered bool `json:"clustered,omitempty"`
 	// Sent is the time of this renewal, and every one since Steady has got through in good time. That shows
@@ -103,13 +105,19 @@ func Renew(ctx context.Context, b *bus.Bus, lease Lease) error {
 	return err
 }
 
-// HeldUntil returns when an executor's lease ends, which is zero if it has none.
-func HeldUntil(ctx context.Context, b *bus.Bus, executor string) (time.Time, error) {
+// HeldUntil returns when an executor's hold on a job ends, which is zero if it has no lease. The job was its own at assigned.
+func HeldUntil(ctx context.Context, b *bus.Bus, executor, job string, assigned time.Time) (time.Time, error) {
 	msg, err := b.Last(ctx, bus.Leases, leasePrefix+executor)
 	if msg == nil {
 		return time.Time{}, err
 	}
-	return read(msg).until(), nil
+	lease := read(msg)
+	// A claim that was sent twice may be refused and then granted, to an executor that has let the job go. A lease
+	// that leaves a job out may also be older than the claim, so only one that stays so for a whole term counts.
+	if lease.Jobs != nil && !slices.Contains(*lease.Jobs, job) && assigned.Before(lease.Renewed) {
+		lease.Renewed = assigned
+	}
+	return lease.until(), nil
 }
 
 // Live returns the leases that hold.

@@ -13,7 +13,7 @@ import (
 
 func heldUntil(t *testing.T, b *bus.Bus, executor string) time.Time {
 	t.Helper()
-	until, err := HeldUntil(t.Context(), b, executor)
+	until, err := HeldUntil(t.Context(), b, executor, "", time.Time{})
 	require.NoError(t, err)
 	return until
 }
@@ -43,6 +43,21 @@ func TestALeaseHoldsFromItsRenewalUntilItLapses(t *testing.T) {
 	assert.Empty(t, live(t, b))
 }
 
+func TestALeaseHoldsOnlyTheJobsThatItNames(t *testing.T) {
+	t.Parallel()
+	b, assigned := bustest.Start(t).Connect(), time.Now().Add(-time.Minute)
+	for executor, jobs := range map[string]*[]string{"holder": {"other", "job"}, "busy": {"other"}, "idle": {}, "older": nil} {
+		require.NoError(t, Renew(t.Context(), b, Lease{Executor: executor, Jobs: jobs}))
+		until, err := HeldUntil(t.Context(), b, executor, "job", assigned)
+		require.NoError(t, err)
+		if executor == "holder" || executor == "older" {
+			assert.Greater(t, until.Sub(assigned), time.Minute, executor)
+		} else {
+			assert.Equal(t, LeaseTime, until.Sub(assigned), executor)
+		}
+	}
+}
+
 func TestALeaseThatIsEndedUnreadableOrMissingDoesNotHold(t *testing.T) {
 	t.Parallel()
 	b := bustest.Start(t).Connect()
@@ -64,7 +79,7 @@ func TestAServerThatIsAwayIsNoLapse(t *testing.T) {
 	require.NoError(t, Renew(t.Context(), b, Lease{Executor: "one"}))
 	until, hasty := heldUntil(t, b, "one"), server.ConnectHasty()
 	server.Stop()
-	_, err := HeldUntil(t.Context(), hasty, "one")
+	_, err := HeldUntil(t.Context(), hasty, "one", "", time.Time{})
 	require.Error(t, err)
 	server.Resume()
 	assert.Equal(t, until, heldUntil(t, server.Connect(), "one"))

@@ -101,8 +101,19 @@ func (e *Executor) announcement() fleet.Lease {
 	pool := e.Config.AllPools()[e.Pool]
 	return fleet.Lease{
 		Executor: e.name, Host: e.host, Pool: e.Pool, Region: pool.Region, Tags: pool.Tags, Drivers: e.profiles(), Absent: e.Absent,
-		Clustered: e.bus.Clustered(), Slots: e.Slots, Room: e.room(), Leaving: e.shift.taking.Err() != nil,
+		Clustered: e.bus.Clustered(), Slots: e.Slots, Room: e.room(), Jobs: new(e.held()), Leaving: e.shift.taking.Err() != nil,
 	}
+}
+
+// held lists the jobs that the lease is for. It is never nil, which would not be sent as a list.
+func (e *Executor) held() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	ids := make([]string, 0, len(e.active))
+	for a := range e.active {
+		ids = append(ids, a.job.ID)
+	}
+	return ids
 }
 
 // hostName gives a folder a name that is unique in the fleet and outlives the process.

@@ -27,7 +27,7 @@ func TestALeaseIsTakenAlthoughItsFirstRenewalGoesUnanswered(t *testing.T) {
 
 	require.NoError(t, l.take(t.Context()))
 	assert.Equal(t, 2, renewals)
-	until, err := fleet.HeldUntil(t.Context(), b, "one")
+	until, err := fleet.HeldUntil(t.Context(), b, "one", "", time.Time{})
 	require.NoError(t, err)
 	assert.NotZero(t, until)
 }

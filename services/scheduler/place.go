@@ -46,7 +46,7 @@ func (s *scheduler) needsLatest(j job.Job, event machine.Event) bool {
 func (s *scheduler) observe(ctx context.Context, j job.Job, known *sent, event machine.Event) (_ machine.Event, err error) {
 	switch {
 	case event.Tick != nil && j.Assignment != nil:
-		if event.Tick.LeaseUntil, err = fleet.HeldUntil(ctx, s.bus, j.Assignment.Executor); err != nil {
+		if event.Tick.LeaseUntil, err = fleet.HeldUntil(ctx, s.bus, j.Assignment.Executor, j.ID, j.Updated()); err != nil {
 			return event, fmt.Errorf("read a lease: %w", err)
 		}
 		err = s.keepSeat(ctx, j, known)

@@ -137,6 +137,18 @@ func TestAClaimThatNobodyOfferedIsHeldToTheLimitAndToADrain(t *testing.T) {
 	assert.NotNil(t, e.report(free, claim))
 }
 
+func TestAJobThatItsExecutorHasLetGoIsAssignedAgain(t *testing.T) {
+	r := newRig(t, 1)
+	e := r.executor("cpu", 2)
+	e.mu.Lock()
+	e.lease.Jobs, e.lease.Clustered = &[]string{}, false
+	e.mu.Unlock()
+	ref := r.submit("a")
+	assert.Equal(t, ref, r.next().job)
+	assert.Equal(t, ref, r.next().job)
+	assert.Equal(t, 2, r.load(ref).Attempt.Epoch)
+}
+
 func TestSeatsThatACrashLeftTakenAreFreed(t *testing.T) {
 	r := newRig(t, 2)
 	// One scheduler died after it logged a release, and another before it logged an assignment.

@@ -34,7 +34,7 @@ type Event struct {
 // Tick is a timer that woke the job. What is due follows from the job's state, so a timer that is
 // early, late or repeated does no harm.
 type Tick struct {
-	// LeaseUntil is when the lease of the job's executor ends.
+	// LeaseUntil is when the executor's lease on the job ends.
 	LeaseUntil time.Time
 }
 

@@ -21,37 +21,7 @@ for p in . * */* */*/*; do
 done`
 
 var changeCases = []testCase{
-	{"no change is no bytes", func(f *fixture) {
-		b := f.box(layerOf(file("/workspace/a/b", "1"), link("/workspace/l", "a").mode(0), folder("/workspace/c").mode(0o500), file("/tmp/t", "")))
-		b.sh("cat a/b; ls -lR . /tmp")
-		var buffer bytes.Buffer
-		require.NoError(f, b.Changes(f.ctx, &buffer))
-		assert.Zero(f, buffer.Len())
-	}},
-	{"each kind of change is found, once", func(f *fixture) {
-		b := f.box(layerOf(file("/workspace/same", "s"), file("/workspace/edit", "1"), file("/workspace/gone", ""), file("/workspace/mode", "m"),
-			file("/workspace/old/a", "a"), file("/workspace/to-link", ""), link("/workspace/moved-link", "a"), file("/workspace/to-pipe", "")))
-		b.sh(`printf 22 >edit; rm gone to-pipe; chmod +x mode; mv old new; ln -sf same to-link; ln -sf b moved-link
-			: >empty; ln same hard; mkfifo pipe to-pipe; printf b >"$(printf 'odd\377\nname')"`)
-		assert.Equal(f, map[string]string{
-			"/workspace/edit": "22", "/workspace/gone": gone, "/workspace/mode": "m", "/workspace/old": gone, "/workspace/new/a": "a",
-			"/workspace/to-link": "-> same", "/workspace/moved-link": "-> b", "/workspace/empty": "", "/workspace/hard": "s",
-			"/workspace/to-pipe": gone, "/workspace/odd\xff\nname": "b",
-		}, b.changed())
-		assert.Empty(f, b.changed())
-	}},
-	{"a rewrite that keeps size and time is found", func(f *fixture) {
-		b := f.box(layerOf(file("/workspace/a", "0"), file("/workspace/clock", "")))
-		for _, content := range []string{"1", "2", "0"} {
-			b.sh("printf " + content + " >a; touch -r clock a")
-			assert.Equal(f, map[string]string{"/workspace/a": content}, b.changed())
-		}
-	}},
-	{"a write through a shared mapping is found", func(f *fixture) {
-		b := f.probeBox(file("/workspace/a", "1"))
-		b.sh(probePath + " map a")
-		assert.Equal(f, map[string]string{"/workspace/a": "2"}, b.changed())
-	}},
+	{"with layers", func(f *fixture) { f.shareLayered(f.probeSpec(), findingCases) }},
 	{"with no layers", func(f *fixture) { f.box().share(owedCases) }},
 	{"the base and the changes give the same tree", func(f *fixture) {
 		layers := []layer.Layer{layerOf(file("/workspace/a/b/c", "1"), file("/workspace/d/e", "2"), file("/workspace/f", "3"),
@@ -68,6 +38,41 @@ var changeCases = []testCase{
 		want := b.sh(listTree)
 		require.Contains(f, want, "shut/in/h")
 		assert.Equal(f, want, f.box(layers...).sh(listTree))
+	}},
+}
+
+// findingCases leave no change owed.
+var findingCases = []layeredCase{
+	{"no change is no bytes", []layer.Layer{
+		layerOf(file("/workspace/a/b", "1"), link("/workspace/l", "a").mode(0), folder("/workspace/c").mode(0o500), file("/tmp/t", "")),
+	}, func(b testBox) {
+		b.sh("cat a/b; ls -lR . /tmp")
+		var buffer bytes.Buffer
+		require.NoError(b, b.Changes(b.ctx, &buffer))
+		assert.Zero(b, buffer.Len())
+	}},
+	{"each kind of change is found, once", []layer.Layer{
+		layerOf(file("/workspace/same", "s"), file("/workspace/edit", "1"), file("/workspace/gone", ""), file("/workspace/mode", "m"),
+			file("/workspace/old/a", "a"), file("/workspace/to-link", ""), link("/workspace/moved-link", "a"), file("/workspace/to-pipe", "")),
+	}, func(b testBox) {
+		b.sh(`printf 22 >edit; rm gone to-pipe; chmod +x mode; mv old new; ln -sf same to-link; ln -sf b moved-link
+			: >empty; ln same hard; mkfifo pipe to-pipe; printf b >"$(printf 'odd\377\nname')"`)
+		assert.Equal(b, map[string]string{
+			"/workspace/edit": "22", "/workspace/gone": gone, "/workspace/mode": "m", "/workspace/old": gone, "/workspace/new/a": "a",
+			"/workspace/to-link": "-> same", "/workspace/moved-link": "-> b", "/workspace/empty": "", "/workspace/hard": "s",
+			"/workspace/to-pipe": gone, "/workspace/odd\xff\nname": "b",
+		}, b.changed())
+		assert.Empty(b, b.changed())
+	}},
+	{"a rewrite that keeps size and time is found", []layer.Layer{layerOf(file("/workspace/rewritten", "0"), file("/workspace/clock", ""))}, func(b testBox) {
+		for _, content := range []string{"1", "2", "0"} {
+			b.sh("printf " + content + " >rewritten; touch -r clock rewritten")
+			assert.Equal(b, map[string]string{"/workspace/rewritten": content}, b.changed())
+		}
+	}},
+	{"a write through a shared mapping is found", []layer.Layer{layerOf(file("/workspace/mapped", "1"))}, func(b testBox) {
+		b.sh(probePath + " map mapped")
+		assert.Equal(b, map[string]string{"/workspace/mapped": "2"}, b.changed())
 	}},
 }
 

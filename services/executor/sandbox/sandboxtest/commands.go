@@ -12,22 +12,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/triplane-run/triplane/pkg/events"
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
 var commandCases = []testCase{
 	{"without a gateway", func(f *fixture) {
 		f.probeBox(file("/workspace/plain", "text"), file("/workspace/junk", "\x00").mode(0o755), folder("/workspace/shut").mode(0),
-			file("/workspace/bin/where", "#!/bin/sh\npwd").mode(0o755)).share(plainCases)
+			file("/workspace/bin/where", "#!/bin/sh\npwd").mode(0o755), file("/workspace/repo/old/a", "a")).share(plainCases, offlineCases)
 	}},
 	{"with a gateway", func(f *fixture) { f.watched(f.spec()).share(killCases) }},
-	{"git works, and renames a folder from a layer", func(f *fixture) {
-		first := f.box(layerOf(file("/workspace/old/a", "a")))
-		first.sh("git init -q; git add .; git -c user.name=t -c user.email=t@example.test commit -qm one")
-		out := f.box(layerOf(file("/workspace/old/a", "a")), first.changes()).try("git mv old new; git status --porcelain")
-		assert.Equal(f, "R  old/a -> new/a\n", out.stdout)
-		assert.Empty(f, out.stderr)
-	}},
 }
 
 var plainCases = []sharedCase{
@@ -98,6 +92,16 @@ var plainCases = []sharedCase{
 	}},
 	{"terminals work", func(b testBox) {
 		assert.Equal(b, "typed", b.sh(probePath+" terminal"))
+	}},
+	{"git works, and renames a folder from a layer", func(b testBox) {
+		b.sh("cd repo; git init -q; git add .; git -c user.name=t -c user.email=t@example.test commit -qm one")
+		out := b.box(layerOf(file("/workspace/repo/old/a", "a")), b.changes()).try("cd repo; git mv old new; git status --porcelain")
+		assert.Equal(b, "R  old/a -> new/a\n", out.stdout)
+		assert.Empty(b, out.stderr)
+	}},
+	{"with no list of programs, files may be made in memory", func(b testBox) {
+		b.uses(events.FeatureCommands)
+		assert.Zero(b, b.exec(probePath, "memfd").ExitCode)
 	}},
 	{"a 128 MiB file fits in shared memory", func(b testBox) {
 		assert.Equal(b, "134217728\n", b.sh("head -c 128M /dev/zero >/dev/shm/big; stat -c %s /dev/shm/big"))

@@ -71,9 +71,7 @@ var imageCases = []testCase{
 		assert.Equal(f, "hello\n", b.exec("greet").stdout)
 		assert.Equal(f, "bye\n", b.run(sandbox.Command{Argv: []string{"greet"}, Dir: "/", Env: map[string]string{"GREETING": "bye"}}).stdout)
 		assert.Equal(f, "sandbox\n/tmp/home\nhome\n", b.sh(`id -un; echo "$HOME"; ls -A; ls -A /tmp; test ! -e /usr/bin/git; test ! -e /usr/share`))
-		for _, dir := range []string{"/", "/opt", "/opt/tool/bin", "/etc", "/usr/bin"} {
-			assert.False(f, b.writable(dir), dir)
-		}
+		assert.Empty(f, b.writable("/", "/opt", "/opt/tool/bin", "/etc", "/usr/bin"))
 		b.sh("printf 1 >a")
 		assert.Equal(f, map[string]string{"/workspace/a": "1"}, b.changed())
 		b.assertMountsClosed()
@@ -126,9 +124,7 @@ var imageCases = []testCase{
 		f.uses(events.FeatureWritableImage)
 		b := f.create(spec)
 		assert.Equal(f, "14", b.sh("cd /var/cache; printf 4 >>a; rm b; printf 5 >/var/new/d; cat a"))
-		for _, dir := range []string{"/", "/var", "/var/lib", "/workspace"} {
-			assert.False(f, b.writable(dir), dir)
-		}
+		assert.Empty(f, b.writable("/", "/var", "/var/lib", "/workspace"))
 		assert.Equal(f, map[string]string{"/var/cache/a": "14", "/var/cache/b": gone, "/var/new/d": "5"}, b.changed())
 		assert.Equal(f, "12", f.create(f.again(spec)).sh("cat /var/cache/*"), "the image is as it was")
 	}},
@@ -141,9 +137,7 @@ var imageCases = []testCase{
 		layers := []layer.Layer{layerOf(file("/workspace/same", "job"))}
 		b := f.create(f.again(spec, layers...))
 		assert.Empty(f, b.changed())
-		for _, dir := range []string{"/dev", "/sys", "/etc/triplane", sandbox.Mailboxes, sandbox.Inbox} {
-			assert.False(f, b.writable(dir), dir)
-		}
+		assert.Empty(f, b.writable("/dev", "/sys", "/etc/triplane", sandbox.Mailboxes, sandbox.Inbox))
 		for _, script := range []string{
 			"rm same /top; cd /app; printf 6 >>edited; rm -r gone swapped was-folder lib/a; printf 7 >was-folder; chmod 600 kept; touch /new " + sandbox.Outbox + "/a",
 			"cd /app; mkdir swapped; printf 8 >swapped/new; rm was-file to-pipe; mkdir was-file; mkfifo to-pipe; ln -s kept link",

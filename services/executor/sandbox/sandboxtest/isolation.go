@@ -24,16 +24,6 @@ var isolationCases = []testCase{
 		defer unix.Close(careless)
 		f.probeBox().share(wallCases)
 	}},
-	{"another box is not visible", func(f *fixture) {
-		other := f.watched(f.spec())
-		other.sh("touch a /tmp/a /dev/shm/a")
-		other.background()
-		b := f.box()
-		assert.Equal(f, "home\n", b.sh("ls -A; ls -A /tmp; ls -A /dev/shm"))
-		processes := b.sh("cat /proc/[0-9]*/cmdline")
-		assert.Contains(f, processes, "cmdline")
-		assert.NotContains(f, processes, "lingering")
-	}},
 }
 
 var wallCases = []sharedCase{
@@ -64,10 +54,17 @@ var wallCases = []sharedCase{
 			absent = append(absent, "/home", "/run", "/etc/shadow", "/etc/ssl/private", "/etc/ssh", "/etc/gitconfig")
 			assert.Equal(b, "sandbox\n", b.sh("uname -n"))
 		}
-		for _, p := range absent {
-			assert.NotZero(b, b.try("test -e "+p).ExitCode, p)
-		}
+		assert.Empty(b, b.sh("for p in "+strings.Join(absent, " ")+"; do if test -e $p; then echo $p; fi; done"))
 		assert.Equal(b, "fd\nfull\nnull\nptmx\npts\nrandom\nshm\nstderr\nstdin\nstdout\ntty\nurandom\nzero\n", b.sh("ls -A /dev"))
+	}},
+	{"another box is not visible", func(b testBox) {
+		other := b.watched(b.spec())
+		other.sh("touch a /tmp/a /dev/shm/a")
+		other.background()
+		assert.Equal(b, "home\n", b.sh("ls -A; ls -A /tmp; ls -A /dev/shm"))
+		processes := b.sh("cat /proc/[0-9]*/cmdline")
+		assert.Contains(b, processes, "cmdline")
+		assert.NotContains(b, processes, "lingering")
 	}},
 	{"every mount but the writable places is read-only", func(b testBox) {
 		b.restsOn(sandbox.ClosedKernel)

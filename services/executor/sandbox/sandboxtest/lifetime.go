@@ -25,57 +25,37 @@ import (
 )
 
 var lifetimeCases = []testCase{
-	{"a renewed lease keeps a command running", func(f *fixture) {
-		const lease = 7 * time.Second // an executor's own, since a busy machine can make a renewal seconds late
+	{"a box, and the next of its name", func(f *fixture) {
+		// An executor's own lease, since a busy machine can make a renewal seconds late.
+		var lease atomic.Int64
+		lease.Store(int64(7 * time.Second))
 		spec := f.spec()
-		spec.HeldUntil = func() time.Time { return time.Now().Add(lease) }
-		assert.Equal(f, "ok\n", f.create(spec).sh("sleep 7.2; echo ok"))
-	}},
-	{"the end of the lease is a fault, and nothing runs after it", func(f *fixture) {
-		var lost atomic.Bool
-		spec := f.spec()
-		spec.HeldUntil = func() time.Time {
-			if lost.Load() {
-				return time.Time{}
-			}
-			return time.Now().Add(time.Hour)
-		}
-		b := f.watched(spec)
-		ended := b.background()
-		lost.Store(true)
-		require.Error(f, <-ended)
-		b.awaitDeath()
-		var output bytes.Buffer
-		cmd := shell("echo ran")
-		cmd.Stdout = &output
-		_, err := b.Run(f.ctx, cmd)
-		require.Error(f, err)
-		assert.Empty(f, output.String())
-	}},
-	{"Destroy interrupts a command, and may be repeated", func(f *fixture) {
-		b := f.watched(f.spec())
-		ended := b.background()
-		require.NoError(f, b.Destroy(f.ctx))
-		b.awaitDeath()
-		assert.Empty(f, f.subject.Remains(f.dir, b.name))
-		require.Error(f, <-ended)
-		require.NoError(f, b.Destroy(f.ctx))
-		assert.Error(f, b.Changes(f.ctx, io.Discard))
-	}},
-	{"Sweep spares an open box", func(f *fixture) {
-		b := f.box()
-		require.NoError(f, f.driver.Sweep(f.ctx))
-		assert.NotEmpty(f, f.subject.Remains(f.dir, b.name))
-		assert.Equal(f, "ok\n", b.sh("echo ok"))
-	}},
-	{"a name is valid, and has one box at a time", func(f *fixture) {
-		spec := f.spec()
-		first := f.create(spec)
-		_, err := f.driver.Create(f.ctx, spec)
-		require.Error(f, err)
-		first.sh("true")
+		spec.HeldUntil = func() time.Time { return time.Now().Add(time.Duration(lease.Load())) }
+		first := f.watched(spec)
+		first.share([]sharedCase{{"a renewed lease keeps a command running", func(b testBox) {
+			assert.Equal(b, "ok\n", b.sh("sleep 7.2; echo ok"))
+		}}})
+		lease.Store(int64(time.Hour))
+		first.share(heldCases)
 		require.NoError(f, first.Destroy(f.ctx))
-		f.create(spec).sh("true")
+
+		f.watched(spec).share([]sharedCase{{"the name is free again", func(b testBox) {
+			b.sh("true")
+		}}, {"the end of the lease is a fault, and nothing runs after it", func(b testBox) {
+			ended := b.background()
+			lease.Store(int64(-time.Hour))
+			require.Error(b, <-ended)
+			b.awaitDeath()
+			var output bytes.Buffer
+			cmd := shell("echo ran")
+			cmd.Stdout = &output
+			_, err := b.Run(b.ctx, cmd)
+			require.Error(b, err)
+			assert.Empty(b, output.String())
+		}}})
+	}},
+	{"a name is valid", func(f *fixture) {
+		spec := f.spec()
 		spec.Name = "a/../" + rand.Text()
 		assert.ErrorContains(f, f.refused(spec), "name")
 	}},
@@ -90,20 +70,48 @@ var lifetimeCases = []testCase{
 	}},
 }
 
+// heldCases end with the end of their box.
+var heldCases = []sharedCase{
+	{"Sweep spares an open box", func(b testBox) {
+		require.NoError(b, b.driver.Sweep(b.ctx))
+		assert.NotEmpty(b, b.subject.Remains(b.dir, b.name))
+		assert.Equal(b, "ok\n", b.sh("echo ok"))
+	}},
+	{"a name has one box at a time", func(b testBox) {
+		spec := b.spec()
+		spec.Name = b.name
+		_, err := b.driver.Create(b.ctx, spec)
+		require.Error(b, err)
+		b.sh("true")
+	}},
+	{"Destroy interrupts a command, and may be repeated", func(b testBox) {
+		ended := b.background()
+		require.NoError(b, b.Destroy(b.ctx))
+		b.awaitDeath()
+		assert.Empty(b, b.subject.Remains(b.dir, b.name))
+		require.Error(b, <-ended)
+		require.NoError(b, b.Destroy(b.ctx))
+		assert.Error(b, b.Changes(b.ctx, io.Discard))
+	}},
+}
+
+func checkEnvironment(b testBox) {
+	out := b.run(sandbox.Command{Argv: []string{"env"}, Dir: "/", Env: map[string]string{"A": "b=\xff", "LANG": "C"}})
+	if b.subject.Remote != nil { // its image has variables of its own, such as those that name its firewall's CA
+		assert.NotContains(b, out.stdout, "HOST_SECRET")
+		out.stdout = strings.Join(regexp.MustCompile("(?m)^(A|HOME|LANG|PATH|PWD|SHLVL|SUDO_.*|USER|_)=.*\n").FindAllString(out.stdout, -1), "")
+	}
+	assert.Regexp(b, "^A=b=.\nHOME=/tmp/home\nLANG=C\nPATH=[^\n]+\n$", out.stdout)
+	assert.Contains(b, out.stdout, "\xff")
+}
+
 // soleCases change or count what belongs to the whole process.
 var soleCases = []testCase{
-	{"the environment is the image's and the command's", func(f *fixture) {
+	{"one box, and then many at once, leave nothing", func(f *fixture) {
 		f.Setenv("HOST_SECRET", "1")
-		out := f.box().run(sandbox.Command{Argv: []string{"env"}, Dir: "/", Env: map[string]string{"A": "b=\xff", "LANG": "C"}})
-		if f.subject.Remote != nil { // its image has variables of its own, such as those that name its firewall's CA
-			assert.NotContains(f, out.stdout, "HOST_SECRET")
-			out.stdout = strings.Join(regexp.MustCompile("(?m)^(A|HOME|LANG|PATH|PWD|SHLVL|SUDO_.*|USER|_)=.*\n").FindAllString(out.stdout, -1), "")
-		}
-		assert.Regexp(f, "^A=b=.\nHOME=/tmp/home\nLANG=C\nPATH=[^\n]+\n$", out.stdout)
-		assert.Contains(f, out.stdout, "\xff")
-	}},
-	{"many boxes at once leave nothing", func(f *fixture) {
-		require.NoError(f, f.box().Destroy(f.ctx)) // whatever is made once is made by now
+		first := f.box()
+		first.share([]sharedCase{{"the environment is the image's and the command's", checkEnvironment}})
+		require.NoError(f, first.Destroy(f.ctx)) // whatever is made once is made by now
 		defer goleak.VerifyNone(f, goleak.IgnoreCurrent())
 		descriptors, prefix := f.descriptors(), f.spec().Name
 		var group errgroup.Group

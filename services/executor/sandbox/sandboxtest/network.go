@@ -18,13 +18,15 @@ import (
 
 // The addresses are those set aside for documentation, and the gateway dials none of them.
 var networkCases = []testCase{
-	{"without a gateway", func(f *fixture) { f.probeBox().share(offlineCases) }},
 	{"with a gateway", func(f *fixture) {
 		f.restsOn(sandbox.OwnGateway)
 		f.watched(f.probeSpec()).share(gatewayCases)
 	}},
 }
 
+const systemRoots = "/etc/ssl/certs/ca-certificates.crt"
+
+// offlineCases need a box with the probe, and no gateway.
 var offlineCases = []sharedCase{
 	{"there is no route", func(b testBox) {
 		b.restsOn(sandbox.OwnGateway)
@@ -33,6 +35,11 @@ var offlineCases = []sharedCase{
 	{"a box that ignores the gateway can be given a network", func(b testBox) {
 		_, remote := b.Box.(sandbox.Remote)
 		assert.Equal(b, !b.has(sandbox.OwnGateway), remote)
+	}},
+	{"the public roots are the host's", func(b testBox) {
+		b.restsOn(sandbox.OwnGateway)
+		host, _ := os.ReadFile(systemRoots) // a host may have none
+		assert.Equal(b, string(host), b.try("cat "+systemRoots).stdout)
 	}},
 	{"a socket that blocks waits for its peer", func(b testBox) {
 		assert.Equal(b, "read\nreadv\n", b.sh(probePath+" block"))
@@ -104,13 +111,11 @@ var gatewayCases = []sharedCase{
 	{"the gateway's CA is trusted beside the public roots", func(b testBox) {
 		assert.Equal(b, "42\n", b.sh(probePath+" https https://"+secureHost))
 		assert.Equal(b, string(b.gateway.CA()), b.sh(`cat "$NODE_EXTRA_CA_CERTS"`))
-		const system = "/etc/ssl/certs/ca-certificates.crt"
-		if public := b.box().try("cat " + system); public.ExitCode == 0 {
+		if public, err := os.ReadFile(systemRoots); err == nil {
 			assert.Equal(b, "42\n", b.sh("env -i "+probePath+" https https://"+secureHost))
-			assert.True(b, strings.HasPrefix(b.sh(`cat "$SSL_CERT_FILE"`), public.stdout), "the public roots are kept")
-			assert.NotZero(b, b.try("echo >>"+system).ExitCode)
-			host, _ := os.ReadFile(system) // a remote driver's host may have none
-			assert.NotContains(b, string(host), string(b.gateway.CA()))
+			assert.True(b, strings.HasPrefix(b.sh(`cat "$SSL_CERT_FILE"`), string(public)), "the public roots are kept")
+			assert.NotZero(b, b.try("echo >>"+systemRoots).ExitCode)
+			assert.NotContains(b, string(public), string(b.gateway.CA()))
 		}
 		assert.NotZero(b, b.try("echo >>"+trust.Bundle).ExitCode)
 		assert.NotZero(b, b.try("grep -r 'PRIVATE KEY' /etc/triplane").ExitCode)

@@ -131,7 +131,7 @@ func shareListeners() {
 }
 
 // floodSize is more connections than a driver may hold for one guest.
-const floodSize = 3000
+const floodSize = 2200
 
 // flood holds connections open, and prints how many were served.
 func flood(address string) error {

@@ -23,37 +23,10 @@ func (b testBox) exec(argv ...string) outcome {
 }
 
 var programCases = []testCase{
-	{"only listed programs start, at any depth", func(f *fixture) {
-		b := f.listed(f.spec(), "env", "cat", "cp", "mv", "mkdir", "no-such-tool")
-		assert.Equal(f, "a\n", b.sh("echo a | env env cat"))
-		for _, script := range []string{
-			"id", "env env id", "sh -c id", "cp /usr/bin/id mine; ./mine", "cp /usr/bin/id /tmp/cat; PATH=/tmp cat", "cp /usr/bin/id /dev/shm; /dev/shm/id",
-		} {
-			out := b.try(script)
-			assert.Equal(f, 126, out.ExitCode, script)
-			assert.Empty(f, out.stdout, script)
-		}
-		out := b.exec("id")
-		assert.Equal(f, 126, out.ExitCode)
-		assert.Contains(f, out.stderr, "contract's commands")
-		assert.Equal(f, 126, b.run(sandbox.Command{Argv: []string{"cat"}, Dir: "/", Env: map[string]string{"PATH": "/tmp"}}).ExitCode)
-
-		// The shell is let in for a script, and for no other command.
-		assert.Equal(f, 126, b.exec("env", "sh", "-c", "true").ExitCode)
-	}},
-	{"a path or a folder may be listed, and be filled by an earlier command", func(f *fixture) {
-		spec := f.spec(layerOf(file("/workspace/plain", "#!/bin/sh\necho plain").mode(0o755), file("/workspace/other", "#!/bin/bash\necho other").mode(0o755)))
-		b := f.listed(spec, "cp", "mkdir", "/tmp/tools", "./later", "./plain", "./other")
-		b.sh("mkdir -p /tmp/tools/deep; cp /usr/bin/id /tmp/tools/deep; cp /usr/bin/id later")
-		assert.Equal(f, "1000\n1000\nplain\n", b.sh("/tmp/tools/deep/id -u; ./later -u; ./plain"))
-		assert.Equal(f, 126, b.exec("./other").ExitCode, "its interpreter is not listed")
-	}},
-	{"a list forbids files in memory, and lets files move", func(f *fixture) {
-		b := f.listed(f.probeSpec(file("/workspace/a/x", "1"), folder("/workspace/b")), probePath)
-		assert.Equal(f, "operation not permitted\n", b.exec(probePath, "memfd").stdout)
-		assert.Empty(f, b.exec(probePath, "rename", "a/x", "b/x").stdout)
-		assert.Equal(f, map[string]string{"/workspace/a/x": gone, "/workspace/b/x": "1"}, b.changed())
-		assert.Zero(f, f.probeBox().exec(probePath, "memfd").ExitCode)
+	{"one list", func(f *fixture) {
+		spec := f.probeSpec(file("/workspace/plain", "#!/bin/sh\necho plain").mode(0o755), file("/workspace/other", "#!/bin/bash\necho other").mode(0o755),
+			file("/workspace/a/x", "1"), folder("/workspace/b"))
+		f.listed(spec, "env", "cat", "cp", "mv", "mkdir", "no-such-tool", "/tmp/tools", "./later", "./plain", "./other", probePath).share(listCases)
 	}},
 	{"a list leaves the limit on processes as it is", func(f *fixture) {
 		f.needs("processes")
@@ -65,13 +38,44 @@ var programCases = []testCase{
 		}
 		assert.True(f, b.try("sleep 600 & sleep 600 &").OutOfProcesses)
 	}},
-	{"a list is enforced or the box is refused", func(f *fixture) {
+	{"a list that cannot be enforced is refused", func(f *fixture) {
+		if f.driver.Profile().Has(events.FeatureCommands) {
+			f.Skip("the profile declares that it enforces lists")
+		}
 		spec := f.spec()
 		spec.Commands = []string{"true"}
-		if f.driver.Profile().Has(events.FeatureCommands) {
-			assert.Equal(f, 126, f.create(spec).exec("false").ExitCode)
-		} else {
-			require.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable)
+		require.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable)
+	}},
+}
+
+var listCases = []sharedCase{
+	{"only listed programs start, at any depth", func(b testBox) {
+		assert.Equal(b, "a\n", b.sh("echo a | env env cat"))
+		for _, script := range []string{
+			"id", "env env id", "sh -c id", "cp /usr/bin/id mine; ./mine", "cp /usr/bin/id /tmp/cat; PATH=/tmp cat", "cp /usr/bin/id /dev/shm; /dev/shm/id",
+		} {
+			out := b.try(script)
+			assert.Equal(b, 126, out.ExitCode, script)
+			assert.Empty(b, out.stdout, script)
 		}
+		assert.Equal(b, 126, b.exec("false").ExitCode)
+		out := b.exec("id")
+		assert.Equal(b, 126, out.ExitCode)
+		assert.Contains(b, out.stderr, "contract's commands")
+		assert.Equal(b, 126, b.run(sandbox.Command{Argv: []string{"cat"}, Dir: "/", Env: map[string]string{"PATH": "/tmp"}}).ExitCode)
+
+		// The shell is let in for a script, and for no other command.
+		assert.Equal(b, 126, b.exec("env", "sh", "-c", "true").ExitCode)
+	}},
+	{"a path or a folder may be listed, and be filled by an earlier command", func(b testBox) {
+		b.sh("mkdir -p /tmp/tools/deep; cp /usr/bin/id /tmp/tools/deep; cp /usr/bin/id later")
+		assert.Equal(b, "1000\n1000\nplain\n", b.sh("/tmp/tools/deep/id -u; ./later -u; ./plain"))
+		assert.Equal(b, 126, b.exec("./other").ExitCode, "its interpreter is not listed")
+	}},
+	{"a list forbids files in memory, and lets files move", func(b testBox) {
+		assert.Equal(b, "operation not permitted\n", b.exec(probePath, "memfd").stdout)
+		b.changes()
+		assert.Empty(b, b.exec(probePath, "rename", "a/x", "b/x").stdout)
+		assert.Equal(b, map[string]string{"/workspace/a/x": gone, "/workspace/b/x": "1"}, b.changed())
 	}},
 }

@@ -109,31 +109,45 @@ func (o online) step(script string, network *contract.StepNetwork) (output strin
 }
 
 var ruleCases = []testCase{
-	{"the gateway's rules hold, and each denial is recorded", func(f *fixture) {
-		f.uses(events.FeatureDenialReports)
+	{"one box", func(f *fixture) {
 		o := f.online()
-		output, denials := o.step(fmt.Sprintf(`%s request POST %[2]s/open GET %[2]s/open POST %[2]s/shut POST https://%s/open POST http://other.test/ POST http://192.0.2.1/ </dev/null`,
-			probePath, o.url, apiHost), nil)
-		assert.Equal(f, "200 403 403 403 403 403 ", statuses(output))
-		assert.Equal(f, []string{"api.test GET /open", "api.test POST /shut", "api.test POST /open", "other.test POST /", "192.0.2.1 POST /"}, denials)
-
-		output, denials = o.step(probePath+" request POST "+o.url+"/open </dev/null", &contract.StepNetwork{})
-		assert.Equal(f, "403 ", statuses(output))
-		assert.Len(f, denials, 1)
-
-		output, _ = o.step("yes | head -c 4M | "+probePath+" request POST "+o.url+"/open | sha256sum", nil)
-		assert.Contains(f, output, fmt.Sprintf("%x", sha256.Sum256([]byte("200 "+strings.Repeat("y\n", 2<<20)+"\n"))))
+		o.share([]sharedCase{
+			{"the gateway's rules hold, and each denial is recorded", o.turn(online.checkRules)},
+			{"a credential is added outside the box, and never comes in", o.turn(online.checkCredential)},
+		})
 	}},
-	{"a credential is added outside the box, and never comes in", func(f *fixture) {
-		f.uses(events.FeatureBrokering)
-		o := f.online()
-		output, _ := o.step(fmt.Sprintf(`%s request POST %[2]s/v1/chat POST %[2]s/open </dev/null
+}
+
+func (o online) turn(check func(online)) func(testBox) {
+	return func(b testBox) {
+		o.testBox = b
+		check(o)
+	}
+}
+
+func (o online) checkRules() {
+	o.uses(events.FeatureDenialReports)
+	output, denials := o.step(fmt.Sprintf(`%s request POST %[2]s/open GET %[2]s/open POST %[2]s/shut POST https://%s/open POST http://other.test/ POST http://192.0.2.1/ </dev/null`,
+		probePath, o.url, apiHost), nil)
+	assert.Equal(o, "200 403 403 403 403 403 ", statuses(output))
+	assert.Equal(o, []string{"api.test GET /open", "api.test POST /shut", "api.test POST /open", "other.test POST /", "192.0.2.1 POST /"}, denials)
+
+	output, denials = o.step(probePath+" request POST "+o.url+"/open </dev/null", &contract.StepNetwork{})
+	assert.Equal(o, "403 ", statuses(output))
+	assert.Len(o, denials, 1)
+
+	output, _ = o.step("yes | head -c 4M | "+probePath+" request POST "+o.url+"/open | sha256sum", nil)
+	assert.Contains(o, output, fmt.Sprintf("%x", sha256.Sum256([]byte("200 "+strings.Repeat("y\n", 2<<20)+"\n"))))
+}
+
+func (o online) checkCredential() {
+	o.uses(events.FeatureBrokering)
+	output, _ := o.step(fmt.Sprintf(`%s request POST %[2]s/v1/chat POST %[2]s/open </dev/null
 			env; cat /proc/[0-9]*/environ; grep -r '' /etc/triplane /tmp %s`, probePath, o.url, sandbox.Outbox), nil)
-		assert.EqualValues(f, 1, o.authorized.Load(), "only the path that the grant names")
-		assert.Contains(f, output, "KEY="+o.session.Env()["KEY"])
-		assert.Contains(f, output, "200 Bearer ", "the server sends the header back")
-		assert.NotContains(f, output, secret)
-	}},
+	assert.EqualValues(o, 1, o.authorized.Load(), "only the path that the grant names")
+	assert.Contains(o, output, "KEY="+o.session.Env()["KEY"])
+	assert.Contains(o, output, "200 Bearer ", "the server sends the header back")
+	assert.NotContains(o, output, secret)
 }
 
 // statuses keeps the status of each answer that the probe printed.

@@ -11,8 +11,8 @@ import (
 	"context"
 	"crypto/rand"
 	"os"
-	"path"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -220,6 +220,22 @@ func (b testBox) share(groups ...[]sharedCase) {
 	}
 }
 
+// layeredCase is a sharedCase that brings layers, whose paths no other case in its box uses.
+type layeredCase struct {
+	name   string
+	layers []layer.Layer
+	run    func(testBox)
+}
+
+// shareLayered runs cases in one box, which has the layers of them all.
+func (f *fixture) shareLayered(spec sandbox.Spec, cases []layeredCase) {
+	var turns []sharedCase
+	for _, c := range cases {
+		spec.Layers, turns = append(spec.Layers, c.layers...), append(turns, sharedCase{c.name, c.run})
+	}
+	f.create(spec).share(turns)
+}
+
 func (f *fixture) box(layers ...layer.Layer) testBox { return f.create(f.spec(layers...)) }
 
 // create returns a box which, when the case ends, must be destroyed without a trace.
@@ -276,9 +292,10 @@ func (b testBox) sh(script string) string {
 	return out.stdout
 }
 
-func (b testBox) writable(p string) bool {
+// writable returns those of some folders that take a new file.
+func (b testBox) writable(dirs ...string) []string {
 	b.Helper()
-	return b.try("touch "+path.Join(p, "new-file")).ExitCode == 0
+	return strings.Fields(b.sh("command -v touch >/dev/null; for p in " + strings.Join(dirs, " ") + "; do if touch $p/new-file; then echo $p; fi; done"))
 }
 
 // writerFunc lets a case act on a command's output as it comes.

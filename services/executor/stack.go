@@ -1,11 +1,9 @@
 package executor
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/triplane-run/triplane/internal/blob"
 	"github.com/triplane-run/triplane/internal/layer"
@@ -54,7 +52,6 @@ func layersIn(bucket blob.Bucket, stored []events.Blob) []layer.Layer {
 }
 
 func (a *assignment) fetchBase(order *work.Order) (err error) {
-	const patience = 20 * time.Minute
 	if a.base != nil {
 		return nil
 	}
@@ -77,9 +74,7 @@ func (a *assignment) fetchBase(order *work.Order) (err error) {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(a.ctx, patience)
-	defer cancel()
-	a.base, err = a.bases.Base(ctx, a.job.Tenant, origin)
+	a.base, err = a.bases.Base(a.ctx, a.job.Tenant, origin)
 	return err
 }
 

@@ -131,7 +131,7 @@ func (c *Cache) resolve(ctx context.Context, o Origin) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(repo.Dir)
-	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
+	ctx, cancel := withBuildTimeout(ctx)
 	defer cancel()
 	return repo.Resolve(ctx, o.remote(), o.Source.Commit)
 }

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -36,9 +37,13 @@ type builder struct {
 	manifest manifest
 }
 
-func build(ctx context.Context, dir string, o Origin) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout,
+func withBuildTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, buildTimeout,
 		fail(SourceTooLarge, "the source took more than the limit of %s to fetch and unpack", buildTimeout))
+}
+
+func build(ctx context.Context, dir string, o Origin) error {
+	ctx, cancel := withBuildTimeout(ctx)
 	defer cancel()
 	repo, err := git.Init(filepath.Join(dir, repoDir))
 	if err != nil {
@@ -59,7 +64,7 @@ func build(ctx context.Context, dir string, o Origin) error {
 		modTime: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), // zip files can hold none before 1980
 	}
 	if err := b.fill(ctx); err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err) // whatever tripped over git's death is only a symptom
 	}
 	if err := b.out.Close(); err != nil {
 		return err

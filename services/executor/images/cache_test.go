@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -407,14 +408,35 @@ func TestATenantsPrefetchesTakeTurns(t *testing.T) {
 		return cached != nil
 	}
 
-	assert.False(t, prefetched(first, 0))
+	// It is waited for throughout, or it might lapse and give up its turn.
+	firstDone := make(chan *events.CachedImage, 1)
+	go func() {
+		cached, err := w.Prefetch(t.Context(), first, time.Hour)
+		assert.NoError(t, err)
+		firstDone <- cached
+	}()
 	w.waiting(first, 1)
+	assert.Empty(t, firstDone)
 	assert.False(t, prefetched(second, 100*time.Millisecond))
 	assert.True(t, prefetched(whole, time.Minute), "what is cached needs no turn")
 	assert.True(t, prefetched(theirs, time.Minute), "nor does another tenant wait")
 	assert.Zero(t, waits.opened.Load())
 
 	close(held.gate)
-	assert.True(t, prefetched(first, time.Minute))
+	assert.NotNil(t, <-firstDone)
 	assert.True(t, prefetched(second, time.Minute))
+}
+
+func TestAPrefetchLapsesOnlyOnceNobodyWaits(t *testing.T) {
+	w := setup(t)
+	image, s := w.image("a")
+	synctest.Test(t, func(t *testing.T) {
+		s.gate = make(chan struct{})
+		cached, err := w.Prefetch(t.Context(), image, 2*prefetchPatience)
+		require.NoError(t, err)
+		assert.Nil(t, cached)
+		assert.NotNil(t, w.Pulling(image))
+		time.Sleep(prefetchPatience + time.Second)
+		assert.Nil(t, w.Pulling(image))
+	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// prefetchPatience is how long a prefetch goes on, and its outcome is kept, after it was last asked for.
+// prefetchPatience is how long a prefetch goes on, and its outcome is kept, after somebody last waited for it.
 const prefetchPatience = 10 * time.Second
 
 type prefetchKey struct {
@@ -31,8 +31,8 @@ func (c *Cache) Prefetch(ctx context.Context, image *sandbox.Image, wait time.Du
 	k := prefetchKey{tenant: image.Tenant, reference: image.Reference, digest: image.Digest}
 	c.mu.Lock()
 	p := c.prefetches[k]
-	if p == nil || !p.lapse.Reset(prefetchPatience) {
-		p = c.startPrefetch(ctx, k, image)
+	if p == nil || !p.lapse.Reset(wait+prefetchPatience) {
+		p = c.startPrefetch(ctx, k, image, wait)
 		c.prefetches[k] = p
 	}
 	c.unlock()
@@ -47,10 +47,10 @@ func (c *Cache) Prefetch(ctx context.Context, image *sandbox.Image, wait time.Du
 	}
 }
 
-func (c *Cache) startPrefetch(ctx context.Context, k prefetchKey, image *sandbox.Image) *prefetch {
+func (c *Cache) startPrefetch(ctx context.Context, k prefetchKey, image *sandbox.Image, wait time.Duration) *prefetch {
 	ctx, cancel := context.WithCancel(ctx)
 	p := &prefetch{done: make(chan struct{})}
-	p.lapse = time.AfterFunc(prefetchPatience, func() {
+	p.lapse = time.AfterFunc(wait+prefetchPatience, func() {
 		cancel()
 		c.endPrefetch(k, p)
 	})

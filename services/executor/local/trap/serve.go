@@ -38,13 +38,15 @@ type Trap struct {
 	packet, control      []byte
 
 	mu   sync.Mutex
-	open map[net.Conn]visit
+	open map[net.Conn]*visit
 }
 
 // visit is the gateway's time with a connection.
 type visit struct {
-	began time.Time
-	ended chan struct{}
+	// began is set by the goroutine that serves it, which a busy machine may be late to run. waiting ends then.
+	began   time.Time
+	waiting sync.WaitGroup
+	ended   chan struct{}
 }
 
 // Serve takes the sockets that [Set] has sent on handover, and serves them until Close.
@@ -56,7 +58,7 @@ func Serve(handover int, gateway sandbox.Gateway) (*Trap, error) {
 	}
 	const largestQuery = 4 << 10
 	t := &Trap{
-		gateway: gateway, netfilter: files[2], open: map[net.Conn]visit{},
+		gateway: gateway, netfilter: files[2], open: map[net.Conn]*visit{},
 		packet: make([]byte, largestQuery), control: make([]byte, unix.CmsgSpace(unix.SizeofInet6Pktinfo)),
 	}
 	t.connections = &queue{socket: files[0], takeOne: t.accept}
@@ -75,6 +77,7 @@ func (t *Trap) SettleWithin(patience time.Duration) {
 	t.lookups.empty()
 	t.connections.empty()
 	for _, v := range t.visits() {
+		v.waiting.Wait()
 		select {
 		case <-v.ended:
 		case <-time.After(time.Until(v.began.Add(patience))):
@@ -93,7 +96,7 @@ func (t *Trap) Close() {
 	go t.netfilter.Close() // see redirect
 }
 
-func (t *Trap) visits() map[net.Conn]visit {
+func (t *Trap) visits() map[net.Conn]*visit {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return maps.Clone(t.open)

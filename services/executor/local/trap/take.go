@@ -30,10 +30,13 @@ func (t *Trap) accept(listener int) error {
 	if err != nil {
 		return err
 	}
-	v := visit{began: time.Now(), ended: make(chan struct{})}
+	v := &visit{ended: make(chan struct{})}
+	v.waiting.Add(1)
 	t.open[conn] = v
 	go func() {
 		defer close(v.ended)
+		v.began = time.Now()
+		v.waiting.Done()
 		t.gateway.ServeTCP(conn, dst)
 		t.mu.Lock()
 		defer t.mu.Unlock()

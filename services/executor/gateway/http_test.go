@@ -26,7 +26,7 @@ import (
 func eachPair(t *testing.T, test func(t *testing.T, client, server flavour)) {
 	for name, pair := range map[string][2]flavour{
 		"plain": {plain, plain}, "h2c": {h2c, h2c},
-		"1 to 1": {https, https}, "1 to 2": {https, httpsOnH2}, "2 to 1": {httpsOnH2, https}, "2 to 2": {httpsOnH2, httpsOnH2},
+		"1 to 1": {https, https}, "1 to 2": {{tls: true, announced: true}, httpsOnH2}, "2 to 1": {httpsOnH2, https}, "2 to 2": {httpsOnH2, httpsOnH2},
 	} {
 		t.Run(name, func(t *testing.T) { test(t, pair[0], pair[1]) })
 	}
@@ -269,7 +269,9 @@ func (h *heapProbe) Read([]byte) (int, error) {
 
 func TestUpstreamFailures(t *testing.T) {
 	w := newWorld(t)
-	untrusted, silent := w.web(https, w.unreachable), w.tcp(func(net.Conn) {})
+	// One that hung up before the guest had spoken would have that passed on, as any other protocol's would.
+	silent := w.tcp(func(conn net.Conn) { _, _ = conn.Read(make([]byte, 1)) })
+	untrusted := w.web(https, w.unreachable)
 	w.options.ExtraCAFile = ""
 	w.start("api.test:"+untrusted, "api.test:"+silent)
 

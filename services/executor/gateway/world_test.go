@@ -182,7 +182,12 @@ func (w *world) queries() []string {
 }
 
 // flavour is how a client or a server speaks HTTP.
-type flavour struct{ tls, h2 bool }
+type flavour struct {
+	tls, h2 bool
+	// announced makes a client name HTTP/1.1 in its handshake. One that does not, and is then slow to speak, has the
+	// server dialled for it with no protocol, which a server that speaks only HTTP/2 refuses.
+	announced bool
+}
 
 var (
 	plain, h2c       = flavour{}, flavour{h2: true}
@@ -300,6 +305,9 @@ func (w *world) client(f flavour) *http.Client {
 		DialContext:     func(_ context.Context, _, address string) (net.Conn, error) { return w.dial(address), nil },
 		TLSClientConfig: trusting(w.session.CA(), ""), Protocols: f.protocols(),
 		DisableCompression: true, ExpectContinueTimeout: deadline,
+	}
+	if f.announced {
+		transport.TLSClientConfig.NextProtos = []string{"http/1.1"}
 	}
 	return &http.Client{Transport: transport, Timeout: deadline}
 }

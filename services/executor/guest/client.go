@@ -115,7 +115,8 @@ func (c *Client) Run(ctx context.Context, cmd sandbox.Command) (sandbox.Result, 
 	if len(cmd.Argv) == 0 {
 		return sandbox.Result{}, errors.New("the command names no program")
 	}
-	return c.call(ctx, request{Run: &runRequest{Argv: cmd.Argv, Shell: cmd.Shell, Env: cmd.Env, Dir: cmd.Dir}}, cmd.Stdout, cmd.Stderr)
+	run := runRequest{Argv: cmd.Argv, Shell: cmd.Shell, Env: cmd.Env, Dir: cmd.Dir, Late: ctx.Err() != nil}
+	return c.call(ctx, request{Run: &run}, cmd.Stdout, cmd.Stderr)
 }
 
 // ReadFile is [sandbox.Box.ReadFile].

@@ -30,6 +30,8 @@ type runRequest struct {
 	Shell bool
 	Env   map[string]string
 	Dir   string
+	// Late is for a command whose time was up before it was asked for. It is reported as killed, and never starts.
+	Late bool
 }
 
 type readRequest struct {

@@ -25,11 +25,12 @@ func (a *agent) run(ctx context.Context, req runRequest) (result sandbox.Result,
 	}
 	ctx, release := a.lease.bound(ctx)
 	defer release()
+	// Even for a command that never starts, or what the last one left there would pass for its own.
+	if err := store.Empty(sandbox.Outbox); err != nil {
+		return sandbox.Result{}, fmt.Errorf("empty %s: %w", sandbox.Outbox, err)
+	}
 	result = sandbox.Result{ExitCode: exitKilled, Killed: true}
-	if ctx.Err() == nil {
-		if err := store.Empty(sandbox.Outbox); err != nil {
-			return sandbox.Result{}, fmt.Errorf("empty %s: %w", sandbox.Outbox, err)
-		}
+	if !req.Late && ctx.Err() == nil {
 		if result, err = a.runWithOutput(ctx, req); err != nil {
 			return result, err
 		}

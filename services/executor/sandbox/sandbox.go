@@ -96,7 +96,7 @@ type Box interface {
 	// Run runs a command with empty input. When the command ends, or ctx does, every process in the box
 	// is killed, and Run returns once they are dead, their output is written, and the Gateway has every
 	// connection and lookup that they made. An error is a fault of the platform, never of the command.
-	// In an open box it first kills what Start left running.
+	// In an open box it first kills what Start left running. If ctx has ended already, the command never starts.
 	Run(ctx context.Context, cmd Command) (Result, error)
 	// ReadFile returns a regular file without following a link. It fails with fs.ErrNotExist, with
 	// ErrNotRegular, or with ErrTooLarge if the file holds more than limit bytes.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -65,11 +66,25 @@ var plainCases = []sharedCase{
 	{"a command's processes can signal each other", func(b testBox) {
 		assert.Equal(b, "caught\n143\n", b.sh(`trap 'echo caught' USR1; kill -USR1 $$; sleep 600 & kill $!; wait $! || echo $?`))
 	}},
-	{"a context that has ended kills the command", func(b testBox) {
+	{"a context that has ended starts nothing, and the outbox is emptied all the same", func(b testBox) {
+		b.sh("echo earlier >" + sandbox.Outbox + "/said")
 		ctx, cancel := context.WithCancel(b.ctx)
 		cancel()
-		for range 20 {
+		result, err := b.Run(ctx, shell(": >"+sandbox.Outbox+"/said"))
+		require.NoError(b, err)
+		assert.True(b, result.Killed)
+		_, err = b.ReadFile(b.ctx, sandbox.Outbox+"/said", 100)
+		assert.ErrorIs(b, err, fs.ErrNotExist)
+	}},
+	{"a context that ends as the command starts kills it, and not the next", func(b testBox) {
+		rounds := 20
+		if b.subject.Remote != nil {
+			rounds = 4 // its start takes so long that every round goes the same way
+		}
+		for round := range rounds {
+			ctx, cancel := context.WithTimeout(b.ctx, time.Duration(round)*50*time.Microsecond)
 			result, err := b.Run(ctx, shell("sleep 600"))
+			cancel()
 			require.NoError(b, err)
 			assert.True(b, result.Killed)
 			b.sh("true")

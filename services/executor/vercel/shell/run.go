@@ -71,10 +71,10 @@ func (b *Box) launch(ctx context.Context, cmd sandbox.Command, alone bool) (sand
 	case b.lease.ended():
 		return nil, guest.ErrLeaseEnded
 	case ctx.Err() != nil:
-		return ended(sandbox.Result{ExitCode: exitKilled, Killed: true}, nil), nil
+		return b.unstarted(ctx, alone, sandbox.Result{ExitCode: exitKilled, Killed: true}, nil), nil
 	case slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, "\x00") }):
 		_, err := fmt.Fprintf(orDiscard(cmd.Stderr), "triplane: %q: %v\n", cmd.Argv[0], syscall.EINVAL)
-		return ended(sandbox.Result{ExitCode: exitCannotRun}, err), nil
+		return b.unstarted(ctx, alone, sandbox.Result{ExitCode: exitCannotRun}, err), nil
 	}
 	// A command that may have started must be followed to its end, so ctx does not cut this short.
 	c, done := b.newCall(context.WithoutCancel(ctx), 0)
@@ -94,7 +94,11 @@ func (b *Box) launch(ctx context.Context, cmd sandbox.Command, alone bool) (sand
 	return p, nil
 }
 
-func ended(result sandbox.Result, err error) sandbox.Process {
+// unstarted stands for a command that is not sent. What the last one left in the outbox must not pass for its own.
+func (b *Box) unstarted(ctx context.Context, alone bool, result sandbox.Result, err error) sandbox.Process {
+	if alone && err == nil {
+		err = b.do(context.WithoutCancel(ctx), "empty_outbox")
+	}
 	return guest.Stillborn(func() (sandbox.Result, error) { return result, err })
 }
 

@@ -5,6 +5,7 @@ package microvm
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,7 +21,15 @@ const kernelVariable = "TRIPLANE_TEST_KERNEL"
 
 func options() Options { return Options{Kernel: os.Getenv(kernelVariable)} }
 
-func on(m *local.Machine) (sandbox.Driver, error) { return New(m, options()) }
+// on leaves the end of a lease to the agent, however slow that is. The monitor's part has a test of its own.
+func on(m *local.Machine) (sandbox.Driver, error) {
+	h, err := newHypervisor(m, options())
+	if err != nil {
+		return nil, err
+	}
+	h.settings.Grace = time.Hour
+	return m.Driver(h), nil
+}
 
 var subject = sandboxtest.Local(on)
 

@@ -53,7 +53,7 @@ var findingCases = []layeredCase{
 	}},
 	{"each kind of change is found, once", []layer.Layer{
 		layerOf(file("/workspace/same", "s"), file("/workspace/edit", "1"), file("/workspace/gone", ""), file("/workspace/mode", "m"),
-			file("/workspace/old/a", "a"), file("/workspace/to-link", ""), link("/workspace/moved-link", "a"), file("/workspace/to-pipe", "")),
+			file("/workspace/old/a", "a"), file("/workspace/to-link", ""), link("/workspace/moved-link", "nowhere"), file("/workspace/to-pipe", "")),
 	}, func(b testBox) {
 		b.sh(`printf 22 >edit; rm gone to-pipe; chmod +x mode; mv old new; ln -sf same to-link; ln -sf b moved-link
 			: >empty; ln same hard; mkfifo pipe to-pipe; printf b >"$(printf 'odd\377\nname')"`)

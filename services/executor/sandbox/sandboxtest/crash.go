@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,16 +22,21 @@ import (
 const (
 	// executorName is the argv[0] under which the test binary plays an executor.
 	executorName = "sandboxtest-executor"
-	shortLease   = 3 * time.Second
+	// shortLease follows a long one, so that no stall can end a command before its time. A remote machine's lease
+	// cannot be cut short, so it has remoteLease from the start.
+	shortLease, remoteLease = 3 * time.Second, 9 * time.Second
 	// openSuffix ends the name of a box in which that executor starts its command, instead of running it.
 	openSuffix = "-open"
 )
 
 // playExecutor runs one long command, under a lease that it renews for as long as it runs itself. It prints a
-// line when the command has started, and exits if that ends.
+// line when the command has started, and exits if that ends. A line on its input makes the lease short.
 func playExecutor(subject Subject, dir, name, lease string) {
+	var shortened atomic.Bool
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // ends if the suite itself dies
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); { // ends if the suite itself dies
+			shortened.Store(true)
+		}
 		os.Exit(1)
 	}()
 	err := func() error {
@@ -43,7 +49,12 @@ func playExecutor(subject Subject, dir, name, lease string) {
 			return err
 		}
 		spec := NewSpec(driver)
-		spec.Name, spec.HeldUntil = name, func() time.Time { return time.Now().Add(lasts) }
+		spec.Name, spec.HeldUntil = name, func() time.Time {
+			if shortened.Load() {
+				return time.Now().Add(shortLease)
+			}
+			return time.Now().Add(lasts)
+		}
 		spec.Open = strings.HasSuffix(name, openSuffix)
 		box, err := driver.Create(context.Background(), spec)
 		if err != nil {
@@ -69,14 +80,19 @@ func playExecutor(subject Subject, dir, name, lease string) {
 type executor struct {
 	*os.Process
 	// said yields its next line.
-	said <-chan string
+	said  <-chan string
+	input io.Writer
 }
 
 // abandon lets harm come to an executor, after which all the processes of its box must end by themselves, and a
-// sweep must leave nothing.
-func (f *fixture) abandon(name string, lease time.Duration, harm func(executor)) {
+// sweep must leave nothing. One on this machine starts with a lease that outlasts the case.
+func (f *fixture) abandon(name string, harm func(executor)) {
+	lease := time.Hour
+	if f.subject.Remote != nil {
+		lease = remoteLease
+	}
 	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{executorName, f.dir, name, lease.String()}, Stderr: os.Stderr}
-	_, err := cmd.StdinPipe()
+	input, err := cmd.StdinPipe()
 	require.NoError(f, err)
 	output, err := cmd.StdoutPipe()
 	require.NoError(f, err)
@@ -93,7 +109,7 @@ func (f *fixture) abandon(name string, lease time.Duration, harm func(executor))
 	runs := f.watch(cmd.Process.Pid, name)
 	f.eventually("the box's processes are seen", runs)
 
-	harm(executor{cmd.Process, said})
+	harm(executor{cmd.Process, said, input})
 	require.Error(f, cmd.Wait())
 	f.eventually("the box's processes end", func() bool { return !runs() })
 	require.NotEmpty(f, f.subject.Remains(f.dir, name))
@@ -103,13 +119,9 @@ func (f *fixture) abandon(name string, lease time.Duration, harm func(executor))
 	assert.Empty(f, f.subject.Remains(f.dir, name))
 }
 
-// kill abandons a box by killing its executor. One on this machine must die of that alone, so its lease outlasts the case.
+// kill abandons a box by killing its executor. One on this machine must die of that alone.
 func (f *fixture) kill(name string) {
-	lease := time.Hour
-	if f.subject.Remote != nil {
-		lease = shortLease
-	}
-	f.abandon(name, lease, func(e executor) { require.NoError(f, e.Kill()) })
+	f.abandon(name, func(e executor) { require.NoError(f, e.Kill()) })
 }
 
 // watch returns what tells whether any process of an executor's box runs. A remote machine stays until it is swept, so
@@ -137,8 +149,15 @@ var crashCases = []testCase{
 	{"a frozen executor's box ends its command", func(f *fixture) {
 		// An executor that thaws renews its lease, so only the box itself can have ended the command. One that is
 		// starved of processor time may be late to, and is given longer.
-		f.abandon(f.spec().Name, shortLease, func(e executor) {
-			for frozen := shortLease + time.Second; f.ctx.Err() == nil; frozen *= 2 {
+		f.abandon(f.spec().Name, func(e executor) {
+			lease := remoteLease
+			if f.subject.Remote == nil {
+				lease = shortLease
+				_, err := fmt.Fprintln(e.input)
+				require.NoError(f, err)
+				time.Sleep(time.Second) // for a renewal, which otherwise comes before the next round
+			}
+			for frozen := lease * 4 / 3; f.ctx.Err() == nil; frozen *= 2 {
 				require.NoError(f, e.Signal(syscall.SIGSTOP))
 				time.Sleep(frozen)
 				require.NoError(f, e.Signal(syscall.SIGCONT))

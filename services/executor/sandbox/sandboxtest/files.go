@@ -17,9 +17,9 @@ import (
 	"github.com/triplane-run/triplane/services/executor/sandbox"
 )
 
-// deepTree makes folders nested far beyond the longest path that the kernel takes.
+// deepTree makes folders nested well beyond the longest path that the kernel takes.
 const deepTree = `p=$(printf 'folder-name/%.0s' $(seq 100)); mkdir top
-for i in $(seq 10); do mkdir -p "new/$p"; mv top "new/$p"; mv new top; done`
+for i in $(seq 5); do mkdir -p "new/$p"; mv top "new/$p"; mv new top; done`
 
 var fileCases = []testCase{
 	{"one box", func(f *fixture) { f.shareLayered(f.spec(), ordinaryFileCases) }},

@@ -32,8 +32,12 @@ var limitCases = []testCase{
 			least /= 20 // gVisor's clock counts the time that the host gave to others too
 		}
 		assert.Greater(f, busy.CPU, least)
-		idle := b.try("true")
-		assert.Less(f, idle.CPU, busy.CPU)
+		began := time.Now()
+		idle, most := b.try("true"), busy.CPU
+		if f.driver.Profile().Isolation == contract.MicroVM && f.subject.Remote == nil {
+			most = max(most, time.Since(began)) // an emulated guest counts a stall of its host as the command's work
+		}
+		assert.Less(f, idle.CPU, most)
 		if !f.has(sandbox.Metering) {
 			assert.Zero(f, busy.PeakMemory, "what is not measured is not made up")
 			return

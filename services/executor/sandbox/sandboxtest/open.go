@@ -56,7 +56,7 @@ var openCases = []testCase{
 			return time.Now().Add(time.Hour)
 		}
 		f.create(spec).share(boundCases, []sharedCase{{"the end of the lease kills everything, and nothing starts after it", func(b testBox) {
-			b.do("while :; do echo >>beat; sleep 0.05; done >/dev/null &")
+			b.do("echo >beat; while :; do echo >>beat; sleep 0.05; done >/dev/null &")
 			s := b.start(shell("echo up; sleep 600"))
 			s.await("up")
 			lost.Store(true)

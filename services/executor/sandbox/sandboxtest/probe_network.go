@@ -19,6 +19,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,10 +31,7 @@ func ask(network string, addresses []string) error {
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Fprintln(conn, "?"); err != nil {
-			return err
-		}
-		line, err := bufio.NewReader(conn).ReadString('\n')
+		line, err := question(conn)
 		if err != nil {
 			return err
 		}
@@ -42,13 +40,32 @@ func ask(network string, addresses []string) error {
 	return nil
 }
 
+// question asks again over UDP, as a resolver does, since a VM's relay drops an answer that comes seconds late.
+func question(conn net.Conn) (line string, err error) {
+	for range 10 {
+		if _, err := fmt.Fprintln(conn, "?"); err != nil {
+			return "", err
+		}
+		if _, lossy := conn.(*net.UDPConn); lossy {
+			_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second)) // the read fails too
+		}
+		if line, err = bufio.NewReader(conn).ReadString('\n'); !errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+	}
+	return line, err
+}
+
+// frugal makes half the system calls, each of which is dear in some guests.
+var frugal = net.Dialer{KeepAlive: -1}
+
 // burst is how often tell sends. So many fit a socket's queue.
 const burst = 50
 
 // tell sends, and waits for no answer.
 func tell(network, address string) error {
 	for range burst {
-		conn, err := net.Dial(network, address)
+		conn, err := frugal.Dial(network, address)
 		if err != nil {
 			return err
 		}
@@ -137,7 +154,7 @@ const floodSize = 2200
 func flood(address string) error {
 	var served []net.Conn
 	for range floodSize {
-		conn, err := net.Dial("tcp", address)
+		conn, err := frugal.Dial("tcp", address)
 		if errors.Is(err, unix.ECONNRESET) {
 			continue
 		} else if err != nil {

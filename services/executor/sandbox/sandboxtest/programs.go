@@ -23,9 +23,14 @@ func (b testBox) exec(argv ...string) outcome {
 }
 
 var programCases = []testCase{
-	{"one list", func(f *fixture) {
+	{"a list is enforced or the box is refused", func(f *fixture) {
 		spec := f.probeSpec(file("/workspace/plain", "#!/bin/sh\necho plain").mode(0o755), file("/workspace/other", "#!/bin/bash\necho other").mode(0o755),
 			file("/workspace/a/x", "1"), folder("/workspace/b"))
+		if !f.driver.Profile().Has(events.FeatureCommands) {
+			plain := f.spec()
+			plain.Commands = []string{"true"}
+			require.ErrorIs(f, f.refused(plain), sandbox.ErrUnenforceable)
+		}
 		f.listed(spec, "env", "cat", "cp", "mv", "mkdir", "no-such-tool", "/tmp/tools", "./later", "./plain", "./other", probePath).share(listCases)
 	}},
 	{"a list leaves the limit on processes as it is", func(f *fixture) {
@@ -37,14 +42,6 @@ var programCases = []testCase{
 			b.sh("sleep 600 &")
 		}
 		assert.True(f, b.try("sleep 600 & sleep 600 &").OutOfProcesses)
-	}},
-	{"a list that cannot be enforced is refused", func(f *fixture) {
-		if f.driver.Profile().Has(events.FeatureCommands) {
-			f.Skip("the profile declares that it enforces lists")
-		}
-		spec := f.spec()
-		spec.Commands = []string{"true"}
-		require.ErrorIs(f, f.refused(spec), sandbox.ErrUnenforceable)
 	}},
 }
 

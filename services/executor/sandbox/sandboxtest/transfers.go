@@ -121,7 +121,7 @@ var liveChangeCases = []sharedCase{
 	}},
 	{"changes taken amid churn add up to the final tree", func(b testBox) {
 		b.do("mkdir churn")
-		s := b.start(shell(`cd churn; echo up; while :; do for i in 1 2 3; do
+		s := b.start(shell(`cd churn; echo $$ >/tmp/churner; echo up; while :; do for i in 1 2 3; do
 			mkdir -p d/$i; seq 9000 >d/$i/f; echo $i >>log; : >d/$i/f; seq $i >d/$i/f; echo $i >t; mv t u; done; rm -rf e; mv d e; ln -s e d; rm d; done`))
 		s.await("up")
 		tree := map[string]string{}
@@ -143,7 +143,7 @@ var liveChangeCases = []sharedCase{
 		}
 		require.NoError(b, s.Signal(b.ctx, "KILL"))
 		s.end()
-		b.do("sleep 0.1") // for the rest of its group
+		b.do("while sleep 0.1; kill -s 0 -- -$(cat /tmp/churner); do :; done") // for the rest of its group
 		take()
 		assert.Equal(b, b.read("/workspace/churn"), tree)
 	}},

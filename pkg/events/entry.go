@@ -8,7 +8,7 @@ type Entry struct {
 	// Revision counts the job's entries from 1.
 	Revision int       `json:"revision"`
 	Time     time.Time `json:"time"`
-	// Type names what happened, such as submitted, step_finished or job_timed_out.
+	// Type names what happened, such as submitted, step_finished or job_timeout.
 	Type string `json:"type"`
 
 	Request *Request `json:"request,omitempty"`

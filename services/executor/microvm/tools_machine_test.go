@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -46,13 +47,29 @@ func (a altered) Launch(spec sandbox.Spec, config *jail.Config) (local.Launch, e
 	return launch, err
 }
 
+// initless is the runtime with no program in its initramfs.
+type initless struct{ *hypervisor }
+
+func (i initless) Launch(spec sandbox.Spec, config *jail.Config) (local.Launch, error) {
+	launch, err := i.hypervisor.Launch(spec, config)
+	if err == nil {
+		defer launch.Files[initramfsFile].Close()
+		launch.Files[initramfsFile], err = seal(func(w io.Writer) error { return i.kernel.WriteInitramfs(w, nil) })
+	}
+	return launch, err
+}
+
 func open(t *testing.T, alter func(*settings)) sandbox.Driver {
+	return openAs(t, func(h *hypervisor) local.Runtime { return altered{h, alter} })
+}
+
+func openAs(t *testing.T, wrap func(*hypervisor) local.Runtime) sandbox.Driver {
 	prepare(t)
 	m, err := local.Open(local.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
 	h, err := newHypervisor(m, options())
 	require.NoError(t, err)
-	return m.Driver(altered{h, alter})
+	return m.Driver(wrap(h))
 }
 
 func sh(t *testing.T, box sandbox.Box, script string) string {
@@ -175,7 +192,7 @@ func TestToolOrdinaryUser(t *testing.T) {
 }
 
 func TestToolAPanicIsQuoted(t *testing.T) {
-	driver := open(t, func(s *settings) { s.Size.Memory = 88 * mebibyte }) // too little to unpack the initramfs
+	driver := openAs(t, func(h *hypervisor) local.Runtime { return initless{h} })
 	box, err := driver.Create(t.Context(), sandboxtest.NewSpec(driver))
 	if err == nil {
 		require.NoError(t, box.Destroy(t.Context()))

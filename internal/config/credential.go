@@ -39,6 +39,9 @@ type Credential struct {
 	PlainHTTP bool `json:"plain_http"`
 }
 
+// misnamed reports whether FromEnv is more than a name. It is then never shown, since it may hold the secret.
+func (c Credential) misnamed() bool { return strings.ContainsAny(c.FromEnv, "$= ") }
+
 // DefaultHeader is how a secret is sent unless its credential says otherwise.
 const DefaultHeader = "Authorization: Bearer {secret}"
 
@@ -119,6 +122,9 @@ func (c *Config) Secret(name string) (string, error) {
 		return "", fmt.Errorf("this server's config has no credential named %q", name)
 	}
 	text, where := textfile.Decode([]byte(os.Getenv(credential.FromEnv))), "the variable "+credential.FromEnv
+	if credential.misnamed() {
+		where = "from_env to the name of a variable, and that variable"
+	}
 	if credential.FromFile != "" {
 		var err error
 		if text, err = textfile.Read(credential.FromFile); err != nil {
@@ -152,8 +158,7 @@ func (c *checker) credential(field string, credential Credential) {
 	if (credential.FromEnv == "") == (credential.FromFile == "") {
 		c.report(field, "must say where the secret is", "give from_env or from_file, and not both")
 	}
-	if strings.ContainsAny(credential.FromEnv, "$= ") {
-		// It is not shown, since it may be the secret.
+	if credential.misnamed() {
 		c.warn(field+".from_env", "is not the name of a variable", "write the name alone, as in MODEL_KEY")
 	}
 	if credential.Header != "" && credential.BasicUser != "" {

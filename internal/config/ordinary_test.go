@@ -46,6 +46,16 @@ func TestAConfigThatMayBeMeantIsReadWithAWarning(t *testing.T) {
 	}
 }
 
+// The error of a secret that cannot be read goes into a job's status and evidence.
+func TestASecretThatWasPastedAsAVariablesNameIsNeverShown(t *testing.T) {
+	c, err := load(t, "credentials: {k: {from_env: KEY=swordfish}}")
+	require.NoError(t, err)
+	assert.NotContains(t, c.Warnings.Error(), "swordfish")
+	_, err = c.Secret("k")
+	require.ErrorContains(t, err, "from_env")
+	assert.NotContains(t, err.Error(), "swordfish")
+}
+
 func TestASharedContractIsWarnedOfOnce(t *testing.T) {
 	c := &Config{Contracts: t.TempDir(), Tenants: map[string]Tenant{"a": {}, "b": {}}}
 	path := filepath.Join(c.Contracts, "fix.yaml")

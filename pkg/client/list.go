@@ -30,6 +30,8 @@ type Filter struct {
 	Since, Until time.Time
 	// Search has words that must each be part of the id, the name, the submitter or a label, in any case.
 	Search string
+	// Open chooses the jobs that have an open step, and are neither closed nor final. An earlier release's server ignores it.
+	Open bool
 }
 
 // Labels are those that a job must all have. They are no slice, so that filters can be compared.
@@ -56,6 +58,9 @@ func (f Filter) query(cursor string) string {
 		if !t.IsZero() {
 			query.Set(name, t.UTC().Format(time.RFC3339Nano))
 		}
+	}
+	if f.Open {
+		query.Set("open", "true")
 	}
 	return query.Encode()
 }

@@ -31,6 +31,7 @@ func (s *Service) listRoutes() []Route {
 				"cursor":      takes[string]("Where to go on; take it from the Link header"),
 				"state":       takes[events.State]("Only jobs in this state"),
 				"waiting_for": takes[events.WaitKind]("Only jobs that wait for this: approval, resolution, signal, sleep, command or lock"),
+				"open":        takes[bool]("Only jobs that have an open step, and are neither closed nor final"),
 				"name":        takes[string]("Only jobs of this name"),
 				"submitter":   takes[string]("Only jobs that this caller submitted"),
 				"label":       takes[[]string]("Only jobs with this label, as key=value; repeat it to ask for several"),
@@ -57,6 +58,9 @@ func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
 	q := listing.Query{Tenant: callerOf(r).Tenant, Limit: int(min(limit, maxPage))}
 	q.Effort = pageEffort + 2*q.Limit
 	if q.Filter, err = readFilter(query); err != nil {
+		return err
+	}
+	if q.Open, err = switchedOn(r, "open"); err != nil {
 		return err
 	}
 	if cursor := query.Get("cursor"); cursor != "" {

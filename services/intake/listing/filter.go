@@ -13,9 +13,11 @@ import (
 type Filter struct {
 	State      events.State
 	WaitingFor events.WaitKind
-	Name       string
-	Submitter  string
-	Labels     map[string]string
+	// Open chooses the jobs that have an open step, and are neither closed nor final.
+	Open      bool
+	Name      string
+	Submitter string
+	Labels    map[string]string
 	// Search has words that must each be part of the id, the name, the submitter or a label, in any case.
 	Search []string
 	// A job's last change must be at or after Since, and before Until.
@@ -23,6 +25,9 @@ type Filter struct {
 }
 
 func (f Filter) admits(s events.Status) bool {
+	if f.Open && (s.Open == nil || s.Open.Closed || s.State.Final()) {
+		return false
+	}
 	for key, value := range f.Labels {
 		if has, ok := s.Labels[key]; !ok || has != value {
 			return false
@@ -49,7 +54,9 @@ func unsetOr[T ~string](wanted, is T) bool { return wanted == "" || wanted == is
 func (f Filter) early(t time.Time) bool { return f.Until.IsZero() || t.Before(f.Until) }
 
 // admitsFinal reports whether any job that has ended could be chosen.
-func (f Filter) admitsFinal() bool { return f.WaitingFor == "" && (f.State == "" || f.State.Final()) }
+func (f Filter) admitsFinal() bool {
+	return !f.Open && f.WaitingFor == "" && (f.State == "" || f.State.Final())
+}
 
 // admitsAny tells from the catalog whether a file is worth reading.
 func (f Filter) admitsAny(p archive.Part) bool {

@@ -185,3 +185,13 @@ func TestSearchFindsEachWordAnywhere(t *testing.T) {
 		assert.Equal(t, found, Filter{Search: strings.Fields(words)}.admits(job), words)
 	}
 }
+
+func TestOpenChoosesTheJobsThatStillTakeCommands(t *testing.T) {
+	open := Filter{Open: true}
+	for _, state := range events.States {
+		assert.Equal(t, !state.Final(), open.admits(events.Status{State: state, Open: &events.OpenStatus{}}), state)
+		assert.False(t, open.admits(events.Status{State: state, Open: &events.OpenStatus{Closed: true}}), state)
+		assert.False(t, open.admits(events.Status{State: state}), state)
+	}
+	assert.False(t, open.admitsFinal(), "the archive is not read")
+}

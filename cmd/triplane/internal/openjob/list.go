@@ -27,14 +27,13 @@ type Row struct {
 // List returns the tenant's open jobs and persistent sandboxes, the latest to change first.
 func List(ctx context.Context, api *client.Client) ([]Row, error) {
 	jobs := map[string]events.Status{}
-	for _, state := range []events.State{events.Queued, events.Running, events.Waiting, events.Finishing} {
-		for job, err := range api.Jobs(ctx, client.Filter{State: state, Limit: 1000}) {
-			if err != nil && !errors.Is(err, client.ErrIncomplete) { // no open job is archived
-				return nil, err
-			}
-			if job.Open != nil && !job.Open.Closed {
-				jobs[job.ID] = job
-			}
+	// One list for all states, since a job may move from any to any other between two.
+	for job, err := range api.Jobs(ctx, client.Filter{Open: true, Limit: 1000}) {
+		if err != nil && !errors.Is(err, client.ErrIncomplete) { // no open job is archived
+			return nil, err
+		}
+		if job.Open != nil && !job.Open.Closed && !job.State.Final() { // an earlier release's server sends them all
+			jobs[job.ID] = job
 		}
 	}
 	sandboxes, err := api.Sandboxes(ctx)

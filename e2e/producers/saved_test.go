@@ -94,7 +94,10 @@ steps:
 	id := w.Submit(`{"contract": "release", "idempotency_key": "010", "name": "2026-01-02", "input": {"version": "1.10", "commit": "1234e56"}}`)
 	const typed = "# release\n---\ncontract: release\nidempotency_key: 010\nname:\t2026-01-02\ninput:\n  <<: {version: 1.10}\n  commit: 1234e56\n"
 	w.Await(id, func(s events.Status) bool { return s.WaitingFor != "" })
-	code, text := send(http.MethodPost, "/v1/jobs/"+id+"/signal", powerShell("{\"name\": \"stop\",\n\"name\": \"go\", \"payload\": [1.10,\"東京\"]}\n"))
+	code, text := send(http.MethodPost, "/v1/drives", "{\"name\": \"a\",\n\"name\": \"b\"}")
+	assert.Equal(t, http.StatusBadRequest, code, "this answer has no place for a warning")
+	assert.Contains(t, string(text), "line 2: name: is already given")
+	code, text = send(http.MethodPost, "/v1/jobs/"+id+"/signal", powerShell("{\"name\": \"stop\",\n\"name\": \"go\", \"payload\": [1.10,\"東京\"]}\n"))
 	require.Equal(t, http.StatusOK, code, "%s", text)
 	assert.Contains(t, string(text), "line 2: name: is already given")
 	w.Await(id, harness.Final)

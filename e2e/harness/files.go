@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/stretchr/testify/require"
 
@@ -30,20 +29,12 @@ func (w *World) Write(name, content string) string {
 	if target, ok := strings.CutPrefix(content, gittest.Link); ok {
 		require.NoError(w.t, os.Symlink(target, path))
 	} else if program, ok := strings.CutPrefix(content, gittest.Exec); ok {
-		require.NoError(w.t, writeProgram(path, program))
+		require.NoError(w.t, gittest.WriteProgram(path, program))
 	} else {
 		require.NoError(w.t, os.WriteFile(path, []byte(content), 0o644))
 	}
 	w.own(path)
 	return path
-}
-
-// writeProgram keeps other tests from forking meanwhile. Their child would have the file open for writing until its
-// own exec, and so long the kernel refuses to run it.
-func writeProgram(path, program string) error {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	return os.WriteFile(path, []byte(program), 0o755)
 }
 
 // Read returns a file's content.

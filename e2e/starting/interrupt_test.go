@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
+	"github.com/triplane-run/triplane/internal/git/gittest"
 )
 
 const someJob = "jnvbrormgrwrodtw6fdo"
@@ -61,9 +61,7 @@ func newStuck(t *testing.T) stuck {
 
 // hangGit puts a git that never ends in the place of the real one.
 func (s stuck) hangGit() {
-	// No thread of this process has the script open for writing, so no fork can make it busy.
-	script := s.Write("git.txt", "#!/bin/sh\n: > "+s.sign+"\nexec sleep 600\n")
-	require.NoError(s.t, exec.Command("install", script, filepath.Join(filepath.Dir(s.Binary), "git")).Run())
+	require.NoError(s.t, gittest.WriteProgram(filepath.Join(filepath.Dir(s.Binary), "git"), "#!/bin/sh\n: > "+s.sign+"\nexec sleep 600\n"))
 }
 
 func (s stuck) await() {

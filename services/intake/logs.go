@@ -115,9 +115,10 @@ func (l *logReader) stored(j job.Job) (events.Blob, bool) {
 	}
 }
 
-func (l *logReader) running(j job.Job) bool {
+// underWay reports whether an executor has the try that a tail asks for.
+func underWay(j job.Job, tail work.Tail) bool {
 	a := j.Assignment
-	return a != nil && a.Task.Name == l.tail.Name && a.Task.Try == l.tail.Try
+	return a != nil && a.Task.Name == tail.Name && a.Task.Try == tail.Try
 }
 
 // size is the log's length so far. Like send, it waits for an executor that does not say.
@@ -125,7 +126,7 @@ func (l *logReader) size(ctx context.Context) (size int64, _ error) {
 	probe := l.tail
 	probe.Offset, probe.Wait = math.MaxInt64, false
 	err := l.follow(ctx, l.tail.Job, func(j job.Job) (again, error) {
-		if log, ok := l.stored(j); ok || !l.running(j) {
+		if log, ok := l.stored(j); ok || !underWay(j, l.tail) {
 			size = log.Size
 			return enough, nil
 		}
@@ -145,7 +146,7 @@ func (l *logReader) send(ctx context.Context, j job.Job) (again, error) {
 	if log, ok := l.stored(j); ok {
 		return enough, l.sendLog(l.out, j, l.tail.Name+"."+l.tail.Stream, log, l.tail.Offset)
 	}
-	if !l.running(j) {
+	if !underWay(j, l.tail) {
 		if !l.tail.Wait || j.Outcome != nil {
 			return enough, nil
 		}

@@ -51,6 +51,5 @@ func (s *Service) stillAt(ctx context.Context, tail work.Tail) bool {
 		return false
 	}
 	j, err := s.load(ctx, tail.Job)
-	a := j.Assignment
-	return err == nil && a != nil && a.Task.Name == tail.Name && a.Task.Try == tail.Try
+	return err == nil && underWay(j, tail)
 }

@@ -52,7 +52,7 @@ func Folder(t testing.TB, files Files) string {
 		if target, ok := strings.CutPrefix(content, Link); ok {
 			require.NoError(t, os.Symlink(target, name))
 		} else if program, ok := strings.CutPrefix(content, Exec); ok {
-			require.NoError(t, writeProgram(name, program))
+			require.NoError(t, WriteProgram(name, program))
 		} else {
 			require.NoError(t, os.WriteFile(name, []byte(content), 0o644))
 		}
@@ -60,9 +60,9 @@ func Folder(t testing.TB, files Files) string {
 	return dir
 }
 
-// writeProgram lets no other test fork meanwhile. Its child would hold the file open for writing, and then the file
+// WriteProgram lets no other test fork meanwhile. Its child would hold the file open for writing, and then the file
 // could not be run.
-func writeProgram(name, program string) error {
+func WriteProgram(name, program string) error {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	return os.WriteFile(name, []byte(program), 0o755)

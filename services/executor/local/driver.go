@@ -55,6 +55,11 @@ func (d *driver) Profile() placement.Profile { return d.profile }
 func (d *driver) Sweep(ctx context.Context) error { return d.journal.sweepAll(ctx, d.holds) }
 
 func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
+	const tries = 5
+	return d.create(ctx, spec, tries)
+}
+
+func (d *driver) create(ctx context.Context, spec sandbox.Spec, tries int) (sandbox.Box, error) {
 	if err := errors.Join(ctx.Err(), spec.Check(d.profile)); err != nil {
 		return nil, err
 	}
@@ -68,9 +73,13 @@ func (d *driver) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Box, er
 		return b, nil
 	}
 	left := b.Destroy(context.WithoutCancel(ctx))
-	if left == nil && b.shares && errors.Is(err, sandbox.ErrTooLarge) {
+	switch {
+	case left != nil:
+	case b.shares && errors.Is(err, sandbox.ErrTooLarge):
 		spec.Base = nil // in a copy, what the layers replace makes room for them
-		return d.Create(ctx, spec)
+		return d.create(ctx, spec, tries)
+	case tries > 1 && b.launch.Unlucky != nil && b.launch.Unlucky(err):
+		return d.create(ctx, spec, tries-1)
 	}
 	return nil, errors.Join(err, left)
 }

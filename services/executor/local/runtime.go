@@ -45,6 +45,8 @@ type Launch struct {
 	// Account, if there is one, settles a command's outcome from the agent's word and from what the host's cgroup
 	// saw. Otherwise that cgroup is taken to hold the commands and nothing else.
 	Account func(agent sandbox.Result, err error, host sandbox.Result) (sandbox.Result, error)
+	// Unlucky, if there is one, tells the failures to start that a second try is likely to be spared.
+	Unlucky func(error) bool
 	// Close, if there is one, is called once when the box's processes have gone, or failed to start.
 	Close func()
 }

@@ -3,11 +3,22 @@
 package microvm
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 )
+
+// An emulated guest measures its only timer for a tenth of a second as it boots. If the host lets it wait just then,
+// it finds the timer too slow, warns of that, and sleeps for ever. No option tells Linux the rate.
+const timerlessWarning = "APIC frequency too slow"
+
+var errTimerless = errors.New("the host was too busy for the VM to measure its timer")
+
+// timerless reports whether a VM was ended for that. The monitor's error comes as text.
+func timerless(err error) bool { return strings.Contains(err.Error(), errTimerless.Error()) }
 
 // console keeps the end of what the VM and QEMU say.
 type console struct {
@@ -15,12 +26,16 @@ type console struct {
 	tail []byte
 }
 
+// Write fails with errTimerless once the kernel has said that it is.
 func (c *console) Write(p []byte) (int, error) {
 	const longest = 16 << 10 // a panic, with its trace
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tail = append(c.tail, p...)
 	c.tail = c.tail[max(len(c.tail)-longest, 0):]
+	if bytes.Contains(c.tail, []byte(timerlessWarning)) {
+		return len(p), errTimerless
+	}
 	return len(p), nil
 }
 
@@ -36,7 +51,7 @@ func (c *console) explain(err error) error {
 			line = message
 		}
 		// The kernel says these at every start and stop.
-		if line != "" && !strings.HasPrefix(line, "PCI: Fatal") && !strings.HasPrefix(line, "reboot: ") {
+		if line != "" && !strings.HasPrefix(line, "PCI: ") && !strings.HasPrefix(line, "reboot: ") {
 			said = append(said, line)
 		}
 	}

@@ -151,7 +151,7 @@ func (h *hypervisor) Launch(spec sandbox.Spec, config *jail.Config) (local.Launc
 		return local.Launch{}, errors.Join(err, files[imageFile].Close(), files[initramfsFile].Close())
 	}
 	return local.Launch{
-		Name: monitorName, Limits: s.Size.hostLimits(), Files: append(files, lease), Close: stop, Account: account,
+		Name: monitorName, Limits: s.Size.hostLimits(), Files: append(files, lease), Close: stop, Account: account, Unlucky: timerless,
 	}, nil
 }
 

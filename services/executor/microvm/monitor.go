@@ -34,12 +34,13 @@ func monitor(j *jail.Jail) error {
 		return err
 	}
 	var said console
-	heard := make(chan struct{})
+	heard, ended := make(chan struct{}), make(chan error, 4)
 	go func() {
 		defer close(heard)
-		_, _ = io.Copy(&said, output) // it ends with QEMU
+		if _, err := io.Copy(&said, output); errors.Is(err, errTimerless) { // otherwise it ends with QEMU
+			ended <- err
+		}
 	}()
-	ended := make(chan error, 3)
 	go func() { ended <- watchLease(j.File(leaseFile), v.Grace) }()
 	go func() { ended <- v.wait() }()
 	go func() {

@@ -85,7 +85,8 @@ var needless = []string{
 
 func (s settings) kernelArguments(modules []string) []string {
 	arguments := []string{
-		"console=ttyS0", "quiet", "panic=-1", "oops=panic", "reboot=t", "random.trust_cpu=on", "lsm=landlock",
+		// The console shows warnings, for timerlessWarning is one.
+		"console=ttyS0", "loglevel=5", "panic=-1", "oops=panic", "reboot=t", "random.trust_cpu=on", "lsm=landlock",
 		"pci=off", "audit=0", "nowatchdog", "noreplace-smp", "no_timer_check", "cryptomgr.notests", "swiotlb=noforce",
 		// Init wakes the others. Booting and loading modules rewrite the kernel's code, which is slow and delicate while another runs it.
 		"maxcpus=1",

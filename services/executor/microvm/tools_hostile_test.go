@@ -35,6 +35,9 @@ func playQEMU() {
 	switch orders := config.Guest.Commands; orders[0] {
 	case "hang":
 		time.Sleep(time.Hour)
+	case "lose its timer":
+		fmt.Println("[    0.589413] APIC frequency too slow, disabling apic timer")
+		time.Sleep(time.Hour)
 	case "babble":
 		_, _ = monitor.Write(make([]byte, 100))
 		time.Sleep(time.Hour)
@@ -97,4 +100,17 @@ func TestToolTheMonitorTrustsNoVM(t *testing.T) {
 			assert.Empty(t, process("/proc/self").children())
 		})
 	}
+}
+
+func TestToolAVMWithNoTimerIsBootedAgain(t *testing.T) {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	boots := 0
+	driver := open(t, func(s *settings) { boots, s.QEMU = boots+1, self })
+	spec := sandboxtest.NewSpec(driver)
+	spec.Commands = []string{"lose its timer"}
+	_, err = driver.Create(t.Context(), spec)
+	require.ErrorContains(t, err, "too busy for the VM to measure its timer")
+	assert.Equal(t, 5, boots)
+	assert.Empty(t, process("/proc/self").children())
 }

@@ -1,7 +1,9 @@
 package bus_test
 
 import (
+	"bytes"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,6 +38,30 @@ func TestAClusterGainsReplicasAndOutlastsANodeThatStops(t *testing.T) {
 	consume(t, onLeader, seals, handler)
 	assert.Equal(t, "from one replica", bustest.Receive(t, bodies))
 	c.provision(b, 3) // as at a restart while a node is down
+}
+
+// The node that takes a stream names a subject for the chunks by one route, and says that it listens by another.
+func TestAStreamIsRestoredThroughANodeThatHearsLateWhoTakesIt(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	b := c.dial("n1")
+	c.provision(b, 3)
+	publish(t, b, sealSubject, "kept")
+	require.NoError(t, b.Suspend(t.Context(), seals, time.Hour))
+	var saved bytes.Buffer
+	snapshot, err := b.Snapshot(t.Context(), bus.Work, &saved)
+	require.NoError(t, err)
+
+	c.late.Store(new("$JS.SNAPSHOT.RESTORE."))
+	for name := range c.nodes { // the cluster chooses which node takes it
+		through := c.pin(name)
+		require.NoError(t, through.Drop(t.Context(), bus.Work))
+		require.NoError(t, through.Restore(t.Context(), bus.Work, snapshot, 3, bytes.NewReader(saved.Bytes())))
+		require.NoError(t, through.Resume(t.Context(), seals))
+	}
+	handler, bodies := noting(succeed)
+	consume(t, b, seals, handler)
+	assert.Equal(t, "kept", bustest.Receive(t, bodies))
 }
 
 func TestReplicasNeedACluster(t *testing.T) {

@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -26,6 +27,8 @@ import (
 type cluster struct {
 	t     *testing.T
 	nodes map[string]*node
+	// late is a subject. The relays hold back the news that somebody listens on it, as a busy route would.
+	late atomic.Pointer[string]
 }
 
 type node struct {
@@ -90,6 +93,9 @@ func (c *cluster) relay(to string, cut func() bool) string {
 			n, err := from.Read(buffer)
 			if err != nil || lost && !cut() {
 				return
+			}
+			if late := c.late.Load(); late != nil && bytes.Contains(buffer[:n], []byte("RS+ $G "+*late)) {
+				time.Sleep(200 * time.Millisecond)
 			}
 			if lost = lost || cut(); !lost {
 				_, _ = to.Write(buffer[:n]) // the other direction sees the failure too

@@ -85,15 +85,24 @@ func (b *Bus) Count(ctx context.Context, stream Stream) (uint64, error) {
 }
 
 func (b *Bus) state(ctx context.Context, name Stream) (jetstream.StreamState, error) {
-	return acrossElection(ctx, b, passing, func(ctx context.Context) (jetstream.StreamState, error) {
+	stream, err := b.current(ctx, name)
+	if err != nil {
+		return jetstream.StreamState{}, err
+	}
+	return stream.CachedInfo().State, nil
+}
+
+// current returns a new handle, with what the stream's leader says of it now. Another node's copy may be behind, or empty.
+func (b *Bus) current(ctx context.Context, name Stream) (jetstream.Stream, error) {
+	return acrossElection(ctx, b, passing, func(ctx context.Context) (jetstream.Stream, error) {
 		stream, err := b.js.Stream(ctx, string(name))
 		if err != nil {
-			return jetstream.StreamState{}, err
+			return nil, err
 		}
 		if info := stream.CachedInfo(); b.clustered && info.Cluster != nil && info.Cluster.Leader == "" {
-			return jetstream.StreamState{}, errLeaderless
+			return nil, errLeaderless
 		}
-		return stream.CachedInfo().State, nil
+		return stream, nil
 	})
 }
 
@@ -110,7 +119,7 @@ func (b *Bus) Subjects(ctx context.Context, name Stream, filter string) ([]strin
 
 func (b *Bus) tally(ctx context.Context, name Stream, filter string) (map[string]uint64, error) {
 	// Info writes to its handle, so this takes one of its own.
-	stream, err := b.js.Stream(ctx, string(name))
+	stream, err := b.current(ctx, name)
 	if err != nil || stream.CachedInfo().State.Msgs == 0 {
 		return nil, err
 	}

@@ -13,8 +13,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// transferTimeout bounds the wait for one chunk of a snapshot, or for the server to have stored one.
-const transferTimeout = 2 * time.Minute
+const (
+	// transferTimeout bounds the wait for one chunk of a snapshot, or for the server to have stored one.
+	transferTimeout = 2 * time.Minute
+	// restorePatience is how long the server waits for the next chunk.
+	restorePatience = 5 * time.Second
+)
 
 // Snapshot is what the server says of a stream as it copies it, and wants to be told to restore it. The
 // client library has no call for either, so the parts stay as the server wrote them.
@@ -91,13 +95,23 @@ func (b *Bus) Restore(ctx context.Context, stream Stream, snapshot Snapshot, rep
 	for chunk := make([]byte, 64<<10); err == nil && len(chunk) > 0; {
 		n, failure := io.ReadFull(r, chunk)
 		if chunk, err = chunk[:n], failure; err == nil || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			_, err = callAPI[struct{}](ctx, b, target.Subject, chunk)
+			err = sendChunk(ctx, b, target.Subject, chunk)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("restore the stream %s: %w", stream, err)
 	}
 	return nil
+}
+
+// sendChunk sends again what reached nobody: a cluster may name the subject before all its nodes know who listens on it.
+func sendChunk(ctx context.Context, b *Bus, subject string, chunk []byte) error {
+	for deadline := time.Now().Add(restorePatience); ; {
+		_, err := callAPI[struct{}](ctx, b, subject, chunk)
+		if !errors.Is(err, nats.ErrNoResponders) || time.Now().After(deadline) || !Pause(ctx, 20*time.Millisecond) {
+			return err
+		}
+	}
 }
 
 func callAPI[T any](ctx context.Context, b *Bus, subject string, request []byte) (answer T, err error) {
@@ -121,10 +135,14 @@ func callAPI[T any](ctx context.Context, b *Bus, subject string, request []byte)
 
 // Drop deletes a stream, if it exists.
 func (b *Bus) Drop(ctx context.Context, stream Stream) error {
-	if err := b.js.DeleteStream(ctx, string(stream)); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("delete the stream %s: %w", stream, err)
-	}
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	return b.insist(ctx, "the deletion of the stream "+string(stream), func(ctx context.Context) error {
+		if err := b.js.DeleteStream(ctx, string(stream)); !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+		return nil
+	})
 }
 
 // SkipTo has a stream with no messages number its next one after a sequence, unless it would anyway.

@@ -31,10 +31,12 @@ func (b *Bus) Suspend(ctx context.Context, queue Queue, d time.Duration) error {
 // Resume ends what Suspend began. It waits for the consumer, since a cluster answers for a restored stream before
 // it has brought back that stream's consumers.
 func (b *Bus) Resume(ctx context.Context, queue Queue) error {
-	ctx, cancel := b.Within(ctx, callTimeout)
+	ctx, cancel := b.Within(ctx, Election)
 	defer cancel()
 	for {
-		_, err := b.js.ResumeConsumer(ctx, string(queue.Stream), queue.Name)
+		_, err := acrossElection(ctx, b, passing, func(ctx context.Context) (*jetstream.ConsumerPauseResponse, error) {
+			return b.js.ResumeConsumer(ctx, string(queue.Stream), queue.Name)
+		})
 		if err == nil {
 			return nil
 		}

@@ -1,7 +1,9 @@
 package bus_test
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"slices"
 	"testing"
 	"time"
@@ -149,6 +151,19 @@ type lines chan string
 func (l lines) Write(p []byte) (int, error) {
 	l <- string(p)
 	return len(p), nil
+}
+
+func TestAStreamThatComesBackShortIsNotRestored(t *testing.T) {
+	t.Parallel()
+	b := bustest.Start(t).Connect()
+	var empty bytes.Buffer
+	_, err := b.Snapshot(t.Context(), bus.Work, &empty)
+	require.NoError(t, err)
+	publish(t, b, sealSubject, "lost")
+	snapshot, err := b.Snapshot(t.Context(), bus.Work, io.Discard)
+	require.NoError(t, err)
+	require.NoError(t, b.Drop(t.Context(), bus.Work))
+	require.ErrorContains(t, b.Restore(t.Context(), bus.Work, snapshot, 1, &empty), "up to message 0 of 1")
 }
 
 func TestASnapshotWithNoConfigIsRefused(t *testing.T) {

@@ -44,10 +44,15 @@ func TestAClusterGainsReplicasAndOutlastsANodeThatStops(t *testing.T) {
 func TestAStreamIsRestoredThroughANodeThatHearsLateWhoTakesIt(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	b := c.dial("n1")
+	b := c.pin("n1")
 	c.provision(b, 3)
 	publish(t, b, sealSubject, "kept")
 	require.NoError(t, b.Suspend(t.Context(), seals, time.Hour))
+	js := bustest.JetStream(t, b.Conn)
+	require.Eventually(t, func() bool {
+		stream, err := js.Stream(t.Context(), string(bus.Work))
+		return err == nil && stream.CachedInfo().State.Consumers == 1
+	}, bustest.Patience, 10*time.Millisecond, "the stream's leader knows of no consumer")
 	var saved bytes.Buffer
 	snapshot, err := b.Snapshot(t.Context(), bus.Work, &saved)
 	require.NoError(t, err)

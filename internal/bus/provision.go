@@ -85,17 +85,16 @@ func (b *Bus) Provision(ctx context.Context, plan Plan) error {
 	// Until its new replicas have caught up, a stream would not outlast the node that had it.
 	return inParallel(ctx, append(configs, last), func(ctx context.Context, config jetstream.StreamConfig) error {
 		return b.insist(ctx, "the new replicas of "+config.Name, func(ctx context.Context) error {
-			return b.checkCopies(ctx, config.Name, plan.Replicas)
+			stream, err := b.js.Stream(ctx, config.Name)
+			if err != nil {
+				return err
+			}
+			return checkCopies(stream.CachedInfo().Cluster, plan.Replicas)
 		})
 	})
 }
 
-func (b *Bus) checkCopies(ctx context.Context, name string, replicas int) error {
-	stream, err := b.js.Stream(ctx, name)
-	if err != nil {
-		return err
-	}
-	cluster := stream.CachedInfo().Cluster
+func checkCopies(cluster *jetstream.ClusterInfo, replicas int) error {
 	if cluster == nil || cluster.Leader == "" || len(cluster.Replicas)+1 < replicas ||
 		slices.ContainsFunc(cluster.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current }) {
 		return errors.New("they are still catching up")

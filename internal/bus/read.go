@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -92,18 +93,23 @@ func (b *Bus) state(ctx context.Context, name Stream) (jetstream.StreamState, er
 	return stream.CachedInfo().State, nil
 }
 
-// current returns a new handle, with what the stream's leader says of it now. Another node's copy may be behind, or empty.
+// current returns a new handle, with what the stream's leader says of it now.
 func (b *Bus) current(ctx context.Context, name Stream) (jetstream.Stream, error) {
 	return acrossElection(ctx, b, passing, func(ctx context.Context) (jetstream.Stream, error) {
 		stream, err := b.js.Stream(ctx, string(name))
 		if err != nil {
 			return nil, err
 		}
-		if info := stream.CachedInfo(); b.clustered && info.Cluster != nil && info.Cluster.Leader == "" {
-			return nil, errLeaderless
-		}
-		return stream, nil
+		return stream, b.checkLed(stream.CachedInfo())
 	})
+}
+
+// checkLed refuses what a node says of a stream while it knows of no leader: its copy may be behind, or empty.
+func (b *Bus) checkLed(info *jetstream.StreamInfo) error {
+	if b.clustered && info.Cluster != nil && info.Cluster.Leader == "" {
+		return errLeaderless
+	}
+	return nil
 }
 
 // Tally counts the messages on each subject that a filter matches. It costs by the subject, not by the message.
@@ -114,6 +120,9 @@ func (b *Bus) Tally(ctx context.Context, name Stream, filter string) (map[string
 // Subjects lists those that match a filter and have a message, in no order. It may take longer than a Tally may.
 func (b *Bus) Subjects(ctx context.Context, name Stream, filter string) ([]string, error) {
 	counts, err := b.tally(ctx, name, filter)
+	for deadline := time.Now().Add(Election); errors.Is(err, errLeaderless) && time.Now().Before(deadline) && Pause(ctx, 200*time.Millisecond); {
+		counts, err = b.tally(ctx, name, filter)
+	}
 	return slices.Collect(maps.Keys(counts)), err
 }
 
@@ -124,6 +133,9 @@ func (b *Bus) tally(ctx context.Context, name Stream, filter string) (map[string
 		return nil, err
 	}
 	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+	if err == nil {
+		err = b.checkLed(info)
+	}
 	if err != nil {
 		return nil, err
 	}

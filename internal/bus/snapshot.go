@@ -29,19 +29,24 @@ type Snapshot struct {
 
 // Streams lists the deployment's streams that exist.
 func (b *Bus) Streams(ctx context.Context) ([]Stream, error) {
-	var streams []Stream
-	lister := b.js.StreamNames(ctx)
-	for name := range lister.Name() {
-		if strings.HasPrefix(name, "TRIPLANE_") {
-			streams = append(streams, Stream(name))
+	return acrossElection(ctx, b, passing, func(ctx context.Context) (streams []Stream, _ error) {
+		lister := b.js.StreamNames(ctx)
+		for name := range lister.Name() {
+			if strings.HasPrefix(name, "TRIPLANE_") {
+				streams = append(streams, Stream(name))
+			}
 		}
-	}
-	return streams, lister.Err()
+		return streams, lister.Err()
+	})
 }
 
 // Snapshot writes a stream's messages and consumers, in the server's own format. It has the messages up to
 // the last that there was as it began, less any that were removed before it came to them.
 func (b *Bus) Snapshot(ctx context.Context, stream Stream, w io.Writer) (Snapshot, error) {
+	// Only a leader answers, so a request that was made in an election would wait in vain.
+	if _, err := b.current(ctx, stream); err != nil {
+		return Snapshot{}, fmt.Errorf("copy the stream %s: %w", stream, err)
+	}
 	reconnects := b.Conn.Stats().Reconnects
 	chunks, err := b.Conn.SubscribeSync(b.Conn.NewInbox())
 	if err != nil {
@@ -78,7 +83,8 @@ func copyChunk(ctx context.Context, chunks *nats.Subscription, w io.Writer) (mor
 	return len(msg.Data) > 0, err
 }
 
-// Restore makes a stream that does not exist, with so many replicas, from what Snapshot wrote.
+// Restore makes a stream that does not exist, with so many replicas, from what Snapshot wrote. It returns once
+// each of them has it.
 func (b *Bus) Restore(ctx context.Context, stream Stream, snapshot Snapshot, replicas int, r io.Reader) error {
 	if snapshot.Config == nil {
 		return fmt.Errorf("restore the stream %s: the snapshot has no config", stream)
@@ -98,10 +104,38 @@ func (b *Bus) Restore(ctx context.Context, stream Stream, snapshot Snapshot, rep
 			err = sendChunk(ctx, b, target.Subject, chunk)
 		}
 	}
+	if err == nil {
+		err = b.checkRestored(ctx, stream, snapshot, replicas)
+	}
 	if err != nil {
 		return fmt.Errorf("restore the stream %s: %w", stream, err)
 	}
 	return nil
+}
+
+// checkRestored does not take the verdict on trust. That comes when one node has the stream, and if another was
+// elected meanwhile, the first then deletes its copy and the stream goes on empty.
+func (b *Bus) checkRestored(ctx context.Context, stream Stream, snapshot Snapshot, replicas int) error {
+	var saved jetstream.StreamState
+	if err := json.Unmarshal(snapshot.State, &saved); err != nil {
+		return err
+	}
+	var end uint64
+	err := b.insist(ctx, "the replicas of "+string(stream), func(ctx context.Context) error {
+		restored, err := b.current(ctx, stream)
+		if err != nil {
+			return err
+		}
+		info := restored.CachedInfo()
+		if end = info.State.LastSeq; end < saved.LastSeq || replicas == 1 {
+			return nil // there is nothing to wait for
+		}
+		return checkCopies(info.Cluster, replicas)
+	})
+	if err == nil && end < saved.LastSeq {
+		return fmt.Errorf("NATS has it up to message %d of %d, as after an election: restore again", end, saved.LastSeq)
+	}
+	return err
 }
 
 // sendChunk sends again what reached nobody: a cluster may name the subject before all its nodes know who listens on it.

@@ -11,14 +11,15 @@ import (
 
 // Suspend has a queue deliver nothing for a while, counted from now. What was delivered is handled still.
 func (b *Bus) Suspend(ctx context.Context, queue Queue, d time.Duration) error {
-	ctx, cancel := b.Within(ctx, callTimeout)
-	defer cancel()
-	answer, err := b.js.PauseConsumer(ctx, string(queue.Stream), queue.Name, time.Now().Add(d))
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		if _, err = b.consumer(ctx, queue); err == nil {
-			answer, err = b.js.PauseConsumer(ctx, string(queue.Stream), queue.Name, time.Now().Add(d))
+	answer, err := acrossElection(ctx, b, passing, func(ctx context.Context) (*jetstream.ConsumerPauseResponse, error) {
+		answer, err := b.js.PauseConsumer(ctx, string(queue.Stream), queue.Name, time.Now().Add(d))
+		if errors.Is(err, jetstream.ErrConsumerNotFound) {
+			if _, err = b.consumer(ctx, queue); err == nil {
+				return b.js.PauseConsumer(ctx, string(queue.Stream), queue.Name, time.Now().Add(d))
+			}
 		}
-	}
+		return answer, err
+	})
 	if err == nil && answer.PauseRemaining < d/2 {
 		err = errors.New("this machine's clock is behind the NATS server's")
 	}
@@ -48,7 +49,7 @@ func (b *Bus) Resume(ctx context.Context, queue Queue) error {
 
 // Suspended reports whether a queue is so.
 func (b *Bus) Suspended(ctx context.Context, queue Queue) (bool, error) {
-	info, err := b.queueInfo(ctx, queue)
+	info, err := acrossElection(ctx, b, passing, func(ctx context.Context) (*jetstream.ConsumerInfo, error) { return b.queueInfo(ctx, queue) })
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return false, nil
 	}

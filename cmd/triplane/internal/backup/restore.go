@@ -48,11 +48,16 @@ func CheckEmpty(ctx context.Context, b *bus.Bus, data datadir.Dir) error {
 	return err
 }
 
+// Aftermath bounds each thing that follows a restore even if that failed or was interrupted. NATS may be gone.
+const Aftermath = time.Minute
+
 // Restore fills a deployment that CheckEmpty passed, and in which no service runs. If it fails, it takes out
 // what it put in. Either way the deployment is then to be provisioned, and services wait until it is.
 func (k *Backup) Restore(ctx context.Context, b *bus.Bus, data datadir.Dir, replicas int) error {
 	if err := k.restore(ctx, b, data, replicas); err != nil {
-		return errors.Join(err, k.undo(context.WithoutCancel(ctx), b, data))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Aftermath)
+		defer cancel()
+		return errors.Join(err, k.undo(ctx, b, data))
 	}
 	return nil
 }

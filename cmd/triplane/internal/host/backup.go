@@ -68,7 +68,9 @@ func (h *Host) Restore(ctx context.Context, from *backup.Backup) error {
 			return err
 		}
 		err = from.Restore(ctx, b, h.Data, max(h.plan().Replicas, 1))
-		return errors.Join(err, b.Provision(context.WithoutCancel(ctx), h.plan()))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), backup.Aftermath)
+		defer cancel()
+		return errors.Join(err, b.Provision(ctx, h.plan()))
 	})
 	return errors.Join(err, unbar())
 }

@@ -106,7 +106,7 @@ func TestABackupHasTheDrives(t *testing.T) {
 	w.Run("backup", "saved").OK()
 	succeeds(t, w, writes("d")+step("echo later >/data/f"))
 	server.Kill()
-	require.NoError(t, os.RemoveAll(w.Data))
+	w.LoseData()
 	w.Run("restore", "saved").OK()
 	w.Up()
 	assert.Equal(t, "saved\n", prints(t, w, reads("d")+step("cat /data/f")))

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/stretchr/testify/require"
 )
 
 // Running is a live process of a world, whoever started it.
@@ -187,4 +189,11 @@ func (w *World) removeCgroups() {
 			})
 		}
 	}
+}
+
+// LoseData deletes the data directory of servers that were killed, as if with their machine: the cgroups go too.
+func (w *World) LoseData() {
+	w.t.Helper()
+	w.removeCgroups()
+	require.NoError(w.t, os.RemoveAll(w.Data))
 }

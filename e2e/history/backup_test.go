@@ -2,12 +2,10 @@ package history
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/triplane-run/triplane/e2e/harness"
 	"github.com/triplane-run/triplane/pkg/events"
@@ -43,7 +41,7 @@ func TestARestoredDeploymentGoesOnFromItsBackup(t *testing.T) {
 	assert.Contains(t, w.Run("restore", "saved").Exits(2).Stderr, "running")
 	server.Kill()
 	assert.Contains(t, w.Run("restore", "saved").Exits(2).Stderr, "not empty")
-	require.NoError(t, os.RemoveAll(w.Data))
+	w.LoseData()
 
 	w.Run("restore", "saved").OK()
 	w.KeepReleasing()
@@ -85,7 +83,7 @@ func TestABackupIsWholeAlthoughJobsComeAndGo(t *testing.T) {
 	for _, server := range servers {
 		server.Kill()
 	}
-	require.NoError(t, os.RemoveAll(w.Data))
+	w.LoseData()
 
 	w.Run("restore", "saved").OK()
 	w.Up()

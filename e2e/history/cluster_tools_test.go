@@ -4,7 +4,6 @@ package history
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -63,7 +62,7 @@ func (m *team) destroy() {
 	}
 	m.running = nil
 	m.Sh(".", "rm -rf nodes team/nats/*/data")
-	require.NoError(m.t, os.RemoveAll(m.Data))
+	m.LoseData()
 }
 
 // statuses opens that stream as the user whose key lies in a folder.
